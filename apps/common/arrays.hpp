@@ -3,9 +3,9 @@
 
 #include <pantile/runtime/launch.hpp>
 #include <pantile/runtime/npy.hpp>
+#include <pantile/runtime/random_array.hpp>
 
 #include <list>
-#include <random>
 
 namespace apps {
 
@@ -30,25 +30,6 @@ inline std::vector<std::int64_t> shape_for(const pantile::package::argument& arg
   return shape;
 }
 
-/// Floats are normal with deviation 1; integers cover their range, up to that of 16 bits.
-inline pantile::array random_array(pantile::element type, std::vector<std::int64_t> shape, std::mt19937& random) {
-  using namespace pantile::detail;
-  pantile::array values(type, std::move(shape));
-  const integer_range range = range_of(pantile::bytes_of(type) == 1 ? type : pantile::element::i16);
-  std::uniform_int_distribution<std::int64_t> whole(range.least, range.most);
-  std::normal_distribution<float> real;
-  // Drawing gigabytes takes minutes. The period is prime, so that no row or tile repeats another.
-  constexpr std::int64_t period = 1'000'003;
-  for (std::int64_t position = 0; position < std::min(values.size(), period); ++position) {
-    values.set(position, is_floating(type) ? real(random) : static_cast<double>(whole(random)));
-  }
-  const std::span<std::byte> bytes = values.bytes();
-  const std::size_t step = period * pantile::bytes_of(type);
-  for (std::size_t start = step; start < bytes.size(); start += step)
-    std::memcpy(&bytes[start], bytes.data(), std::min(step, bytes.size() - start));
-  return values;
-}
-
 /// NaN for floats and an unlikely integer, so that an element that was never stored shows.
 inline void poison(pantile::array& values) {
   std::memset(values.bytes().data(), pantile::detail::is_floating(values.type()) ? 0xff : 0xa5, values.bytes().size());
@@ -67,7 +48,7 @@ inline void complete(run_arrays& arrays, const argument_list& arguments, const p
   for (const auto& argument : arguments) {
     if (argument.is_output) arrays.results.push_back(poisoned_array(argument.type, shape_for(argument, sizes)));
     if (!argument.is_output && draws)
-      arrays.sources.push_back(random_array(argument.type, shape_for(argument, sizes), random));
+      arrays.sources.push_back(pantile::detail::random_array(argument.type, shape_for(argument, sizes), random));
   }
 }
 

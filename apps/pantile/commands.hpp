@@ -14,6 +14,8 @@ struct command_options {
   std::string type;
   std::string schedule;
   std::string trace;
+  std::vector<std::string> insertions;
+  std::vector<std::string> plugins;
   std::string emit = "package";
   std::string output;
   int candidates = 1;
@@ -21,6 +23,10 @@ struct command_options {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   unsigned seed = 0;
+  std::string grid;
+  std::string block;
+  std::string follow;
+  double seconds = 60;
   std::string operand;
   std::string format = "text";
 };
@@ -29,6 +35,8 @@ void list_command();
 void compile_command(const command_options& options);
 /// Returns false if the numbers were checked and are wrong.
 bool run_command(const command_options& options);
+/// Returns false if a pass is wrong.
+bool check_command(const command_options& options);
 void verify_command(const command_options& options);
 void layout_command(const command_options& options);
 

@@ -158,7 +158,7 @@ std::string faults_in(const linalg_file& file, const argument_list& arguments, c
 
 }  // namespace
 
-verdict check_against_loops(const linalg_file& file, const argument_list& arguments, const run_arrays& arrays) {
+opinion check_against_loops(const linalg_file& file, const argument_list& arguments, const run_arrays& arrays) {
   try {
     // Random inputs may divide by zero there.
     const std::string fault = detail::run_isolated([&](const detail::stage_reporter& report) {
@@ -167,10 +167,10 @@ verdict check_against_loops(const linalg_file& file, const argument_list& argume
     });
     std::int64_t count = 0;
     for (const array& result : arrays.results) count += result.size();
-    return {!fault.empty(),
+    return {fault.empty() ? verdict::right : verdict::wrong,
             fault.empty() ? fmt::format("{} elements checked: all agree with the reference", count) : fault};
   } catch (const error& problem) {
-    return {false, fmt::format("not checked, as there is no reference: {}", problem.what())};
+    return {verdict::not_checked, fmt::format("not checked, as there is no reference: {}", problem.what())};
   }
 }
 

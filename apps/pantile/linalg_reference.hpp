@@ -2,16 +2,16 @@
 #pragma once
 
 #include <common/arrays.hpp>
-#include <pantile/import/linalg.hpp>
+#include <pantile/check.hpp>
 
 namespace apps {
 
-struct verdict {
-  bool is_wrong = false;
+struct opinion {
+  pantile::verdict result = pantile::verdict::not_checked;
   std::string text;
 };
 
-/// Where the reference cannot be had, the verdict says so and why.
-verdict check_against_loops(const pantile::linalg_file& file, const argument_list& arguments, const run_arrays& arrays);
+/// Where the reference cannot be had, the opinion says so and why.
+opinion check_against_loops(const pantile::linalg_file& file, const argument_list& arguments, const run_arrays& arrays);
 
 }  // namespace apps

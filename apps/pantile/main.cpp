@@ -1,4 +1,4 @@
-// pantile: compiles and runs the stock kernels and linalg files, and prints layouts.
+// pantile: compiles, runs and checks the stock kernels and linalg files, and prints layouts.
 #include <common/program.hpp>
 
 #include "commands.hpp"
@@ -14,6 +14,12 @@ void add_kernel_options(CLI::App& command, apps::command_options& options) {
   command.add_option("--type", options.type, "The element type of the inputs");
   command.add_option("--schedule", options.schedule, "As 'tile=M:128,N:128,K:32'; the rest is chosen");
   command.add_option("--trace", options.trace, "Record every pass in this file, for pantile-inspector");
+  command
+      .add_option("--insert", options.insertions,
+                  "AFTER:PASS runs an upstream or a plugin's pass after one of pantile's")
+      ->allow_extra_args(false);
+  command.add_option("--plugin", options.plugins, "An MLIR pass plugin, whose passes --insert may then name")
+      ->allow_extra_args(false);
 }
 
 }  // namespace
@@ -42,6 +48,18 @@ int main(int count, char** words) {
     run->add_option("--out", options.outputs, "A .npy file for the next output")->allow_extra_args(false);
     run->add_option("--seed", options.seed, "For the random inputs");
 
+    CLI::App* check = app.add_subcommand("check", "Run the IR after each pass, and name the first that goes wrong");
+    add_kernel_options(*check, options);
+    check->get_option("KERNEL")->description("As for 'compile', or a log from --mlir-print-ir-after-all");
+    check->add_option("--in", options.inputs, "A .npy file for the next input")->allow_extra_args(false);
+    check->add_option("--seed", options.seed, "For the random inputs");
+    check->add_option("--grid", options.grid, "X,Y,Z workgroups, for a log that does not give them");
+    check->add_option("--block", options.block, "X,Y,Z threads in a workgroup, for a log that does not give them");
+    check->add_option("--follow", options.follow, "An input element, as 'x[3,5]', whose way to record");
+    check->add_option("--time-limit", options.seconds, "Seconds; a pass whose IR runs for longer is not checked")
+        ->check(CLI::PositiveNumber)
+        ->capture_default_str();
+
     CLI::App* verify = app.add_subcommand("verify", "Check XeGPU or AIE IR from anywhere against the hardware's rules");
     verify->add_option("FILE", options.kernel)->required();
     verify->add_option("--target", options.target, "See 'pantile list'")->required();
@@ -59,6 +77,7 @@ int main(int count, char** words) {
 
     return [=, &options] {
       if (*run) return apps::run_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
+      if (*check) return apps::check_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*list) apps::list_command();
       if (*compile) apps::compile_command(options);
       if (*verify) apps::verify_command(options);

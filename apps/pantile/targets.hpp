@@ -19,7 +19,8 @@ struct known_target {
   std::vector<std::string_view> devices;  ///< What --device takes.
   std::vector<std::string_view> stages;   ///< What --emit takes.
   pantile::element usual_type = pantile::element::f16;
-  /// Finds the device, or refuses, before any time is spent on compiling.
+  std::string_view lane_pass;  ///< The pass whose IR shows the hardware's steps best.
+  /// Finds the device, or refuses, before any time is spent on compiling. No runner means the interpreter.
   package_runner (*open)(const command_options&) = nullptr;
   /// The matrix instruction for operands of a type. It refuses if there is none.
   std::function<pantile::detail::matrix_instruction(pantile::element)> instruction;

@@ -1,7 +1,8 @@
-// Defines all that <pantile/pantile.hpp> declares. Include it in exactly one translation unit. To build less, or in
-// parallel, include the parts that you need in one translation unit each.
+// Defines all that <pantile/pantile.hpp>, <pantile/import.hpp> and <pantile/check.hpp> declare. Include it in exactly
+// one translation unit. To build less, or in parallel, include the parts that you need in one translation unit each.
 #pragma once
 
+#include <pantile/check/implementation.hpp>
 #include <pantile/compiler/implementation.hpp>
 #include <pantile/import/implementation.hpp>
 #include <pantile/lang/implementation.hpp>

@@ -24,8 +24,6 @@ inline program compile_linalg(const linalg_file& file, const shape_list& input_s
   constexpr std::string_view reported = "MLIR's reader, after ";
   try {
     return decode_package(run_isolated([&](const stage_reporter& report) {
-      // The child's copy of the lock belongs to a thread of the parent.
-      std::construct_at(&llvm_in_use);
       try {
         report(reading);
         job.source = import_linalg(

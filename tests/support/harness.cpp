@@ -91,7 +91,7 @@ extents sizes_for_target(extents sizes, const std::vector<package::argument>& ar
 
 array random_array(element type, std::vector<std::int64_t> shape) {
   static std::mt19937 random(Catch::rngSeed());
-  return apps::random_array(type, std::move(shape), random);
+  return detail::random_array(type, std::move(shape), random);
 }
 
 array array_of(element type, std::vector<std::int64_t> shape, const values& elements) {

@@ -116,6 +116,7 @@ known_target describe(const target& machine, std::string_view hardware) {
           .devices = {"model"},
           .stages = {"tile", "aie", "estimate", "xclbin", "package"},
           .usual_type = element::bf16,
+          .lane_pass = "aie-write-sequence",
           .open = open,
           .instruction = instruction,
           .verify = verify,

@@ -43,6 +43,7 @@ const family_registration registration([] {
                           .devices = {"host"},
                           .stages = {"tile", "llvm", "object", "package"},
                           .usual_type = element::f32,
+                          .lane_pass = "cpu-lower-tiles",
                           .open = open,
                           .instruction = instruction,
                           .save = save};

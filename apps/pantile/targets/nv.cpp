@@ -10,11 +10,7 @@ namespace {
 using namespace pantile;
 
 package_runner open(const command_options& options) {
-  if (options.device.empty() && !detail::cuda::has_driver()) {
-    detail::refuse(
-        "nv-sm90 needs an H100 or H200 and its driver; to run elsewhere, save a package with "
-        "'pantile compile -o' for pantile-bench, or choose another target");
-  }
+  if (options.device == "model" || (options.device.empty() && !detail::cuda::has_driver())) return nullptr;
   return [](const package& compiled, const inputs& sources, const outputs& results) {
     const cuda::module loaded(compiled);
     loaded.run(sources, results);
@@ -31,14 +27,15 @@ detail::matrix_instruction instruction(element type) {
 
 std::vector<found_device> find_devices() {
   const std::vector<std::string> gpus = cuda::devices();
-  return {{"cuda", gpus.empty() ? "none found" : detail::join(gpus, ", ")}};
+  return {{"cuda", gpus.empty() ? "none found" : detail::join(gpus, ", ")}, {"model", "the interpreter, for Hopper"}};
 }
 
 const family_registration registration([] {
   const known_target hopper{.machine = nv::sm90,
                             .hardware = "NVIDIA H100 and H200",
-                            .devices = {"cuda"},
+                            .devices = {"cuda", "model"},
                             .stages = {"tile", "llvm", "ptx", "package"},
+                            .lane_pass = "nv-convert-to-nvvm",
                             .open = open,
                             .instruction = instruction};
   return target_family{{hopper}, find_devices};

@@ -36,6 +36,7 @@ known_target describe(const target& machine, std::string_view hardware) {
           .hardware = hardware,
           .devices = {"model", "opencl"},
           .stages = {"tile", "xegpu", "llvm", "spirv", "package"},
+          .lane_pass = "xe-verify",
           .open = open,
           .instruction = instruction,
           .verify = [](const command_options& options) { detail::xe::verify_file(options.kernel, options.schedule); }};

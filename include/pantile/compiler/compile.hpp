@@ -12,7 +12,20 @@
 #include <string>
 #include <tuple>
 
+namespace mlir {
+class Operation;
+}  // namespace mlir
+
 namespace pantile {
+
+/// A pass to run after one of pantile's own. It is verified, traced and checked like them.
+struct inserted_pass {
+  std::string after;  ///< As a trace names it. "cse#2" is the second of that name.
+  /// Passes that MLIR has registered, as mlir-opt's --pass-pipeline takes them: "canonicalize,cse". With `run`, its
+  /// name.
+  std::string name;
+  std::function<void(mlir::Operation* module)> run{};
+};
 
 struct options {
   std::string name = "kernel";
@@ -23,9 +36,12 @@ struct options {
   bool isolated = false;
   /// On a GPU, compile up to this many of the likeliest schedules into the package, for `pantile-bench tune`.
   int candidates = 1;
+  std::vector<inserted_pass> passes{};
 };
 
 namespace detail {
+
+class pass_observer;
 
 struct request {
   program_source source;
@@ -37,6 +53,9 @@ struct request {
   int candidates = 1;
   /// Hears the name of each pass as it starts.
   std::function<void(std::string_view)> on_pass;
+  std::vector<inserted_pass> passes;
+  std::vector<std::string> plugins;  ///< Libraries that register passes.
+  pass_observer* observer = nullptr;
 };
 
 }  // namespace detail
@@ -90,6 +109,7 @@ inline request make_request(std::function<void()> emit, const extents& sizes, co
   job.schedule = settings.schedule;
   job.trace = settings.trace;
   job.candidates = settings.candidates;
+  job.passes = settings.passes;
   return job;
 }
 

@@ -131,6 +131,10 @@ class pantile_dialect : public mlir::Dialect {
   };
 };
 
+/// On a product that a matrix instruction will compute: the element types of its operands, which for integers the
+/// signless IR no longer tells.
+inline constexpr llvm::StringLiteral operands_attribute = "pantile.operands";
+
 inline constexpr llvm::StringLiteral layouts_attribute = "pantile.layouts";
 
 inline void set_layouts(mlir::Operation* op, llvm::ArrayRef<layout> layouts) {

@@ -1,13 +1,21 @@
-// Defines the compiler's entry point and its trace recording. Include it in one translation unit, or link
-// pantile::compiled.
+// Defines the compiler's entry point, its trace recording and its registry of passes. Include it in one translation
+// unit, or link pantile::compiled.
 #pragma once
 
 #include <pantile/compiler/compile.hpp>
+#include <pantile/compiler/insertions.hpp>
+#include <pantile/compiler/observer.hpp>
 #include <pantile/compiler/recording.hpp>
 #include <pantile/core/isolation.hpp>
 #include <pantile/runtime/package_file.hpp>
 
 #include <cstdlib>
+
+#include <mlir/InitAllDialects.h>
+#include <mlir/InitAllExtensions.h>
+#include <mlir/InitAllPasses.h>
+#include <mlir/Pass/PassRegistry.h>
+#include <mlir/Tools/Plugins/PassPlugin.h>
 
 namespace pantile::detail {
 
@@ -19,11 +27,44 @@ program compile_request(request job, const target& machine, bool isolated) {
   job.target = machine.name;
   if (const char* path = std::getenv("PANTILE_TRACE"); job.trace.empty() && path != nullptr) job.trace = path;
   const std::scoped_lock turn(llvm_in_use);
-  if (!isolated) return machine.detail_lower(job);
+  const auto lower = [&] {
+    program contents = machine.detail_lower(job);
+    if (job.observer != nullptr) job.observer->on_package(contents);
+    return contents;
+  };
+  if (!isolated) return lower();
   return decode_package(run_isolated([&](const stage_reporter& report) {
     job.on_pass = report;
-    return encode_package(machine.detail_lower(job));
+    return encode_package(lower());
   }));
+}
+
+void register_passes(const request& job, mlir::MLIRContext& context) {
+  static std::once_flag registered;
+  std::call_once(registered, mlir::registerAllPasses);
+  for (const std::string& path : job.plugins) {
+    // Without a slash, the loader would search its own folders.
+    auto plugin = mlir::PassPlugin::load(path.find('/') == std::string::npos ? "./" + path : path);
+    if (!plugin) refuse("{}: it is no pass plugin: {}", path, llvm::toString(plugin.takeError()));
+    plugin->registerPassRegistryCallbacks();
+  }
+  mlir::DialectRegistry dialects;
+  mlir::registerAllDialects(dialects);
+  mlir::registerAllExtensions(dialects);
+  context.appendDialectRegistry(dialects);
+}
+
+std::unique_ptr<mlir::PassManager> parse_passes(std::string_view text, mlir::MLIRContext& context) {
+  auto manager = std::make_unique<mlir::PassManager>(&context, "builtin.module", mlir::PassManager::Nesting::Implicit);
+  manager->enableVerifier(false);
+  std::string complaint;
+  llvm::raw_string_ostream stream(complaint);
+  if (mlir::succeeded(mlir::parsePassPipeline(text, *manager, stream)) && !manager->empty()) return manager;
+  const auto lines = split(complaint, "\n");
+  const std::string_view first = lines.empty() ? "it names no pass" : lines.front();
+  const std::size_t label = first.find("error: ");
+  refuse("cannot insert '{}': {}; 'mlir-opt --help' lists upstream's passes", text,
+         label == std::string_view::npos ? first : first.substr(label + std::size("error:")));
 }
 
 std::unique_ptr<pass_recorder> open_recorder(const request& job) {

@@ -1,7 +1,9 @@
 // Runs passes one at a time, verifying and recording after each. A target's lowering is a list of calls to this.
 #pragma once
 
+#include <pantile/compiler/insertions.hpp>
 #include <pantile/compiler/ir.hpp>
+#include <pantile/compiler/observer.hpp>
 #include <pantile/compiler/recorder.hpp>
 #include <pantile/lang/tile_ir.hpp>
 
@@ -20,13 +22,22 @@ class pipeline {
   /// Starts by building the tile IR. `tiles` holds each kernel's tile sizes.
   pipeline(mlir::MLIRContext& context, const request& job, std::span<const extents> tiles)
       : job_(job),
+        insertions_(job, context),
         recorder_(open_recorder(job)),
         handler_(&context, [this](mlir::Diagnostic& diagnostic) { note(diagnostic); }) {
-    run("build-tile-ir", [&] { ir_ = build_tile_ir(context, job.source, tiles); });
-    if (contents().kernels.size() != tiles.size())
-      refuse("{} emitted other kernels when it was run again", contents().name);
-    contents().target = job.target;
+    if (observer_) observer_->on_start(job);
+    run("build-tile-ir", [&] {
+      ir_ = build_tile_ir(context, job.source, tiles);
+      if (contents().kernels.size() != tiles.size())
+        refuse("{} emitted other kernels when it was run again", contents().name);
+      contents().target = job.target;
+    });
   }
+
+  /// What an observer needs in order to run the IR, and the IR does not say.
+  std::any notes;
+  [[nodiscard]] bool is_observed() const { return observer_ != nullptr; }
+  void forbid_insertions(std::string_view pass) const { insertions_.forbid(pass); }
 
   [[nodiscard]] mlir::ModuleOp module() const { return *ir_.module; }
   /// What goes on to LLVM: the GPU module if there is one, and otherwise the whole.
@@ -38,16 +49,11 @@ class pipeline {
   [[nodiscard]] const std::vector<kernel_summary>& summaries() const { return ir_.summaries; }
 
   void run(std::string_view name, const std::function<void()>& pass) {
-    step(
-        name,
-        [&] {
-          pass();
-          if (mlir::failed(mlir::verify(module()))) fail("it left invalid IR");
-        },
-        [&](const pass_outcome& outcome) {
-          if (ir_.module) return recorder_->finish(outcome, module());
-          recorder_->finish(outcome, "mlir", "");
-        });
+    run_on_module(name, pass);
+    for (const inserted_pass& each : insertions_.take_after(name)) {
+      last_inserted_ = each.name;
+      run_on_module(each.name, [&] { each.run(module()); });
+    }
   }
 
   /// An upstream pass.
@@ -68,6 +74,7 @@ class pipeline {
     step(name, pass, [&](const pass_outcome& outcome) {
       recorder_->finish(outcome, language, outcome.failure.empty() ? text() : "");
     });
+    if (observer_) observer_->on_pass(name, nullptr, contents(), notes);
   }
 
   /// Adds to the next pass's record in the trace. `json` is called only if there is a trace.
@@ -78,6 +85,7 @@ class pipeline {
   [[nodiscard]] bool stops_at(std::string_view stage) const { return job_.listing == stage; }
 
   program finish_with(std::string code) {
+    insertions_.require_all_taken();
     contents().code = std::move(code);
     return std::move(contents());
   }
@@ -96,6 +104,20 @@ class pipeline {
     diagnostics_ += fmt::format("\n{}{}", where, diagnostic.str());
   }
 
+  void run_on_module(std::string_view name, const std::function<void()>& pass) {
+    step(
+        name,
+        [&] {
+          pass();
+          if (mlir::failed(mlir::verify(module()))) fail("it left invalid IR");
+        },
+        [&](const pass_outcome& outcome) {
+          if (ir_.module) return recorder_->finish(outcome, module());
+          recorder_->finish(outcome, "mlir", "");
+        });
+    if (observer_) observer_->on_pass(name, module(), contents(), notes);
+  }
+
   void step(std::string_view name, const std::function<void()>& pass,
             const std::function<void(const pass_outcome&)>& record) {
     if (job_.on_pass) job_.on_pass(name);
@@ -110,16 +132,23 @@ class pipeline {
     } catch (const error& problem) {
       conclude(problem.what() + diagnostics_);
       if (problem.why() == error::cause::refused) throw;
-      fail("the pass {} failed: {}{}", name, problem.what(), diagnostics_);
+      if (last_inserted_.empty()) fail("the pass {} failed: {}{}", name, problem.what(), diagnostics_);
+      refuse("the {}pass {} failed{}: {}{}", name == last_inserted_ ? "inserted " : "", name,
+             name == last_inserted_ ? "" : " on what the inserted " + last_inserted_ + " left", problem.what(),
+             diagnostics_);
     }
     conclude("");
   }
 
   const request& job_;
+  insertions insertions_;
+  std::string last_inserted_;
   std::unique_ptr<pass_recorder> recorder_;
   std::string diagnostics_;
   mlir::ScopedDiagnosticHandler handler_;
   tile_module ir_;
+  std::unique_ptr<pass_observer, void (*)(pass_observer*)> observer_{job_.observer,
+                                                                     [](pass_observer* each) { each->on_end(); }};
 };
 
 }  // namespace pantile::detail

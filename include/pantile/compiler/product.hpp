@@ -5,10 +5,6 @@
 
 namespace pantile::detail {
 
-/// On a product that a matrix instruction will compute: the element types of its operands, which for integers the
-/// signless IR no longer tells.
-inline constexpr llvm::StringLiteral operands_attribute = "pantile.operands";
-
 inline std::array<element, 2> operand_types(mlir::Operation* product) {
   const auto names = product->getAttrOfType<mlir::ArrayAttr>(operands_attribute);
   if (!names) return {element::i32, element::i32};  // No target has an instruction for these.

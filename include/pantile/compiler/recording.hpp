@@ -2,10 +2,10 @@
 #pragma once
 
 #include <pantile/compiler/dialect.hpp>
+#include <pantile/compiler/printing.hpp>
 #include <pantile/compiler/recorder.hpp>
 #include <pantile/trace/trace.hpp>
 
-#include <mlir/IR/AsmState.h>
 #include <mlir/IR/TypeUtilities.h>
 
 namespace pantile::detail {
@@ -30,29 +30,21 @@ class trace_recorder final : public pass_recorder {
 
   void finish(const pass_outcome& outcome, mlir::Operation* module) override {
     traced_pass record = start_record(outcome, "mlir");
-    mlir::AsmState::LocationMap lines;
-    mlir::OpPrintingFlags flags;
-    flags.elideLargeElementsAttrs(64);
-    if (outcome.failure.empty()) flags.assumeVerified();
-    mlir::AsmState state(module, flags, &lines);
-    llvm::raw_string_ostream stream(record.text);
-    module->print(stream, state);
+    printed_ir printed(module, outcome.failure.empty());
+    record.text = std::move(printed.text);
     module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
       ++record.operations;
-      if (!lines.contains(op)) return;
-      const auto line = static_cast<int>(lines.lookup(op).first);
+      const int line = printed.line_of(op);
+      if (line == 0) return;
       if (const auto source = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>()) {
         const int file = intern(record.files, source.getFilename().str());
         record.sources.push_back({line, file, static_cast<int>(source.getLine())});
       }
-      for (const mlir::Value result : op->getResults()) add_value(record, result, line, state);
+      for (const mlir::Value result : op->getResults()) add_value(record, result, printed);
       add_attributes(record, op, line);
       for (mlir::Region& region : op->getRegions()) {
         for (mlir::Block& block : region) {
-          // A later block's label stands on the line above its first op.
-          const int label =
-              block.isEntryBlock() || block.empty() ? line : static_cast<int>(lines.lookup(&block.front()).first) - 1;
-          for (const mlir::Value argument : block.getArguments()) add_value(record, argument, label, state);
+          for (const mlir::Value argument : block.getArguments()) add_value(record, argument, printed);
         }
       }
     });
@@ -77,14 +69,11 @@ class trace_recorder final : public pass_recorder {
     return static_cast<int>(position);
   }
 
-  static void add_value(traced_pass& record, mlir::Value value, int line, mlir::AsmState& state) {
+  static void add_value(traced_pass& record, mlir::Value value, printed_ir& printed) {
     const std::optional<layout_part> part = layout_part_of(value);
     if (!part) return;
-    std::string name;
-    llvm::raw_string_ostream stream(name);
-    value.printAsOperand(stream, state);
-    record.values.push_back({name, line, intern(record.layouts, part->arrangement), part->first, part->count,
-                             element_name(value.getType())});
+    record.values.push_back({printed.name_of(value), printed.line_of(value), intern(record.layouts, part->arrangement),
+                             part->first, part->count, element_name(value.getType())});
   }
 
   /// The layouts that no result carries: those of a memory, and of a tile that is only prefetched.

@@ -146,6 +146,7 @@ inline program compile_planned(const request& job, const simt_machine& machine, 
 
   request untraced = job;
   untraced.trace.clear();
+  untraced.observer = nullptr;
   try {
     while (std::ssize(best.candidates) + 1 < job.candidates && take_next_plans(queues)) {
       best.candidates.push_back(lower_first_fit(context, untraced, machine, queues, lower));

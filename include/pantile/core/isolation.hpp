@@ -5,6 +5,7 @@
 #include <pantile/core/file.hpp>
 #include <pantile/core/text.hpp>
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <cstring>
@@ -18,9 +19,43 @@ inline std::recursive_mutex llvm_in_use;
 
 using stage_reporter = std::function<void(std::string_view)>;
 
+class child_crash : public error {
+ public:
+  child_crash(std::string_view stage, int number)
+      : error(cause::internal, fmt::format("the compiler crashed in {} ({})", stage, ::strsignal(number))),
+        signal(number) {}
+
+  int signal;
+};
+
+/// Holds one message, which a child process can leave for its parent even if it then dies.
+class mailbox {
+ public:
+  mailbox() : file_(::memfd_create("pantile", MFD_CLOEXEC)) {
+    if (!file_.is_open()) refuse("cannot make a file in memory: {}", last_system_error());
+  }
+
+  void put(std::string_view message) const {
+    if (::ftruncate(file_.number(), 0) != 0 || ::lseek(file_.number(), 0, SEEK_SET) != 0 || !file_.write(message))
+      refuse("cannot write to a file in memory: {}", last_system_error());
+  }
+
+  [[nodiscard]] std::string get() const {
+    std::string message;
+    if (::lseek(file_.number(), 0, SEEK_SET) != 0 || !file_.read_to_end(message))
+      refuse("cannot read a file in memory: {}", last_system_error());
+    return message;
+  }
+
+ private:
+  descriptor file_;
+};
+
 /// The child writes lines: "@stage" as it goes, then one letter for the outcome, with the rest as its payload.
 [[noreturn]] inline void serve_parent(const descriptor& pipe,
                                       const std::function<std::string(const stage_reporter&)>& work) {
+  // The child's copy of the lock belongs to a thread of the parent.
+  std::construct_at(&llvm_in_use);
   std::string outcome;
   try {
     outcome = 'D' + work([&](std::string_view stage) { (void)pipe.write(fmt::format("@{}\n", stage)); });
@@ -55,7 +90,7 @@ inline std::string run_isolated(const std::function<std::string(const stage_repo
     stage = rest.substr(1, rest.find('\n') - 1);
     rest.remove_prefix(stage.size() + 2);
   }
-  if (WIFSIGNALED(status)) fail("the compiler crashed in {} ({})", stage, ::strsignal(WTERMSIG(status)));
+  if (WIFSIGNALED(status)) throw child_crash(stage, WTERMSIG(status));
   if (!heard || WEXITSTATUS(status) != 0 || rest.empty()) fail("the compiler stopped in {}", stage);
   if (rest.front() == 'D') return std::string(rest.substr(1));
   throw error(rest.front() == 'R' ? error::cause::refused : error::cause::internal, std::string(rest.substr(1)));

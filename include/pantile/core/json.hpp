@@ -5,23 +5,18 @@
 #include <pantile/core/error.hpp>
 
 #include <cmath>
-#include <vector>
 
 namespace pantile::detail {
 
-/// The JSON library casts a real number to whatever integer is asked for, which is undefined if it does not fit. No
-/// real field of ours is that large.
-inline void refuse_huge_reals(const nlohmann::json& document) {
-  std::vector<const nlohmann::json*> pending{&document};
-  while (!pending.empty()) {
-    const nlohmann::json& value = *pending.back();
-    pending.pop_back();
-    if (value.is_number_float() && std::abs(value.get<double>()) >= 0x1p31) {
-      refuse("it is damaged: the number {} is out of range", value.get<double>());
-    }
-    if (!value.is_structured()) continue;
-    for (const nlohmann::json& part : value) pending.push_back(&part);
-  }
+/// Copying JSON recurses, so it may not nest without limit. And the library casts a real number to whatever integer is
+/// asked for, which is undefined if it does not fit; no real field of ours is that large.
+inline void refuse_outsize(const nlohmann::json& value, int depth = 0) {
+  constexpr int deepest = 64;
+  if (value.is_number_float() && std::abs(value.get<double>()) >= 0x1p31)
+    refuse("it is damaged: the number {} is out of range", value.get<double>());
+  if (!value.is_structured()) return;
+  if (depth == deepest) refuse("it nests more than {} deep", deepest);
+  for (const nlohmann::json& part : value) refuse_outsize(part, depth + 1);
 }
 
 }  // namespace pantile::detail

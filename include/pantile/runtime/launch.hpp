@@ -90,6 +90,15 @@ inline void enqueue(const program& contents, const sized_program& sizes, std::sp
   }
 }
 
+/// Adds to `sizes` what the array's shape tells.
+inline void match_argument(const package::argument& argument, const array& given, extents& sizes) {
+  concerning(argument.name, [&] {
+    if (given.type() != argument.type)
+      refuse("it is {}, but it must be {}", name_of(given.type()), name_of(argument.type));
+    learn_extents(sizes, argument.dimensions, given.shape());
+  });
+}
+
 /// Checks host arrays against a package, and lists them in the order of its arguments.
 inline std::vector<const array*> match_arguments(const package& compiled, const inputs& sources, const outputs& results,
                                                  extents& sizes) {
@@ -105,11 +114,7 @@ inline std::vector<const array*> match_arguments(const package& compiled, const 
   auto result = results.begin();
   for (const package::argument& argument : arguments) {
     const array& given = argument.is_output ? (result++)->get() : (source++)->get();
-    concerning(argument.name, [&] {
-      if (given.type() != argument.type)
-        refuse("it is {}, but it must be {}", name_of(given.type()), name_of(argument.type));
-      learn_extents(sizes, argument.dimensions, given.shape());
-    });
+    match_argument(argument, given, sizes);
     ordered.push_back(&given);
   }
   return ordered;

@@ -173,7 +173,7 @@ inline program decode_package(std::string_view file) {
   }
   try {
     const auto manifest = nlohmann::json::parse(take_line());
-    refuse_huge_reals(manifest);
+    refuse_outsize(manifest);
     program contents = decode_manifest(manifest, file);
     for (const auto& entry : manifest.at("candidates")) contents.candidates.push_back(decode_manifest(entry, file));
     return contents;

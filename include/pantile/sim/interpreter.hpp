@@ -1,4 +1,4 @@
-// An interpreter for MLIR: func, scf, arith, math, vector and memref, and whatever else a handler is added for.
+// An interpreter for MLIR: func, scf, cf, arith, math, vector and memref, and whatever else a handler is added for.
 //
 //   handler_table handlers = standard_handlers();
 //   handlers.add("gpu.barrier", [](translator& code, mlir::Operation* op) { code.emit([](agent& self) { ... }); });
@@ -7,12 +7,14 @@
 //   thread.bind(function.getArgument(0), input);
 //   while (thread.run() != agent::state::finished) ...
 //
-// An access outside a buffer, or a read of what was never written, throws with the op's place.
+// An access outside a buffer, or a read of what was never written, throws with the op's place. With a `watcher`, such
+// a read gives a mark instead, which spreads to whatever is computed from it.
 #pragma once
 
 #include <pantile/sim/interpreter/arithmetic.hpp>
 #include <pantile/sim/interpreter/buffers.hpp>
 #include <pantile/sim/interpreter/control.hpp>
+#include <pantile/sim/interpreter/sums.hpp>
 #include <pantile/sim/interpreter/transfers.hpp>
 #include <pantile/sim/interpreter/vectors.hpp>
 
@@ -25,6 +27,7 @@ inline handler_table standard_handlers() {
   add_buffers(handlers);
   add_transfers(handlers);
   add_vectors(handlers);
+  add_sums(handlers);
   return handlers;
 }
 

@@ -63,6 +63,7 @@ struct pass_dump {
   bool has_failed = false;
   dump_scope scope;
   std::string_view text;
+  int line = 0;         ///< Where the text starts in the log.
   std::string remarks;  ///< The tool's other output since the dump before.
 };
 
@@ -78,6 +79,7 @@ class dump_scanner {
     if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
     while (!rest.empty()) {
       const std::string_view line = take_line(rest);
+      ++line_;
       if (state_ == state::body && line.starts_with("  ")) {
         keep(line);
       } else if (!start_dump(line) && !continue_dump(line)) {
@@ -121,6 +123,7 @@ class dump_scanner {
   std::string_view keep(std::string_view line) {
     const std::string_view kept = move_to_front(line);
     *end_++ = '\n';
+    if (dumps.back().line == 0) dumps.back().line = line_;
     dumps.back().text = {start_, end_};
     return kept;
   }
@@ -188,10 +191,12 @@ class dump_scanner {
     add(quoted);
     add(pointer);
     rest = ahead;
+    line_ += 2;
   }
 
   char* start_ = nullptr;  ///< Of the last dump.
   char* end_;
+  int line_ = 0;
   state state_ = state::outside;
 };
 

@@ -16,6 +16,7 @@ struct logged_pass {
   dump_scope scope;
   std::string failure;  ///< Empty unless it failed or crashed.
   int dump = 0;
+  int line = 0;  ///< Where the IR after it starts in the log; 0 if that is put together from other dumps.
 };
 
 class pass_log {
@@ -32,8 +33,8 @@ class pass_log {
       const auto next = nearest(by_scope_.at(dump.scope), number, 1);
       // With both options each pass is there twice.
       if (dump.is_before && next && !dumps()[*next].is_before && dumps()[*next].pass == dump.pass) continue;
-      passes_.push_back(
-          {dump.pass, dump.scope, dump.has_failed ? complaint_in(dump.remarks, "it failed") : "", number});
+      passes_.push_back({dump.pass, dump.scope, dump.has_failed ? complaint_in(dump.remarks, "it failed") : "", number,
+                         dump.is_before ? 0 : dump.line});
     }
     note_last_words();
   }

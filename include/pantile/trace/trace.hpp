@@ -121,7 +121,7 @@ class trace_writer {
  public:
   trace_writer(const std::filesystem::path& path, std::string_view program, std::string_view target,
                std::string_view shape = "", std::string_view schedule = "")
-      : name_(path.string()), file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+      : name_(path.string()), file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666)) {
     append({{"format", trace_format},
             {"version", trace_version},
             {"program", program},
@@ -137,6 +137,10 @@ class trace_writer {
   /// Written first, so that a pass that never returns is still named.
   void begin(std::string_view pass) { append({{"begin", pass}}); }
   void finish(const traced_pass& pass) { append(pass); }
+  /// Adds to the record of a pass that has finished.
+  void attach(std::size_t pass, const nlohmann::json& attachments) {
+    append({{"attach", pass}, {"attachments", attachments}});
+  }
 
  private:
   void append(const nlohmann::json& record) {
@@ -148,20 +152,6 @@ class trace_writer {
   std::string name_;
   descriptor file_;
 };
-
-/// Copying JSON recurses, so a record may not nest without limit.
-inline nlohmann::json parse_record(std::string_view line) {
-  constexpr int deepest = 64;
-  const auto within_depth = [](const auto& self, const nlohmann::json& value, int room) -> bool {
-    return !value.is_structured() || (room > 0 && std::all_of(value.begin(), value.end(), [&](const auto& part) {
-                                        return self(self, part, room - 1);
-                                      }));
-  };
-  auto record = nlohmann::json::parse(line);
-  refuse_huge_reals(record);
-  if (!within_depth(within_depth, record, deepest)) refuse("it nests more than {} deep", deepest);
-  return record;
-}
 
 inline traced_pass decode_pass(const nlohmann::json& record) {
   auto pass = record.get<traced_pass>();
@@ -177,6 +167,13 @@ inline traced_pass decode_pass(const nlohmann::json& record) {
   return pass;
 }
 
+inline void add_attachments(trace& recorded, const nlohmann::json& record) {
+  const auto pass = record.at("attach").get<std::int64_t>();
+  if (pass < 0 || pass >= std::ssize(recorded.passes)) refuse("it adds to a pass that there is not");
+  for (const auto& [kind, attachment] : record.at("attachments").items())
+    recorded.passes[pass].attachments[kind] = attachment;
+}
+
 inline trace decode_trace(std::string_view file) {
   if (file.starts_with("\xef\xbb\xbf")) file.remove_prefix(3);
   auto lines = split(file, "\r\n");
@@ -185,7 +182,7 @@ inline trace decode_trace(std::string_view file) {
     refuse("it is not a pantile trace");
   }
   trace result;
-  refuse_huge_reals(header);
+  refuse_outsize(header);
   if (!file.ends_with('\n') && !nlohmann::json::accept(lines.back())) {
     result.truncated = true;
     lines.pop_back();
@@ -202,7 +199,9 @@ inline trace decode_trace(std::string_view file) {
     result.schedule = header.value("schedule", "");
     for (number = 1; number < lines.size(); ++number) {
       concerning(fmt::format("record {} is damaged", number + 1), [&] {
-        const auto record = parse_record(lines[number]);
+        const auto record = nlohmann::json::parse(lines[number]);
+        refuse_outsize(record);
+        if (record.contains("attach")) return add_attachments(result, record);
         unfinished = record.value("begin", "");
         if (unfinished.empty()) result.passes.push_back(decode_pass(record));
       });

@@ -17,11 +17,12 @@ inline bool is_plain_fifo(aie::fifo_op fifo) {
 
 class array_simulator {
  public:
-  /// It changes the device's IR. `handlers` may bring stand-ins for external functions.
+  /// `handlers` may bring stand-ins for external functions. Unless they have a watcher, it estimates cycles, for which
+  /// it changes the device's IR.
   array_simulator(aie::device_op device, bool moves_data, handler_table handlers = standard_handlers())
       : design_(device),
         handlers_(std::move(handlers)),
-        fabric_(design_, timeline_, moves_data),
+        fabric_(design_, timeline_, moves_data, handlers_.watch),
         core_ops_(design_, fabric_, timeline_),
         sequence_ops_(design_, fabric_) {
     for (const aie::design_fifo& fifo : design_.fifos) {
@@ -30,6 +31,10 @@ class array_simulator {
       const auto is_empty = [](const aie::pattern_loop& loop) { return loop.size < 1; };
       if (llvm::any_of(fifo.ends, [&](const aie::fifo_end& end) { return llvm::any_of(end.layout, is_empty); }))
         aie::refuse_op(fifo.op, "a layout of @{} has an empty dimension", fifo.name);
+    }
+    if (handlers_.watch != nullptr) {
+      handlers_.watch->name_of = [names = llvm::map_to_vector(design_.tiles, std::mem_fn(&aie::design_tile::name))](
+                                     const position& who) { return names[who.group]; };
     }
     add_vector_unit(handlers_);
     core_ops_.add_to(handlers_);
@@ -45,7 +50,16 @@ class array_simulator {
   [[nodiscard]] const timeline_picture& picture() const { return timeline_.picture(); }
   memory& buffer(mlir::Value value) { return *buffer_of_.at(value); }
 
-  /// Takes the sequence's memref arguments, and its others, in order. With no sequence, the cores run to their ends.
+  /// In place of a sequence, has a shim's FIFO move all of `line`, in order.
+  void connect(const std::string& fifo, memory& line) {
+    const end_name name = design_.shim_end(design_.op, fifo);
+    const auto bytes = std::ssize(line.bytes);
+    fabric_.dma(name).queue.push_back({{{&line, 0, bytes, bytes}}});
+    if (name.end > 0) drained_.push_back(name);
+  }
+
+  /// Takes the sequence's memref arguments, and its others, in order. With no sequence, it runs until the connected
+  /// lines are full, or else until the cores have ended.
   run_report run(std::span<memory> buffers, std::span<const lane> numbers = {}) {
     if (!design_.sequences.empty()) add_sequence(buffers, numbers);
     // Cores that feed only one another could keep a blocked sequence waiting for ever.
@@ -56,10 +70,12 @@ class array_simulator {
       bool moved = false;
       for (player& each : players_) moved |= take_turn(each);
       for (int fifo = 0; fifo < std::ssize(design_.fifos) && !is_done(); ++fifo) {
+        if (watcher* watch = handlers_.watch) watch->who = {}, watch->runner = nullptr;
         if (!fabric_.advance(fifo)) continue;
         moved = true;
         if (sequence_ != nullptr) take_turn(*sequence_);
       }
+      if (handlers_.watch != nullptr) handlers_.watch->on_pause();
       idle_rounds = fabric_.dram_bytes == traffic ? idle_rounds + 1 : 0;
       if (!is_done() && (!moved || idle_rounds > most_idle_rounds)) fail("deadlock: {}", who_waits());
     }
@@ -78,7 +94,7 @@ class array_simulator {
 
   void add_buffer(aie::buffer_op op, bool moves_data) {
     memory& storage = buffers_.emplace_back(op.text("sym_name").empty() ? "a buffer" : op.text("sym_name"),
-                                            moves_data ? aie::bytes_in(op.memory().getType()) : 0);
+                                            moves_data ? aie::bytes_in(op.memory().getType()) : 0, handlers_.watch);
     buffer_of_[op.memory()] = &storage;
     const auto values = op.attribute<mlir::DenseElementsAttr>("initial_value");
     if (!values || !moves_data) return;
@@ -101,7 +117,8 @@ class array_simulator {
 
   void add_core(int tile, bool moves_data) {
     mlir::Region& body = design_.tiles[tile].core.getRegion();
-    const std::vector<mlir::Operation*> counted = cycle_estimator(design_.is_aie2p).mark(body.front());
+    std::vector<mlir::Operation*> counted;
+    if (handlers_.watch == nullptr) counted = cycle_estimator(design_.is_aie2p).mark(body.front());
     for (mlir::Operation* op : llvm::reverse(counted)) {
       if (!moves_data && op->use_empty()) op->erase();
     }
@@ -131,16 +148,20 @@ class array_simulator {
     constexpr std::int64_t turn = 1 << 14;
     if (each.state == agent::state::finished) return false;
     const std::int64_t before = each.runner.steps_taken();
+    if (handlers_.watch != nullptr) handlers_.watch->who = {each.self.tile};
     try {
       each.state = each.runner.run(turn);
     } catch (const error& problem) {
+      if (handlers_.watch != nullptr) throw;
       throw error(problem.why(), fmt::format("{}: {}", name_of(each), problem.what()));
     }
     return each.runner.steps_taken() > before;
   }
 
-  [[nodiscard]] bool is_done() const {
+  [[nodiscard]] bool is_done() {
     if (sequence_ != nullptr) return sequence_->state == agent::state::finished;
+    if (!drained_.empty())
+      return llvm::all_of(drained_, [&](end_name name) { return fabric_.dma(name).queue.empty(); });
     return llvm::all_of(players_, [](const player& each) { return each.state == agent::state::finished; });
   }
 
@@ -197,7 +218,9 @@ class array_simulator {
   std::string who_waits() {
     std::string text = "each of these waits for the next";
     std::set<party> seen{party{}};
-    party next{&*llvm::find_if(players_, [](const player& each) { return each.state != agent::state::finished; })};
+    const auto first = llvm::find_if(players_, [](const player& each) { return each.state != agent::state::finished; });
+    if (first == players_.end()) return "the host waits for results, and every core has ended";
+    party next{&*first};
     while (seen.insert(next).second) {
       const auto [plight, other] = plight_of(next);
       text += "\n  " + plight;
@@ -238,6 +261,7 @@ class array_simulator {
   llvm::DenseMap<mlir::Value, memory*> buffer_of_;
   std::deque<player> players_;
   player* sequence_ = nullptr;
+  std::vector<end_name> drained_;
   bool uses_bfp16_ = false;
 };
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include <pantile/sim/aie/timeline.hpp>
-#include <pantile/sim/interpreter/values.hpp>
+#include <pantile/sim/interpreter/memory.hpp>
 #include <pantile/targets/aie/design.hpp>
 
 #include <deque>
@@ -24,17 +24,14 @@ struct descriptor_run {
   aie::pattern loops;  ///< In elements. The outermost runs for as long as the length says.
   std::int64_t done = 0;
 
-  /// Copies the next bytes, and whether they were ever written, to or from a stream.
+  /// Copies the next bytes to or from a stream.
   void move(memory& words, std::int64_t count, bool is_sending) const {
     for (std::int64_t moved = 0; moved < count;) {
       const auto [address, run] = locate(done + moved);
       const std::int64_t bytes = std::min(run, count - moved);
       if (address < 0 || address > limit - bytes)
         fail("its DMA touches {} bytes at {} in {}, where it must stay below {}", bytes, address, storage->name, limit);
-      memory& from = is_sending ? *storage : words;
-      memory& to = is_sending ? words : *storage;
-      std::copy_n(&from.bytes[is_sending ? address : moved], bytes, &to.bytes[is_sending ? moved : address]);
-      std::copy_n(&from.written[is_sending ? address : moved], bytes, &to.written[is_sending ? moved : address]);
+      is_sending ? words.copy(moved, *storage, address, bytes) : storage->copy(address, words, moved, bytes);
       moved += bytes;
     }
   }
@@ -71,7 +68,7 @@ class fabric {
     std::int64_t finished_tasks = 0;
   };
 
-  fabric(const aie::design& whole, timeline& record, bool moves_data)
+  fabric(const aie::design& whole, timeline& record, bool moves_data, interpreter::watcher* watch)
       : design_(whole), timeline_(record), moves_data_(moves_data), transfer_(record.add_activity("transfer", false)) {
     for (const aie::pool& each : whole.pools) {
       pool_state& state = pools_.emplace_back();
@@ -80,7 +77,7 @@ class fabric {
       for (std::int64_t number = 0; number < each.depth; ++number) {
         state.objects.emplace_back(
             fmt::format("object {} of {} on {}", number, each.name, whole.tiles[each.tile].name()),
-            moves_data ? each.cuts.back() : 0);
+            moves_data ? each.cuts.back() : 0, watch);
       }
     }
     for (const aie::design_fifo& fifo : whole.fifos) {

@@ -15,51 +15,36 @@ inline bool is_bfp16(mlir::Operation* op) {
   return product && product.type_of(1).getElementType().isBF16() && product.type_of(1).getNumElements() == 64;
 }
 
-/// Gives eight values one exponent and 8 bits each. The hardware's rounding is not documented; this is to nearest.
-inline void share_exponent(lane* values, std::int64_t stride) {
-  double largest = 0;
-  for (int index = 0; index < 8; ++index) largest = std::max(largest, std::fabs(real_of(values[index * stride])));
-  if (largest == 0 || !std::isfinite(largest)) return;
-  const double unit = std::ldexp(1, std::ilogb(largest) - 6);
-  for (int index = 0; index < 8; ++index)
-    values[index * stride] =
-        lane_of(std::clamp(std::nearbyint(real_of(values[index * stride]) / unit), -128.0, 127.0) * unit);
+/// Gives each eight values one exponent and 8 bits each. The hardware's rounding is not documented; this is to nearest.
+inline void share_exponents(std::span<lane> values) {
+  for (; !values.empty(); values = values.subspan(8)) {
+    double largest = 0;
+    for (const lane value : values.first(8)) largest = std::max(largest, std::fabs(real_of(value)));
+    if (largest == 0 || !std::isfinite(largest)) continue;
+    const double unit = std::ldexp(1, std::ilogb(largest) - 6);
+    for (lane& value : values.first(8)) {
+      if (!is_marked(value)) value = lane_of(std::clamp(std::nearbyint(real_of(value) / unit), -128.0, 127.0) * unit);
+    }
+  }
 }
 
 inline void translate_matmul(translator& code, mlir::Operation* op) {
   const std::int64_t rows = shape_of(op->getOperand(0))[0];
   const std::int64_t depth = shape_of(op->getOperand(0))[1];
   const std::int64_t columns = shape_of(op->getOperand(1))[1];
-  std::vector<slot> from = code.slots_of(op->getOperands());
-  if (is_bfp16(op) && depth == 8) {
-    const std::array copies{code.reserve(rows * depth), code.reserve(depth * columns)};
-    code.emit([=](agent& self) {
-      std::copy_n(self.at(from[0]), rows * depth, self.at(copies[0]));
-      std::copy_n(self.at(from[1]), depth * columns, self.at(copies[1]));
-      for (std::int64_t row = 0; row < rows; ++row) share_exponent(self.at(copies[0] + (row * depth)), 1);
-      for (std::int64_t column = 0; column < columns; ++column) share_exponent(self.at(copies[1] + column), columns);
-      return true;
-    });
-    std::ranges::copy(copies, from.begin());
-  }
-  code.emit([=, type = number_type(op->getResult(0).getType()), to = code.slot_of(op->getResult(0))](agent& self) {
-    for (std::int64_t row = 0; row < rows; ++row) {
-      for (std::int64_t column = 0; column < columns; ++column) {
-        const lane* left = self.at(from[0] + (row * depth));
-        const lane* right = self.at(from[1] + column);
-        lane sum = self[from[2] + (row * columns) + column];
-        if (type.is_real()) {
-          double total = real_of(sum);
-          for (std::int64_t along = 0; along < depth; ++along)
-            total += real_of(left[along]) * real_of(right[along * columns]);
-          sum = lane_of(total);
-        } else {
-          for (std::int64_t along = 0; along < depth; ++along)
-            sum = static_cast<lane>((static_cast<std::uint64_t>(left[along]) * right[along * columns]) + sum);
-        }
-        self[to + (row * columns) + column] = type.narrowed(sum);
-      }
+  code.emit([=, is_lossy = is_bfp16(op) && depth == 8, from = code.slots_of(op->getOperands()),
+             to = code.slot_of(op->getResult(0)),
+             product = std::make_shared<matrix_product>(rows, columns, depth, number_type(op->getResult(0).getType()))](
+                agent& self) {
+    std::copy_n(self.at(from[0]), rows * depth, product->left.begin());
+    for (std::int64_t column = 0; column < columns; ++column) {
+      for (std::int64_t along = 0; along < depth; ++along)
+        product->right[(column * depth) + along] = self[from[1] + (along * columns) + column];
     }
+    std::copy_n(self.at(from[2]), rows * columns, product->sums.begin());
+    if (is_lossy) share_exponents(product->left), share_exponents(product->right);
+    product->run();
+    std::ranges::copy(product->sums, self.at(to));
     return true;
   });
 }
@@ -98,7 +83,7 @@ inline void translate_accumulator_move(translator& code, mlir::Operation* op) {
       // On the way down an integer rounds half up, and saturates.
       if (!type.is_real() && !is_up)
         value = std::clamp((value >> distance) + (distance > 0 ? (value >> (distance - 1)) & 1 : 0), -most - 1, most);
-      self[to + index] = type.narrowed(value);
+      self[to + index] = is_marked(self[from + index]) ? self[from + index] : type.narrowed(value);
     }
     return true;
   });

@@ -1,6 +1,7 @@
-// The arith and math dialects, lane by lane. Floats are computed as doubles and rounded to the result's type.
+// The arith, math and index dialects, lane by lane. Floats are computed as doubles and rounded to the result's type.
 #pragma once
 
+#include <pantile/core/text.hpp>
 #include <pantile/sim/interpreter/machine.hpp>
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -34,8 +35,23 @@ struct operands {
 
 using lane_function = lane (*)(const operands&);
 
-inline handler lanewise(lane_function function) {
-  return [function](translator& code, mlir::Operation* op) {
+/// What an op makes of marked operands.
+enum class mark_rule : std::uint8_t {
+  computes,
+  converts,  ///< The followed element keeps its identity.
+  selects,
+  zero_wins,  ///< An integer 0 makes the other operand of no account.
+};
+
+inline lane result_of_marks(const operands& in, mark_rule rule) {
+  if (rule == mark_rule::selects) return is_marked(in.a) ? computed_from(in.a, 0) : in.a != 0 ? in.b : in.c;
+  if (rule == mark_rule::converts && is_followed(in.a)) return marked(followed);
+  if (rule == mark_rule::zero_wins && (in.a == 0 || in.b == 0)) return 0;
+  return computed_from(computed_from(in.a, in.b), in.c);
+}
+
+inline handler lanewise(lane_function function, mark_rule rule = mark_rule::computes) {
+  return [function, rule](translator& code, mlir::Operation* op) {
     operands fixed{.type = number_type(op->getOperand(0).getType()), .result = number_type(op->getResult(0).getType())};
     if (const auto predicate = op->getAttrOfType<mlir::IntegerAttr>("predicate")) fixed.predicate = predicate.getInt();
     std::array<slot, 3> from{};
@@ -50,7 +66,8 @@ inline handler lanewise(lane_function function) {
         each.a = self[from[0] + (index * first_stride)];
         each.b = self[from[1] + index];
         each.c = self[from[2] + index];
-        self[to + index] = each.result.narrowed(function(each));
+        const bool has_marks = is_marked(each.a) || is_marked(each.b) || is_marked(each.c);
+        self[to + index] = has_marks ? result_of_marks(each, rule) : each.result.narrowed(function(each));
       }
       return true;
     });
@@ -116,6 +133,9 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"arith.remsi", [](in v) { return v.check_division(true), v.a % v.b; }},
       {"arith.divui", [](in v) -> lane { return v.check_division(false), v.u() / v.v(); }},
       {"arith.remui", [](in v) -> lane { return v.check_division(false), v.u() % v.v(); }},
+      {"arith.ceildivui", [](in v) -> lane { return v.check_division(false), (v.u() / v.v()) + (v.u() % v.v() != 0); }},
+      {"arith.ceildivsi", [](in v) { return v.check_division(true), llvm::divideCeilSigned(v.a, v.b); }},
+      {"arith.floordivsi", [](in v) { return v.check_division(true), llvm::divideFloorSigned(v.a, v.b); }},
       {"arith.andi", [](in v) { return v.a & v.b; }},
       {"arith.ori", [](in v) { return v.a | v.b; }},
       {"arith.xori", [](in v) { return v.a ^ v.b; }},
@@ -136,7 +156,6 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"arith.truncf", [](in v) { return v.a; }},
       {"arith.extui", [](in v) -> lane { return v.u(); }},
       {"arith.index_castui", [](in v) -> lane { return v.u(); }},
-      {"arith.bitcast", [](in v) { return v.result.from_bits(v.u()); }},
       {"arith.sitofp", [](in v) { return lane_of(static_cast<double>(v.a)); }},
       {"arith.uitofp", [](in v) { return lane_of(static_cast<double>(v.u())); }},
       {"arith.fptosi", truncated},
@@ -145,6 +164,7 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"arith.subf", [](in v) { return lane_of(v.x() - v.y()); }},
       {"arith.mulf", [](in v) { return lane_of(v.x() * v.y()); }},
       {"arith.divf", [](in v) { return lane_of(v.x() / v.y()); }},
+      {"arith.remf", [](in v) { return lane_of(std::fmod(v.x(), v.y())); }},
       {"arith.negf", [](in v) { return lane_of(-v.x()); }},
       {"arith.maximumf", [](in v) { return lane_of(propagating_maximum(v.x(), v.y())); }},
       {"arith.minimumf", [](in v) { return lane_of(-propagating_maximum(-v.x(), -v.y())); }},
@@ -156,6 +176,10 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"math.floor", [](in v) { return lane_of(std::floor(v.x())); }},
       {"math.ceil", [](in v) { return lane_of(std::ceil(v.x())); }},
       {"math.roundeven", [](in v) { return lane_of(std::nearbyint(v.x())); }},
+      {"math.round", [](in v) { return lane_of(std::round(v.x())); }},
+      {"math.trunc", [](in v) { return lane_of(std::trunc(v.x())); }},
+      {"math.sin", [](in v) { return lane_of(std::sin(v.x())); }},
+      {"math.cos", [](in v) { return lane_of(std::cos(v.x())); }},
       {"math.exp", [](in v) { return lane_of(std::exp(v.x())); }},
       {"math.exp2", [](in v) { return lane_of(std::exp2(v.x())); }},
       {"math.log", [](in v) { return lane_of(std::log(v.x())); }},
@@ -177,32 +201,111 @@ inline lane lane_of(mlir::Attribute number) {
 }
 
 inline void translate_constant(translator& code, mlir::Operation* op) {
-  const mlir::Attribute value = mlir::cast<mlir::arith::ConstantOp>(op).getValue();
+  const mlir::Attribute value = op->getAttr("value");
   const auto dense = mlir::dyn_cast<mlir::DenseElementsAttr>(value);
   if (!mlir::isa<mlir::IntegerAttr, mlir::FloatAttr>(value) &&
-      (!dense || !mlir::isa<mlir::VectorType>(dense.getType())))
+      (!dense || !mlir::isa<mlir::VectorType>(op->getResult(0).getType())))
     refuse("{}the interpreter models constants that are scalars or dense vectors", place_of(op));
   const number_type type(op->getResult(0).getType());
-  slot position = code.slot_of(op->getResult(0));
-  if (!dense) code.initial(position) = type.narrowed(lane_of(value));
-  if (!dense) return;
-  for (const mlir::Attribute each : dense.getValues<mlir::Attribute>()) code.initial(position++) = lane_of(each);
+  const slot first = code.slot_of(op->getResult(0));
+  const std::int64_t count = code.width_of(op->getResult(0));
+  if (!dense || dense.isSplat()) {
+    const lane each = type.narrowed(lane_of(dense ? dense.getSplatValue<mlir::Attribute>() : value));
+    std::fill_n(&code.initial(first), count, each);
+    return;
+  }
+  if (count != dense.size()) refuse("{}the interpreter does not model parts of a varied constant", place_of(op));
+  for (const auto& [index, each] : llvm::enumerate(dense.getValues<mlir::Attribute>()))
+    code.initial(first + index) = lane_of(each);
+}
+
+/// For an op whose result has the same in every lane.
+inline handler filled_with(lane value) {
+  return [value](translator& code, mlir::Operation* op) {
+    const slot first = code.slot_of(op->getResult(0));
+    std::fill_n(&code.initial(first), code.width_of(op->getResult(0)), value);
+  };
+}
+
+inline void ignore(translator& /*code*/, mlir::Operation* /*op*/) {}
+inline void pass_on(translator& code, mlir::Operation* op) { code.alias(op->getResult(0), op->getOperand(0)); }
+
+inline void translate_bitcast(translator& code, mlir::Operation* op) {
+  const number_type source(op->getOperand(0).getType());
+  const number_type result(op->getResult(0).getType());
+  if (std::max(source.bits(), result.bits()) % std::min(source.bits(), result.bits()) != 0)
+    refuse("{}the interpreter models bitcasts between widths of which one divides the other", place_of(op));
+  code.emit([=, from = code.slot_of(op->getOperand(0)), to = code.slot_of(op->getResult(0)),
+             count = code.width_of(op->getOperand(0))](agent& self) {
+    repack(self.at(from), source, count, self.at(to), result);
+    return true;
+  });
+}
+
+/// Nothing if it divides by zero.
+inline std::optional<lane> value_of(mlir::AffineExpr expression, std::span<const lane> inputs, unsigned dimensions) {
+  if (const auto constant = mlir::dyn_cast<mlir::AffineConstantExpr>(expression)) return constant.getValue();
+  if (const auto dimension = mlir::dyn_cast<mlir::AffineDimExpr>(expression)) return inputs[dimension.getPosition()];
+  if (const auto symbol = mlir::dyn_cast<mlir::AffineSymbolExpr>(expression))
+    return inputs[dimensions + symbol.getPosition()];
+  const auto both = mlir::cast<mlir::AffineBinaryOpExpr>(expression);
+  const auto left = value_of(both.getLHS(), inputs, dimensions);
+  const auto right = value_of(both.getRHS(), inputs, dimensions);
+  if (!left || !right) return std::nullopt;
+  if (both.getKind() == mlir::AffineExprKind::Add) return static_cast<lane>(static_cast<std::uint64_t>(*left) + *right);
+  if (both.getKind() == mlir::AffineExprKind::Mul) return static_cast<lane>(static_cast<std::uint64_t>(*left) * *right);
+  if (*right < 1) return std::nullopt;
+  if (both.getKind() == mlir::AffineExprKind::Mod) return llvm::mod(*left, *right);
+  return both.getKind() == mlir::AffineExprKind::FloorDiv ? llvm::divideFloorSigned(*left, *right)
+                                                          : llvm::divideCeilSigned(*left, *right);
+}
+
+/// affine.apply, affine.min and affine.max.
+inline void translate_affine(translator& code, mlir::Operation* op) {
+  code.emit([map = op->getAttrOfType<mlir::AffineMapAttr>("map").getValue(), from = code.slots_of(op->getOperands()),
+             to = code.slot_of(op->getResult(0)), takes_most = op->getName().stripDialect() == "max"](agent& self) {
+    const auto inputs = llvm::map_to_vector(from, [&](slot each) { return translator::steering(self[each]); });
+    for (const auto& [number, expression] : llvm::enumerate(map.getResults())) {
+      const std::optional<lane> value = value_of(expression, inputs, map.getNumDims());
+      if (!value) fail("it divides by a number that is not positive");
+      if (number == 0 || (*value > self[to]) == takes_most) self[to] = *value;
+    }
+    return true;
+  });
+}
+
+/// Gives ops of another dialect the meaning of those that are known. `names` is as "add=arith.addi sub=arith.subi".
+inline void add_synonyms(handler_table& handlers, std::string_view dialect, std::string_view names) {
+  for (const std::string_view pair : split(names, " ")) {
+    const auto sides = split(pair, "=");
+    handlers.add(fmt::format("{}.{}", dialect, sides[0]), handlers.ops.at(sides[1]));
+  }
 }
 
 inline void add_arithmetic(handler_table& handlers) {
   for (const auto& entry : lane_functions()) handlers.add(entry.first(), lanewise(entry.second));
+  for (const char* name : {"arith.extsi", "arith.extui", "arith.trunci", "arith.extf", "arith.truncf"})
+    handlers.add(name, lanewise(lane_functions().at(name), mark_rule::converts));
+  for (const char* name : {"arith.andi", "arith.muli"})
+    handlers.add(name, lanewise(lane_functions().at(name), mark_rule::zero_wins));
   handlers.add("arith.constant", translate_constant);
-  handlers.add("arith.select", [numbers = handlers.ops["arith.select"]](translator& code, mlir::Operation* op) {
-    if (!mlir::isa<mlir::MemRefType>(op->getResult(0).getType())) {
-      numbers(code, op);
-      return;
-    }
+  handlers.add("arith.bitcast", translate_bitcast);
+  handlers.add("ub.poison", filled_with(marked(undefined)));
+  handlers.add("arith.select", [](translator& code, mlir::Operation* op) {
+    if (!mlir::isa<mlir::MemRefType>(op->getResult(0).getType()))
+      return lanewise(lane_functions().at("arith.select"), mark_rule::selects)(code, op);
     code.emit([from = code.slots_of(op->getOperands()), to = code.slot_of(op->getResult(0)),
                width = code.width_of(op->getResult(0))](agent& self) {
-      std::copy_n(self.at(from[self[from[0]] != 0 ? 1 : 2]), width, self.at(to));
+      std::copy_n(self.at(from[translator::steering(self[from[0]]) != 0 ? 1 : 2]), width, self.at(to));
       return true;
     });
   });
+  for (const char* name : {"affine.apply", "affine.min", "affine.max"}) handlers.add(name, translate_affine);
+  add_synonyms(handlers, "index",
+               "constant=arith.constant add=arith.addi sub=arith.subi mul=arith.muli divs=arith.divsi divu=arith.divui "
+               "rems=arith.remsi remu=arith.remui mins=arith.minsi minu=arith.minui maxs=arith.maxsi maxu=arith.maxui "
+               "and=arith.andi or=arith.ori xor=arith.xori shl=arith.shli shrs=arith.shrsi shru=arith.shrui "
+               "casts=arith.index_cast castu=arith.index_castui");
 }
 
 }  // namespace pantile::detail::interpreter

@@ -1,7 +1,7 @@
 // The memref dialect: allocations, globals, views, and accesses of one element.
 #pragma once
 
-#include <pantile/sim/interpreter/machine.hpp>
+#include <pantile/sim/interpreter/arithmetic.hpp>
 
 #include <mlir/Dialect/MemRef/IR/MemRef.h>
 
@@ -25,7 +25,7 @@ struct memref_operand {
 
 inline llvm::SmallVector<lane> fetch(agent& self, const std::vector<slot>& slots) {
   llvm::SmallVector<lane> values;
-  for (const slot each : slots) values.push_back(self[each]);
+  for (const slot each : slots) values.push_back(translator::steering(self[each]));
   return values;
 }
 
@@ -55,17 +55,23 @@ inline void emit_access(translator& code, bool is_store, mlir::Value value, mlir
   });
 }
 
+inline lane bytes_for(llvm::ArrayRef<lane> shape, lane element_bytes) {
+  constexpr lane most_bytes = lane{1} << 32;
+  lane bytes = element_bytes;
+  for (const lane size : shape) {
+    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes) || bytes > most_bytes)
+      refuse("it is too large to interpret");
+  }
+  return bytes;
+}
+
 inline void translate_allocation(translator& code, mlir::Operation* op) {
   code.emit([result = memref_operand(code, op->getResult(0)), sizes = result_sizes(code, op, op->getOperands()),
-             name = "a " + text_of(op->getResult(0).getType())](agent& self) {
-    constexpr lane most_bytes = lane{1} << 32;
+             name = "a " + text_of(op->getResult(0).getType()), home = code.reserve(1),
+             is_on_stack = mlir::isa<mlir::memref::AllocaOp>(op)](agent& self) {
     const auto shape = fetch(self, sizes);
-    lane bytes = result.type.bytes();
-    for (const lane size : shape) {
-      if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes) || bytes > most_bytes)
-        refuse("it is too large to interpret");
-    }
-    result(self).point_at(self.allocate(name, bytes), 0);
+    const lane bytes = bytes_for(shape, result.type.bytes());
+    result(self).point_at(is_on_stack ? self.allocate_once(home, name, bytes) : self.allocate(name, bytes), 0);
     result(self).make_dense(shape);
     return true;
   });
@@ -79,9 +85,7 @@ inline void translate_global(translator& code, mlir::Operation* op) {
   const memref_operand result(code, use);
   auto storage = std::make_shared<memory>("@" + use.getName().str(), values.size() * result.type.bytes());
   for (const auto& [number, each] : llvm::enumerate(values.getValues<mlir::Attribute>())) {
-    const auto real = mlir::dyn_cast<mlir::FloatAttr>(each);
-    const lane value =
-        real ? lane_of(real.getValueAsDouble()) : mlir::cast<mlir::IntegerAttr>(each).getValue().getSExtValue();
+    const lane value = lane_of(each);
     storage->write(static_cast<lane>(number) * result.type.bytes(), result.type, &value, 1);
   }
   code.emit([=, shape = use.getType().getShape()](agent& self) {
@@ -134,6 +138,35 @@ inline void translate_collapse(translator& code, mlir::Operation* op) {
   });
 }
 
+/// The offset counts from the start of the memory.
+inline void translate_reinterpretation(translator& code, mlir::Operation* op) {
+  auto cast = mlir::cast<mlir::memref::ReinterpretCastOp>(op);
+  code.emit([source = memref_operand(code, cast.getSource()), result = memref_operand(code, cast),
+             offset = code.slot_of_number(cast.getMixedOffsets().front()),
+             sizes = slots_of_numbers(code, cast.getMixedSizes()),
+             strides = slots_of_numbers(code, cast.getMixedStrides())](agent& self) {
+    result(self).point_at(source(self).storage(), self[offset] * result.type.bytes());
+    for (std::int64_t dimension = 0; dimension < result.rank; ++dimension) {
+      result(self).size(dimension) = self[sizes[dimension]];
+      result(self).stride(dimension) = self[strides[dimension]];
+    }
+    return true;
+  });
+}
+
+inline void translate_metadata(translator& code, mlir::Operation* op) {
+  code.emit([source = memref_operand(code, op->getOperand(0)), base = memref_operand(code, op->getResult(0)),
+             to = code.slots_of(op->getResults().drop_front())](agent& self) {
+    base(self).point_at(source(self).storage(), 0);
+    self[to[0]] = source(self).offset() / source.type.bytes();
+    for (std::int64_t dimension = 0; dimension < source.rank; ++dimension) {
+      self[to[1 + dimension]] = source(self).size(dimension);
+      self[to[1 + source.rank + dimension]] = source(self).stride(dimension);
+    }
+    return true;
+  });
+}
+
 inline void translate_copy(translator& code, mlir::Operation* op) {
   code.emit(
       [from = memref_operand(code, op->getOperand(0)), to = memref_operand(code, op->getOperand(1))](agent& self) {
@@ -154,8 +187,17 @@ inline void add_buffers(handler_table& handlers) {
   handlers.add("memref.subview", translate_subview);
   handlers.add("memref.collapse_shape", translate_collapse);
   handlers.add("memref.copy", translate_copy);
-  for (const char* name : {"memref.cast", "memref.assume_alignment"})
-    handlers.add(name, [](translator& code, mlir::Operation* op) { code.alias(op->getResult(0), op->getOperand(0)); });
+  handlers.add("memref.reinterpret_cast", translate_reinterpretation);
+  handlers.add("memref.extract_strided_metadata", translate_metadata);
+  for (const char* name : {"memref.cast", "memref.memory_space_cast", "memref.assume_alignment"})
+    handlers.add(name, pass_on);
+  handlers.add("memref.extract_aligned_pointer_as_index", [](translator& code, mlir::Operation* op) {
+    code.emit([buffer = memref_operand(code, op->getOperand(0)), to = code.slot_of(op->getResult(0)),
+               addresses = code.handlers().addresses](agent& self) {
+      self[to] = addresses->address_of(buffer(self).storage());
+      return true;
+    });
+  });
   handlers.add("memref.load", [](translator& code, mlir::Operation* op) {
     emit_access(code, false, op->getResult(0), op->getOperand(0), op->getOperands().drop_front());
   });

@@ -18,9 +18,9 @@ inline void emit_loop(translator& code, slot counter, slot lower, slot upper, sl
     return true;
   });
   code.patch(entry, [=, end = code.next_step()](agent& self) {
-    if (self[stride] < 1) fail("its step is {}", self[stride]);
-    self[counter] = self[lower];
-    if (self[counter] >= self[upper]) self.jump(end);
+    if (translator::steering(self[stride]) < 1) fail("its step is {}", self[stride]);
+    self[counter] = translator::steering(self[lower]);
+    if (self[counter] >= translator::steering(self[upper])) self.jump(end);
     return true;
   });
 }
@@ -61,7 +61,7 @@ inline void translate_if(translator& code, mlir::Operation* op) {
   const std::size_t skip = code.emit({});
   branch(op->getRegion(1));
   code.patch(test, [skip, condition = code.slot_of(op->getOperand(0))](agent& self) {
-    if (self[condition] == 0) self.jump(skip + 1);
+    if (translator::steering(self[condition]) == 0) self.jump(skip + 1);
     return true;
   });
   code.patch(skip, [end = code.next_step()](agent& self) {
@@ -70,22 +70,23 @@ inline void translate_if(translator& code, mlir::Operation* op) {
   });
 }
 
+inline void call_stand_in(translator& code, mlir::Operation* op, llvm::StringRef name) {
+  const auto stand_in = code.handlers().functions.find(name);
+  if (stand_in == code.handlers().functions.end()) refuse("{}@{} has no body to interpret", place_of(op), name.str());
+  stand_in->second(code, op);
+}
+
+/// The callee's body takes the place of the call.
 inline void translate_call(translator& code, mlir::Operation* op) {
-  auto call = mlir::cast<mlir::func::CallOp>(op);
-  auto callee = mlir::SymbolTable::lookupNearestSymbolFrom<mlir::func::FuncOp>(op, call.getCalleeAttr());
-  if (!callee || callee.isExternal()) {
-    const auto stand_in = code.handlers().functions.find(call.getCallee());
-    if (stand_in == code.handlers().functions.end())
-      refuse("{}@{} has no body to interpret", place_of(op), call.getCallee().str());
-    stand_in->second(code, op);
-    return;
-  }
-  if (llvm::is_contained(code.open_calls, callee.getOperation()) || !callee.getBody().hasOneBlock())
-    refuse("{}the interpreter does not model recursion or branches", place_of(op));
+  const auto name = op->getAttrOfType<mlir::FlatSymbolRefAttr>("callee");
+  if (!name) refuse("{}the interpreter does not model calls through pointers", place_of(op));
+  auto callee = mlir::SymbolTable::lookupNearestSymbolFrom<mlir::FunctionOpInterface>(op, name);
+  if (!callee || callee.isExternal()) return call_stand_in(code, op, name.getValue());
+  if (llvm::is_contained(code.open_calls, callee.getOperation()))
+    refuse("{}the interpreter does not model recursion", place_of(op));
   code.open_calls.push_back(callee);
-  code.emit_copies(callee.getArguments(), call.getOperands());
-  code.translate(callee.front());
-  code.emit_copies(call.getResults(), callee.front().getTerminator()->getOperands());
+  code.emit_copies(callee.getArguments(), op->getOperands());
+  code.translate(callee.getFunctionBody(), op->getResults());
   code.open_calls.pop_back();
 }
 
@@ -95,6 +96,8 @@ inline void add_control(handler_table& handlers) {
   handlers.add("scf.forall", [](translator& code, mlir::Operation* op) {
     translate_forall(code, mlir::cast<mlir::scf::ForallOp>(op), 0);
   });
+  handlers.add("scf.execute_region",
+               [](translator& code, mlir::Operation* op) { code.translate(op->getRegion(0), op->getResults()); });
   handlers.add("func.call", translate_call);
 }
 

@@ -2,19 +2,23 @@
 // steps. A step that returns false suspends its agent, and is tried again when the agent next runs.
 #pragma once
 
-#include <pantile/sim/interpreter/values.hpp>
+#include <pantile/sim/interpreter/memory.hpp>
 
+#include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/ADT/StringMap.h>
 #include <mlir/IR/OpDefinition.h>
+#include <mlir/IR/RegionGraphTraits.h>
+#include <mlir/Interfaces/ControlFlowInterfaces.h>
 
 #include <deque>
 #include <functional>
 #include <limits>
+#include <memory>
 
 namespace pantile::detail::interpreter {
 
-class agent;
 class translator;
+struct spread;
 
 /// The position of a value's first lane.
 using slot = std::size_t;
@@ -27,12 +31,38 @@ inline std::string place_of(mlir::Operation* op) {
   return source ? fmt::format("{}:{}: ", source.getFilename().str(), source.getLine()) : "";
 }
 
+/// As "xegpu.dpas at kernel.cpp:12".
+inline std::string name_and_place(mlir::Operation* op) {
+  const std::string where = place_of(op);
+  return fmt::format("{}{}{}", op->getName().getStringRef().str(), where.empty() ? "" : " at ",
+                     where.substr(0, where.size() - 2));
+}
+
+/// A fault that shows in an op before it runs.
+class op_fault : public error {
+ public:
+  op_fault(mlir::Operation* culprit, std::string_view problem)
+      : error(cause::internal,
+              fmt::format("{}{}: {}", place_of(culprit), culprit->getName().getStringRef().str(), problem)),
+        op(culprit) {}
+
+  mlir::Operation* op;
+};
+
 struct handler_table {
   llvm::StringMap<handler> ops;
-  /// Stand-ins for functions that have no body, by name. They are handed the call.
+  /// Stand-ins for intrinsics and for functions that have no body, by name. They are handed the call.
   llvm::StringMap<handler> functions;
   /// How many lanes a value takes whose type is none of the builtin ones.
   std::function<std::int64_t(mlir::Type)> foreign_width = [](mlir::Type /*type*/) { return 1; };
+  /// Where an agent holds only a part of each vector: how many elements, and which.
+  std::function<std::int64_t(mlir::Value)> part_width;
+  std::function<spread(mlir::Value)> part_spread;
+  /// These may emit steps of their own around each op.
+  std::vector<handler> before;
+  std::vector<handler> after;
+  watcher* watch = nullptr;
+  std::shared_ptr<address_space> addresses = std::make_shared<address_space>();
 
   /// Replaces any earlier handler.
   void add(llvm::StringRef op, handler translate) { ops[op] = std::move(translate); }
@@ -45,7 +75,15 @@ class translator {
   [[nodiscard]] const handler_table& handlers() const { return handlers_; }
 
   [[nodiscard]] std::int64_t width_of(mlir::Value value) const {
-    const mlir::Type type = value.getType();
+    const bool is_part = handlers_.part_width && mlir::isa<mlir::VectorType>(value.getType());
+    return is_part ? handlers_.part_width(value) : width_of(value.getType());
+  }
+
+  [[nodiscard]] std::int64_t width_of(mlir::Type type) const {
+    if (const auto record = mlir::dyn_cast<mlir::LLVM::LLVMStructType>(type))
+      return llvm::sum_of(llvm::map_range(record.getBody(), [this](mlir::Type field) { return width_of(field); }));
+    if (const auto list = mlir::dyn_cast<mlir::LLVM::LLVMArrayType>(type))
+      return static_cast<std::int64_t>(list.getNumElements()) * width_of(list.getElementType());
     if (const auto vector = mlir::dyn_cast<mlir::VectorType>(type)) return vector.getNumElements();
     if (const auto memref = mlir::dyn_cast<mlir::MemRefType>(type)) return memref_lanes::width(memref.getRank());
     return type.isIntOrIndexOrFloat() ? 1 : handlers_.foreign_width(type);
@@ -110,9 +148,20 @@ class translator {
       if (found == handlers_.ops.end())
         refuse("{}the interpreter does not model {}", place_of(&op), op.getName().getStringRef().str());
       current_ = &op;
+      for (const handler& hook : handlers_.before) hook(*this, &op);
       found->second(*this, &op);
+      for (const handler& hook : handlers_.after) hook(*this, &op);
     }
     current_ = parent;
+  }
+
+  /// A function's body, with its branches. What it returns goes to `results`.
+  void translate(mlir::Region& body, mlir::ValueRange results);
+
+  /// Throws if a lane that steers the program holds no number.
+  static lane steering(lane value) {
+    if (is_marked(value)) fail("it depends on garbage");
+    return value;
   }
 
   /// The functions whose bodies are being translated in place of their calls.
@@ -130,14 +179,13 @@ class translator {
   mlir::Operation* current_ = nullptr;
 };
 
-/// A region of one block, translated. Any number of agents may run it. The IR must outlive it.
+/// A region, translated. Any number of agents may run it. The IR must outlive it.
 class routine {
  public:
   routine(mlir::Region& body, const handler_table& handlers) : code_(handlers) {
     if (body.empty()) return;
-    if (!body.hasOneBlock()) refuse("{}the interpreter does not model branches", place_of(body.getParentOp()));
     code_.slots_of(body.getArguments());
-    code_.translate(body.front());
+    code_.translate(body, {});
   }
 
  private:
@@ -177,24 +225,43 @@ class agent {
     return *static_cast<Context*>(context_);
   }
 
-  memory& allocate(std::string name, std::size_t bytes) { return allocations_.emplace_back(std::move(name), bytes); }
+  memory& allocate(std::string name, std::size_t bytes) {
+    return allocations_.emplace_back(std::move(name), bytes, code_->handlers_.watch);
+  }
+
+  /// Each op that takes stack memory has one such piece, whose address it keeps in `home`.
+  memory& allocate_once(slot home, const std::string& name, std::size_t bytes) {
+    if (lanes_[home] == 0) lanes_[home] = reinterpret_cast<lane>(&allocate(name, 0));
+    memory& storage = *reinterpret_cast<memory*>(lanes_[home]);
+    storage.bytes.resize(bytes);
+    storage.states.assign(bytes, never_written);
+    storage.authors.clear();
+    return storage;
+  }
+
   void jump(std::size_t number) { next_ = number; }
+  /// The lane's position, if it is one of this agent's.
+  [[nodiscard]] std::optional<slot> slot_at(const lane* pointer) const {
+    const bool is_own = !std::less()(pointer, lanes_.data()) && std::less()(pointer, lanes_.data() + lanes_.size());
+    return is_own ? std::optional<slot>(pointer - lanes_.data()) : std::nullopt;
+  }
 
   /// Runs until it finishes, is suspended, or has taken `budget` steps.
   state run(std::int64_t budget = std::numeric_limits<std::int64_t>::max()) {
-    std::size_t current = next_;
+    if (watcher* watch = code_->handlers_.watch) watch->runner = this;
     try {
       for (; next_ < code_->steps_.size(); --budget) {
         if (budget == 0) return state::ready;
-        current = next_++;
-        if (!code_->steps_[current](*this)) {
-          next_ = current;
+        current_ = next_++;
+        if (!code_->steps_[current_](*this)) {
+          next_ = current_;
           return state::suspended;
         }
         ++steps_taken_;
       }
     } catch (const error& problem) {
-      mlir::Operation* op = code_->origins_[current];
+      mlir::Operation* op = current_op();
+      if (watcher* watch = code_->handlers_.watch) watch->culprit = op;
       throw error(problem.why(),
                   fmt::format("{}{}: {}", place_of(op), op->getName().getStringRef().str(), problem.what()));
     }
@@ -202,6 +269,8 @@ class agent {
   }
 
   [[nodiscard]] std::int64_t steps_taken() const { return steps_taken_; }
+  /// The op that it runs, or ran last.
+  [[nodiscard]] mlir::Operation* current_op() const { return code_->origins_[current_]; }
   /// The op that it would run next; null once it has finished.
   [[nodiscard]] mlir::Operation* next_op() const {
     return next_ < code_->origins_.size() ? code_->origins_[next_] : nullptr;
@@ -212,6 +281,7 @@ class agent {
   std::vector<lane> lanes_;
   std::deque<memory> allocations_;
   void* context_;
+  std::size_t current_ = 0;
   std::size_t next_ = 0;
   std::int64_t steps_taken_ = 0;
 };
@@ -239,6 +309,48 @@ inline void translator::emit_copies(mlir::ValueRange targets, mlir::ValueRange s
     for (const move& each : moves) std::copy_n(self.at(each.from), each.width, self.at(each.to));
     return true;
   });
+}
+
+inline void translator::translate(mlir::Region& body, mlir::ValueRange results) {
+  mlir::Operation* const parent = current_;
+  llvm::DenseMap<mlir::Block*, std::size_t> starts;
+  std::vector<std::pair<std::size_t, mlir::Block*>> jumps;
+  const auto leave = [&](mlir::BranchOpInterface branch, unsigned successor) {
+    emit_copies(branch->getSuccessor(successor)->getArguments(),
+                branch.getSuccessorOperands(successor).getForwardedOperands());
+    jumps.emplace_back(emit({}), branch->getSuccessor(successor));
+  };
+  // In this order a value is translated before its uses.
+  for (mlir::Block* block : llvm::ReversePostOrderTraversal<mlir::Block*>(&body.front())) {
+    starts[block] = next_step();
+    translate(*block);
+    if (!block->mightHaveTerminator() || !block->back().hasTrait<mlir::OpTrait::IsTerminator>()) continue;
+    current_ = &block->back();
+    const auto branch = mlir::dyn_cast<mlir::BranchOpInterface>(current_);
+    if (current_->getNumSuccessors() == 0) {
+      emit_copies(results, current_->getOperands().take_front(results.size()));
+      if (!body.hasOneBlock()) jumps.emplace_back(emit({}), nullptr);
+    } else if (current_->getName().stripDialect() == "br" && branch) {
+      leave(branch, 0);
+    } else if (current_->getName().stripDialect() == "cond_br" && branch) {
+      const std::size_t test = emit({});
+      leave(branch, 0);
+      patch(test, [condition = slot_of(current_->getOperand(0)), otherwise = next_step()](agent& self) {
+        if (steering(self[condition]) == 0) self.jump(otherwise);
+        return true;
+      });
+      leave(branch, 1);
+    } else {
+      refuse("{}the interpreter does not model {}", place_of(current_), current_->getName().getStringRef().str());
+    }
+  }
+  for (const auto& [number, target] : jumps) {
+    patch(number, [to = target != nullptr ? starts.at(target) : next_step()](agent& self) {
+      self.jump(to);
+      return true;
+    });
+  }
+  current_ = parent;
 }
 
 }  // namespace pantile::detail::interpreter

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/sim/interpreter/buffers.hpp>
+#include <pantile/sim/interpreter/windows.hpp>
 
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
 
@@ -15,32 +16,35 @@ inline void translate_transfer(translator& code, mlir::Operation* op) {
   const mlir::AffineMap map = transfer.getPermutationMap();
   if (transfer.getMask() && !map.isMinorIdentity())
     refuse("{}the interpreter does not model a mask on a permuted transfer", place_of(op));
-  if (transfer.getTransferRank() == 1 && map.isMinorIdentity() && transfer.isDimInBounds(0) && !transfer.getMask() &&
+  if (!code.handlers().part_spread && transfer.getTransferRank() == 1 && map.isMinorIdentity() &&
+      transfer.isDimInBounds(0) && !transfer.getMask() &&
       mlir::cast<mlir::MemRefType>(transfer.getShapedType()).isLastDimUnitStride()) {
     emit_access(code, !read, data, transfer.getBase(), transfer.getIndices());
     return;
   }
-  const bool is_read = static_cast<bool>(read);
-  const std::optional<slot> mask = transfer.getMask() ? std::optional(code.slot_of(transfer.getMask())) : std::nullopt;
-  code.emit([=, origin = code.slots_of(transfer.getIndices()), first = code.slot_of(data),
-             padding = is_read ? code.slot_of(read.getPadding()) : 0, shape = transfer.getVectorType().getShape(),
-             in_bounds = transfer.getInBoundsValues()](agent& self) {
+  // For each edge of the window: the tensor's dimension, or -1 along a broadcast.
+  std::vector<std::pair<int, window::guard>> edges;
+  for (const auto& [result, is_in_bounds] : llvm::zip(map.getResults(), transfer.getInBoundsValues())) {
+    const auto along = mlir::dyn_cast<mlir::AffineDimExpr>(result);
+    edges.emplace_back(along ? static_cast<int>(along.getPosition()) : -1,
+                       is_in_bounds ? window::guard::none : window::guard::upper);
+  }
+  for (int dimension = 0; dimension < buffer.rank; ++dimension) {
+    if (!map.isFunctionOfDim(dimension)) edges.emplace_back(dimension, window::guard::none);
+  }
+  const auto slot_if = [&](mlir::Value value) { return value ? std::optional(code.slot_of(value)) : std::nullopt; };
+  code.emit([=, origin = code.slots_of(transfer.getIndices()), first = code.slot_of(data), held = spread_of(code, data),
+             mask = slot_if(transfer.getMask()),
+             padding = slot_if(read ? read.getPadding() : mlir::Value())](agent& self) {
     const memref_lanes view = buffer(self);
-    std::size_t number = 0;
-    for_each_position(shape, [&](llvm::ArrayRef<std::int64_t> position) {
-      auto indices = fetch(self, origin);
-      bool is_active = !mask || self[*mask + number] != 0;
-      for (unsigned axis = 0; axis < position.size(); ++axis) {
-        const auto along = mlir::dyn_cast<mlir::AffineDimExpr>(map.getResult(axis));
-        if (!along) continue;
-        indices[along.getPosition()] += position[axis];
-        is_active &= in_bounds[axis] || indices[along.getPosition()] < view.size(along.getPosition());
-      }
-      lane* value = self.at(first + number++);
-      if (is_read && !is_active) *value = self[padding];
-      if (is_read && is_active) view.storage().read(view.address(indices.data(), buffer.type), buffer.type, value, 1);
-      if (!is_read && is_active) view.storage().write(view.address(indices.data(), buffer.type), buffer.type, value, 1);
-    });
+    window part{&view.storage(), view.offset(), buffer.type, {}, mask ? self.at(*mask) : nullptr};
+    for (const auto& [dimension, guarded] : edges) {
+      part.edges.push_back(dimension < 0
+                               ? window::edge{.size = largest_extent}
+                               : window::edge{translator::steering(self[origin[dimension]]), view.size(dimension),
+                                              view.stride(dimension) * buffer.type.bytes(), guarded, dimension});
+    }
+    padding ? part.load(self, held, self.at(first), self[*padding]) : part.store(self, held, self.at(first));
     return true;
   });
 }
@@ -59,8 +63,9 @@ inline void translate_scattered(translator& code, mlir::Operation* op) {
       start += self[origin[dimension]] * view.stride(dimension);
     for (std::int64_t index = 0; index < count; ++index) {
       if (is_gather) self[result + index] = self[last[2] + index];
-      if (self[last[1] + index] == 0) continue;
-      const lane address = view.offset() + ((start + self[last[0] + index]) * buffer.type.bytes());
+      if (translator::steering(self[last[1] + index]) == 0) continue;
+      const lane address =
+          view.offset() + ((start + translator::steering(self[last[0] + index])) * buffer.type.bytes());
       if (is_gather) view.storage().read(address, buffer.type, self.at(result + index), 1);
       if (!is_gather) view.storage().write(address, buffer.type, self.at(last[2] + index), 1);
     }
@@ -77,11 +82,32 @@ inline void translate_row(translator& code, mlir::Operation* op) {
   emit_access(code, is_store, data, place.front(), place.drop_front());
 }
 
+/// Both ops end in their mask, and the values to store or to pass through.
+inline void translate_masked(translator& code, mlir::Operation* op) {
+  const bool is_load = op->getNumResults() == 1;
+  code.emit([=, buffer = memref_operand(code, op->getOperand(0)), last = code.slots_of(op->getOperands().take_back(2)),
+             origin = code.slots_of(op->getOperands().drop_front().drop_back(2)),
+             result = is_load ? code.slot_of(op->getResult(0)) : 0,
+             count = code.width_of(op->getOperands().back())](agent& self) {
+    auto indices = fetch(self, origin);
+    for (std::int64_t index = 0; index < count; ++index, ++indices.back()) {
+      if (is_load) self[result + index] = self[last[1] + index];
+      if (translator::steering(self[last[0] + index]) == 0) continue;
+      const lane address = buffer(self).address(indices.data(), buffer.type);
+      if (is_load) buffer(self).storage().read(address, buffer.type, self.at(result + index), 1);
+      if (!is_load) buffer(self).storage().write(address, buffer.type, self.at(last[1] + index), 1);
+    }
+    return true;
+  });
+}
+
 inline void add_transfers(handler_table& handlers) {
   handlers.add("vector.transfer_read", translate_transfer);
   handlers.add("vector.transfer_write", translate_transfer);
   handlers.add("vector.gather", translate_scattered);
   handlers.add("vector.scatter", translate_scattered);
+  handlers.add("vector.maskedload", translate_masked);
+  handlers.add("vector.maskedstore", translate_masked);
   handlers.add("vector.load", translate_row);
   handlers.add("vector.store", translate_row);
 }

@@ -1,10 +1,11 @@
-// How the interpreter holds numbers and memory. A value is a run of lanes: one for a scalar, one per element of a
-// vector, and for a memref its memory, offset, sizes and strides.
+// How the interpreter holds numbers. A value is a run of lanes: one for a scalar, one per element of a vector, and for
+// a memref its memory, offset, sizes and strides.
 #pragma once
 
 #include <pantile/core/element.hpp>
 #include <pantile/core/error.hpp>
 
+#include <mlir/Dialect/LLVMIR/LLVMTypes.h>
 #include <mlir/IR/BuiltinTypes.h>
 #include <mlir/IR/TypeUtilities.h>
 
@@ -20,6 +21,29 @@ using lane = std::int64_t;
 inline double real_of(lane value) { return std::bit_cast<double>(value); }
 inline lane lane_of(double value) { return std::bit_cast<lane>(value); }
 
+/// What a byte holds. States from `undefined` up are garbage, and tell a watcher where that was read.
+using byte_state = std::uint8_t;
+inline constexpr byte_state never_written = 0;
+inline constexpr byte_state defined = 1;
+inline constexpr byte_state followed = 2;  ///< The one element whose way through the machine is being recorded.
+inline constexpr byte_state undefined = 3;
+
+/// A lane may hold a mark in place of a number: a state, and a bit for each of its bytes that has it. Kernels do read
+/// garbage and then drop it, so garbage is a fault only where it arrives. The upper half is that of a signalling NaN,
+/// which no conversion makes.
+inline constexpr lane mark_prefix = 0x7ff5dead;
+inline constexpr unsigned all_bytes = 0xff;
+
+constexpr lane marked(byte_state state, unsigned bytes = all_bytes) { return mark_prefix << 32 | bytes << 8U | state; }
+constexpr bool is_marked(lane value) { return value >> 32 == mark_prefix; }
+constexpr byte_state state_of(lane mark) { return static_cast<byte_state>(mark); }
+constexpr unsigned marked_bytes(lane mark) { return static_cast<unsigned>(mark >> 8) & all_bytes; }
+constexpr bool is_followed(lane value) { return is_marked(value) && state_of(value) == followed; }
+constexpr bool is_undefined(lane value) { return is_marked(value) && state_of(value) != followed; }
+
+/// What is computed from two lanes of which one is marked. The followed element ends there.
+constexpr lane computed_from(lane one, lane other) { return is_undefined(one) ? one : is_undefined(other) ? other : 0; }
+
 template <class Printable>
 std::string text_of(const Printable& printable) {
   std::string text;
@@ -30,9 +54,17 @@ std::string text_of(const Printable& printable) {
 class number_type {
  public:
   number_type() = default;
-  /// Of the elements, for a vector or a memref.
+  explicit number_type(element type)
+      : format_(type == element::f16    ? format::half
+                : type == element::bf16 ? format::brain
+                : type == element::f32  ? format::single
+                                        : format::integer),
+        bits_(8 * bytes_of(type)) {}
+
+  /// Of the elements, for a vector or a memref. A pointer is an integer of 64 bits.
   explicit number_type(mlir::Type type) {
     type = mlir::getElementTypeOrSelf(type);
+    if (mlir::isa<mlir::LLVM::LLVMPointerType>(type)) return;
     const bool is_known_float = type.isF16() || type.isBF16() || type.isF32() || type.isF64();
     if (!is_known_float && !type.isIndex() && (!type.isInteger() || type.getIntOrFloatBitWidth() - 1 > 63))
       refuse("the interpreter does not model the type {}", text_of(type));
@@ -44,9 +76,21 @@ class number_type {
                               : format::full;
   }
 
+  static number_type integer(int bits) {
+    number_type type;
+    type.bits_ = bits;
+    return type;
+  }
+
+  bool operator==(const number_type&) const = default;
   [[nodiscard]] int bits() const { return bits_; }
   [[nodiscard]] int bytes() const { return (bits_ + 7) / 8; }
   [[nodiscard]] bool is_real() const { return format_ != format::integer; }
+
+  /// The most that neighbouring floats differ by, as a share of their size; 0 for integers.
+  [[nodiscard]] double last_place() const {
+    return std::array{0.0, 0x1p-10, 0x1p-7, 0x1p-23, 0x1p-52}.at(static_cast<std::size_t>(format_));
+  }
 
   [[nodiscard]] std::uint64_t to_bits(lane value) const {
     switch (format_) {
@@ -75,110 +119,35 @@ class number_type {
   int bits_ = 64;
 };
 
-struct memory {
-  std::string name;
-  std::vector<std::byte> bytes;
-  std::vector<std::uint8_t> written;  ///< 1 for each byte that has a value.
-  bool is_held = true;                ///< Cleared when it is freed, or handed to another agent.
-
-  memory(std::string label, std::size_t size) : name(std::move(label)), bytes(size), written(size) {}
-  memory(std::string label, std::span<const std::byte> contents)
-      : name(std::move(label)), bytes(contents.begin(), contents.end()), written(contents.size(), 1) {}
-
-  void check_range(std::int64_t start, std::int64_t count) const {
-    if (start < 0 || count > std::ssize(bytes) || start > std::ssize(bytes) - count)
-      fail("it touches {} bytes at {} in {}, which has {}", count, start, name, bytes.size());
-  }
-
-  void read(std::int64_t start, number_type type, lane* values, std::int64_t count) const {
-    check_access(start, count * type.bytes());
-    if (const void* hole = std::memchr(&written[start], 0, count * type.bytes()))
-      fail("it reads byte {} of {}, which was never written", static_cast<const std::uint8_t*>(hole) - written.data(),
-           name);
-    for_width(type.bytes(), [&](auto raw) {
-      for (std::int64_t index = 0; index < count; ++index) {
-        std::memcpy(&raw, &bytes[start + (index * sizeof raw)], sizeof raw);
-        values[index] = type.from_bits(raw);
+/// Copies the bits of `count` lanes into lanes of another width, lowest first.
+inline void repack(const lane* from, number_type source, std::int64_t count, lane* to, number_type result) {
+  const int part_bits = std::min(source.bits(), result.bits());
+  const int parts = std::max(source.bits(), result.bits()) / part_bits;
+  const unsigned part_bytes = (1U << static_cast<unsigned>((part_bits + 7) / 8)) - 1;
+  if (source.bits() >= result.bits()) {
+    for (const lane whole : std::span(from, count)) {
+      for (int part = 0; part < parts; ++part) {
+        const unsigned bytes = marked_bytes(whole) >> (part * part_bits / 8) & part_bytes;
+        *to++ = !is_marked(whole) ? result.from_bits(source.to_bits(whole) >> (part * part_bits))
+                : bytes != 0      ? marked(state_of(whole), state_of(whole) == followed ? bytes : all_bytes)
+                                  : 0;
       }
-    });
-  }
-
-  void write(std::int64_t start, number_type type, const lane* values, std::int64_t count) {
-    check_access(start, count * type.bytes());
-    std::memset(&written[start], 1, count * type.bytes());
-    for_width(type.bytes(), [&](auto raw) {
-      for (std::int64_t index = 0; index < count; ++index) {
-        raw = static_cast<decltype(raw)>(type.to_bits(values[index]));
-        std::memcpy(&bytes[start + (index * sizeof raw)], &raw, sizeof raw);
-      }
-    });
-  }
-
- private:
-  void check_access(std::int64_t start, std::int64_t count) const {
-    if (!is_held) fail("it uses {} after releasing it", name);
-    check_range(start, count);
-  }
-
-  template <class Action>
-  static void for_width(int width, const Action& action) {
-    switch (width) {
-      case 1: return action(std::uint8_t{});
-      case 2: return action(std::uint16_t{});
-      case 4: return action(std::uint32_t{});
-      case 8: return action(std::uint64_t{});
-      default: refuse("the interpreter does not model elements of {} bytes in memory", width);
     }
+    return;
   }
-};
-
-/// The lanes of a memref. Its offset counts bytes and its strides count elements.
-class memref_lanes {
- public:
-  memref_lanes(lane* lanes, std::int64_t rank) : lanes_(lanes), rank_(rank) {}
-  static std::int64_t width(std::int64_t rank) { return 2 + (2 * rank); }
-
-  [[nodiscard]] memory& storage() const {
-    if (lanes_[0] == 0) fail("it uses a memref that was given no memory");
-    return *reinterpret_cast<memory*>(lanes_[0]);
-  }
-  [[nodiscard]] lane offset() const { return lanes_[1]; }
-  [[nodiscard]] lane& size(std::int64_t dimension) const { return lanes_[2 + dimension]; }
-  [[nodiscard]] lane& stride(std::int64_t dimension) const { return lanes_[2 + rank_ + dimension]; }
-
-  void point_at(memory& target, lane offset) const {
-    lanes_[0] = reinterpret_cast<lane>(&target);
-    lanes_[1] = offset;
-  }
-
-  void make_dense(llvm::ArrayRef<std::int64_t> shape) const {
-    lane step = 1;
-    for (std::int64_t dimension = rank_ - 1; dimension >= 0; --dimension) {
-      size(dimension) = shape[dimension];
-      stride(dimension) = step;
-      step *= shape[dimension];
+  for (const lane* const end = from + count; from != end; from += parts) {
+    std::uint64_t bits = 0;
+    lane garbage = 0;
+    unsigned followed_bytes = 0;
+    for (int part = 0; part < parts; ++part) {
+      const lane each = from[part];
+      if (!is_marked(each)) bits |= source.to_bits(each) << (part * part_bits);
+      if (is_undefined(each)) garbage = each;
+      if (is_followed(each)) followed_bytes |= (marked_bytes(each) & part_bytes) << (part * part_bits / 8);
     }
+    *to++ = garbage != 0 ? garbage : followed_bytes != 0 ? marked(followed, followed_bytes) : result.from_bits(bits);
   }
-
-  /// The byte at which `run` neighbours along the last dimension start.
-  [[nodiscard]] lane address(const lane* indices, number_type type, std::int64_t run = 1) const {
-    lane position = 0;
-    for (std::int64_t dimension = 0; dimension < rank_; ++dimension) {
-      const lane reach = dimension + 1 == rank_ ? run : 1;
-      if (indices[dimension] < 0 || indices[dimension] > size(dimension) - reach) {
-        fail("index {} is outside dimension {} of {}, whose size is {}",
-             indices[dimension] < 0 ? indices[dimension] : std::max(indices[dimension], size(dimension)), dimension,
-             storage().name, size(dimension));
-      }
-      position += indices[dimension] * stride(dimension);
-    }
-    return offset() + (position * type.bytes());
-  }
-
- private:
-  lane* lanes_;
-  std::int64_t rank_;
-};
+}
 
 /// Calls `visit` with each position in a shape, in row-major order.
 inline void for_each_position(llvm::ArrayRef<std::int64_t> shape,

@@ -2,9 +2,7 @@
 // a word, so the host pads what a kernel loads with zeros and crops what it stores.
 #pragma once
 
-#include <pantile/core/error.hpp>
-
-#include <nlohmann/json.hpp>
+#include <pantile/core/json.hpp>
 
 namespace pantile::detail::aie {
 
@@ -41,7 +39,9 @@ inline std::string encode_layouts(const std::vector<host_layout>& layouts) { ret
 
 inline std::vector<host_layout> decode_layouts(std::string_view text) {
   try {
-    return nlohmann::json::parse(text).get<std::vector<host_layout>>();
+    const auto layouts = nlohmann::json::parse(text);
+    refuse_outsize(layouts);
+    return layouts.get<std::vector<host_layout>>();
   } catch (const nlohmann::json::exception& problem) {
     refuse("the package's host layout is damaged: {}", problem.what());
   }

@@ -4,8 +4,8 @@
 #include <pantile/compiler/pipeline.hpp>
 #include <pantile/core/isolation.hpp>
 #include <pantile/targets/aie/passes/vectorise.hpp>
-#include <pantile/targets/aie/passes/write_sequence.hpp>
 #include <pantile/targets/aie/pictures.hpp>
+#include <pantile/targets/aie/plan_streams.hpp>
 #include <pantile/targets/aie/probe.hpp>
 #include <pantile/targets/aie/verifier.hpp>
 
@@ -17,6 +17,7 @@ inline void lower_to_cores(pipeline& flow, std::deque<kernel_state>& kernels) {
   const auto on_kernels = [&](std::string_view name, const std::function<void(kernel_state&)>& pass) {
     flow.run(name, [&] { std::ranges::for_each(kernels, pass); });
   };
+  flow.forbid_insertions("aie-tile");
   on_kernels("aie-tile", tile);
   on_kernels("aie-pack", [](kernel_state& kernel) { packer(kernel).run(); });
   on_kernels("aie-vectorise", [](kernel_state& kernel) { vectorise(kernel.function, kernel.device); });
@@ -37,8 +38,11 @@ inline void lower_to_cores(pipeline& flow, std::deque<kernel_state>& kernels) {
 inline program lower_to_design(pipeline& flow, std::deque<kernel_state>& kernels,
                                const pantile::aie::schedule& choice) {
   const std::vector<agenda> agendas(kernels.begin(), kernels.end());
+  auto& [streams, layouts] = flow.notes.emplace<stage_notes>();
+  for (const auto& [kernel, order] : llvm::zip(kernels, agendas)) {
+    if (flow.is_observed()) streams.push_back(stream_planner(kernel, order).run());
+  }
   lower_to_cores(flow, kernels);
-  std::vector<host_layout> layouts;
   flow.run("aie-write-sequence", [&] {
     for (const auto& [kernel, order] : llvm::zip(kernels, agendas))
       layouts.push_back(sequence_writer(kernel, order).run());

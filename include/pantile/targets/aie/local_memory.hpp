@@ -46,7 +46,7 @@ struct local_op : plain_op<Concrete, IsPure> {
   }
 };
 
-/// (buffer, offset) -> tile. With `flipped`, each instruction's block lies transposed.
+/// (buffer, offset) -> tile. With `flipped`, each block of so many rows of a strip lies transposed.
 struct read_op : local_op<read_op, true> {
   using local_op::local_op;
   static llvm::StringRef getOperationName() { return "pantile_aie.read"; }

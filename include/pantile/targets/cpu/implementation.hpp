@@ -31,6 +31,7 @@ inline void lower_to_registers(pipeline& flow, const instruction_set& isa, std::
   program& contents = flow.contents();
   std::vector<mlir::func::FuncOp> kernels;
   std::deque<storage_plan> plans;
+  flow.forbid_insertions("cpu-plan-storage");
   flow.run("cpu-plan-storage", [&] {
     for (const auto& [info, summary] : llvm::zip(contents.kernels, flow.summaries())) {
       kernels.push_back(flow.module().lookupSymbol<mlir::func::FuncOp>(info.name));

@@ -209,7 +209,8 @@ class packer {
                   : scratch_for(narrow, strip);
     if (!is_packed) write(expression(narrow), source);
     const mlir::Value result = read(narrow.getType(), source);
-    if (is_packed && flips_in_registers(load)) result.getDefiningOp()->setAttr(read_op::flipped, ops_.getUnitAttr());
+    if (is_packed && flips_in_registers(load))
+      result.getDefiningOp()->setAttr(read_op::flipped, ops_.getI64IntegerAttr(storage_.loads[load].role.rows));
     if (narrow == operand) return result;
     mlir::Operation* widening = ops_.clone(*operand.getDefiningOp());
     widening->setOperand(0, result);

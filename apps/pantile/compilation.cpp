@@ -1,0 +1,173 @@
+#include "compilation.hpp"
+
+#include <common/reference.hpp>
+
+namespace apps {
+
+using namespace pantile;
+using detail::refuse;
+
+const known_target& target_named(std::string_view name) {
+  return named(known_targets(), name, "a target", [](const known_target& entry) { return entry.machine.name; });
+}
+
+const stock_kernel& kernel_named(std::string_view name) {
+  return named(stock_kernels(), name, "a stock kernel or a .mlir file",
+               [](const stock_kernel& entry) { return std::string_view(entry.name); });
+}
+
+const kernel_instance& instance_for(const stock_kernel& kernel, std::string_view type) {
+  return named(kernel.instances, type, fmt::format("a type that {} takes", kernel.name),
+               [](const auto& entry) { return name_of(entry.first); })
+      .second;
+}
+
+extents given_sizes(const stock_kernel& kernel, const std::string& shape) {
+  const extents given = detail::concerning("--shape", [&] { return detail::parse_extents(shape); });
+  extents all = kernel.default_sizes;
+  if (kernel.derive != nullptr) kernel.derive(all);
+  for (const detail::named_size& entry : given) {
+    named(all, entry.name(), fmt::format("a dimension of {}", kernel.name),
+          [](const detail::named_size& known) { return known.name(); });
+  }
+  return given;
+}
+
+extents completed(const stock_kernel& kernel, const extents& given, bool resolves) {
+  extents sizes = kernel.default_sizes;
+  for (const detail::named_size& entry : given) {
+    if (entry.size != dynamic || !resolves) sizes.set(entry.name(), entry.size);
+  }
+  if (kernel.derive != nullptr) kernel.derive(sizes);
+  return sizes;
+}
+
+bool names_file(const std::string& kernel) {
+  if (std::ranges::count(stock_kernels(), kernel, &stock_kernel::name) > 0) return false;
+  std::error_code unreadable;
+  return kernel.find_first_of("./") != std::string::npos || std::filesystem::exists(kernel, unreadable);
+}
+
+linalg_file file_named(const command_options& options) {
+  if (!options.type.empty()) refuse("--type is for stock kernels; {} gives its own types", options.kernel);
+  return {options.kernel, options.entry,
+          detail::concerning("--shape", [&] { return detail::parse_extents(options.shape); })};
+}
+
+namespace {
+
+/// Adds what the options say to a request, and to one of our own faults how to look into it.
+compilation under(const command_options& options, detail::request job,
+                  const std::function<detail::program(const detail::request&)>& compile) {
+  job.schedule = options.schedule;
+  job.trace = options.trace;
+  job.candidates = options.candidates;
+  job.plugins = options.plugins;
+  for (const std::string& each : options.insertions) {
+    const std::size_t colon = each.find(':');
+    if (colon == std::string::npos)
+      refuse("cannot read --insert '{}': write it as AFTER:PASS, such as cse:canonicalize", each);
+    job.passes.push_back({each.substr(0, colon), each.substr(colon + 1)});
+  }
+  return {std::move(job), [&options, compile](const detail::request& given) {
+            try {
+              return compile(given);
+            } catch (const error& problem) {
+              if (problem.why() == error::cause::refused) throw;
+              detail::fail("{}\n{}", problem.what(),
+                           options.trace.empty() ? "add --trace FILE to keep the IR up to that pass"
+                                                 : "the trace is in " + options.trace);
+            }
+          }};
+}
+
+using shared_files = std::shared_ptr<const std::vector<detail::npy_file>>;
+
+void check_counts(const command_options& options, const argument_list& arguments) {
+  if (!options.inputs.empty()) check_count(options.kernel, only(arguments, false), options.inputs.size(), "--in");
+  if (!options.outputs.empty()) check_count(options.kernel, only(arguments, true), options.outputs.size(), "--out");
+}
+
+shared_files open_inputs(const command_options& options) {
+  return std::make_shared<const std::vector<detail::npy_file>>(options.inputs.begin(), options.inputs.end());
+}
+
+/// The inputs' shapes fix the dynamic dimensions, unless --shape asks for any to stay dynamic.
+loaded_kernel load_file(const command_options& options) {
+  const shared_files files = open_inputs(options);
+  const linalg_file file = file_named(options);
+  detail::shape_list shapes;
+  for (const detail::npy_file& each : *files) shapes.push_back(each.header().shape);
+  if (std::ranges::count(file.sizes, dynamic, &detail::named_size::size) > 0) shapes.clear();
+  return {of_file(options, shapes), options.kernel,
+          [&options, files](const package& compiled, extents& sizes) {
+            const argument_list arguments = compiled.arguments();
+            check_counts(options, arguments);
+            sizes = detail::extents_of(compiled.detail_contents());
+            run_arrays arrays{read_inputs(*files, only(arguments, false), sizes), {}};
+            detail::derive_extents(compiled.detail_contents(), sizes);
+            complete(arrays, arguments, sizes, options.seed);
+            return arrays;
+          },
+          [file](const package& compiled, const extents& /*sizes*/, const run_arrays& arrays) {
+            return check_against_loops(file, compiled.arguments(), arrays);
+          }};
+}
+
+loaded_kernel load_stock_kernel(const command_options& options, std::int64_t largest_default) {
+  stock_kernel kernel = kernel_named(options.kernel);
+  for (const detail::named_size& entry : extents(kernel.default_sizes))
+    kernel.default_sizes.set(entry.name(), std::min(entry.size, largest_default));
+  check_counts(options, kernel.instances.begin()->second.arguments);
+  const shared_files files = open_inputs(options);
+  const std::string_view type = !options.type.empty() ? options.type
+                                                      : name_of(files->empty() ? target_named(options.target).usual_type
+                                                                               : files->front().natural_type());
+  const kernel_instance& instance = instance_for(kernel, type);
+  const extents given = given_sizes(kernel, options.shape);
+  extents known = given;
+  const auto sources =
+      std::make_shared<std::vector<array>>(read_inputs(*files, only(instance.arguments, false), known));
+  known = completed(kernel, known, true);
+  extents compiled_sizes = known;
+  for (const detail::named_size& entry : given)
+    compiled_sizes.set(entry.name(), entry.size == dynamic ? dynamic : entry.size);
+  return {of_stock_kernel(options, instance, compiled_sizes),
+          fmt::format("{} {} {}", kernel.name, type, detail::format_extents(known)),
+          [&options, sources, known](const package& compiled, extents& sizes) {
+            run_arrays arrays{*sources, {}};
+            complete(arrays, compiled.arguments(), sizes = known, options.seed);
+            return arrays;
+          },
+          [&options](const package& /*compiled*/, const extents& sizes, const run_arrays& arrays) -> opinion {
+            const array& result = arrays.results.front();
+            const std::vector<expectation> expected = reference(options.kernel, arrays.sources, sizes).expected(result);
+            if (const std::string fault = compare(result, expected); !fault.empty()) return {verdict::wrong, fault};
+            return {verdict::right, fmt::format("{} of {} elements checked: all agree with the reference",
+                                                expected.size(), result.size())};
+          }};
+}
+
+}  // namespace
+
+compilation of_stock_kernel(const command_options& options, const kernel_instance& instance, const extents& sizes) {
+  if (!options.entry.empty())
+    refuse("--entry names a function of a .mlir file, and {} is a stock kernel", options.kernel);
+  pantile::options settings{.name = options.kernel};
+  for (const package::argument& argument : instance.arguments) settings.argument_names.push_back(argument.name);
+  return under(options, detail::make_request(instance.emit, sizes, settings), [&options](const detail::request& job) {
+    return detail::compile_request(job, target_named(options.target).machine, true);
+  });
+}
+
+compilation of_file(const command_options& options, const detail::shape_list& shapes) {
+  return under(options, {}, [&options, shapes](const detail::request& job) {
+    return detail::compile_linalg(file_named(options), shapes, job, target_named(options.target).machine, true);
+  });
+}
+
+loaded_kernel load_kernel(const command_options& options, std::int64_t largest_default) {
+  return names_file(options.kernel) ? load_file(options) : load_stock_kernel(options, largest_default);
+}
+
+}  // namespace apps

@@ -1,0 +1,1 @@
+#include <pantile/check/implementation.hpp>

@@ -1,0 +1,82 @@
+// Runs the package itself, for the passes that come after MLIR.
+#pragma once
+
+#include <pantile/check/judge.hpp>
+#include <pantile/pantile.hpp>
+
+#include <csignal>
+
+namespace pantile::detail::checking {
+
+struct final_runner {
+  std::string_view pass;  ///< The last whose work it sees.
+  std::function<std::string(const package&, const inputs&, const outputs&)> run;
+};
+
+inline final_runner final_runner_for(std::string_view target_name) {
+  if (target_name.starts_with("xe-")) {
+    return {"optimize-llvm", [](const package& compiled, const inputs& sources, const outputs& results) {
+              pantile::xe::emulate(compiled, sources, results);
+              return "the Xe lane emulator (a model)";
+            }};
+  }
+  return {target_name.starts_with("aie-")  ? "emit-aie"
+          : target_name.starts_with("nv-") ? "emit-ptx"
+                                           : "emit-object",
+          pantile::run};
+}
+
+inline array array_of(const tensor& source, element type) {
+  constexpr std::byte poison{0xff};
+  array copy(type, source.shape);
+  for (const auto& [byte, value, state] : llvm::zip(copy.bytes(), source.contents.bytes, source.contents.states))
+    byte = state == defined ? value : poison;
+  return copy;
+}
+
+/// Runs in a child process, so that faulty code can neither hang nor crash the caller. `expected` has the outputs.
+inline ruling rule_on_package(const package& compiled, const std::vector<array>& sources, std::vector<tensor> expected,
+                              const allowance& allowed, double seconds) {
+  std::vector<array> results;
+  for (const package::argument& argument : compiled.arguments()) {
+    if (!argument.is_output) continue;
+    const tensor& model = expected[results.size()];
+    results.push_back(array_of(tensor(model.name, model.type, model.shape), argument.type));
+  }
+  const std::vector<array> untouched = results;
+  std::string reply;
+  try {
+    reply = run_isolated([&](const stage_reporter& /*report*/) {
+      ::alarm(static_cast<unsigned>(std::clamp(seconds, 1.0, 1e6)));
+      pantile::cpu::set_threads(1);
+      const std::string device = final_runner_for(compiled.target())
+                                     .run(compiled, {sources.begin(), sources.end()}, {results.begin(), results.end()});
+      std::string bytes;
+      for (const array& each : results)
+        bytes.append(reinterpret_cast<const char*>(each.bytes().data()), each.bytes().size());
+      return bytes + device;
+    });
+  } catch (const child_crash& crash) {
+    if (crash.signal == SIGALRM)
+      return {verdict::not_checked, fmt::format("it was still running after {:g} s", seconds)};
+    return {verdict::wrong, fmt::format("the code crashes ({})", ::strsignal(crash.signal))};
+  } catch (const error& problem) {
+    return {problem.why() == error::cause::refused ? verdict::not_checked : verdict::wrong, problem.what()};
+  }
+  std::string_view rest = reply;
+  std::optional<expectation::difference> first;
+  for (auto [model, poisoned] : llvm::zip(expected, untouched)) {
+    tensor result = model;
+    result.contents = memory("", std::as_bytes(std::span(rest.substr(0, poisoned.bytes().size()))));
+    rest.remove_prefix(poisoned.bytes().size());
+    for (const auto& [state, value, start, due] :
+         llvm::zip(result.contents.states, result.contents.bytes, poisoned.bytes(), model.contents.states)) {
+      if (due == never_written && value == start) state = never_written;
+    }
+    if (!first) first = expectation(model, allowed).first_difference(result);
+  }
+  if (first) return {verdict::wrong, fmt::format("{}\nit ran on {}", first->text, rest)};
+  return {verdict::right, fmt::format("on {}", rest)};
+}
+
+}  // namespace pantile::detail::checking

@@ -1,0 +1,88 @@
+// Defines check(). Include it in one translation unit, or link pantile::compiled. It needs all the other parts.
+#pragma once
+
+#include <pantile/check/log_checker.hpp>
+#include <pantile/check/program_checker.hpp>
+
+namespace pantile {
+namespace detail {
+
+check_job make_check_job(const check_options& options) {
+  const auto supply = [&options](const package& unfinished, extents& sizes) {
+    for (const named_size& entry : options.sizes) sizes.set(entry.name(), entry.size);
+    std::vector<package::argument> wanted = unfinished.arguments();
+    std::erase_if(wanted, std::mem_fn(&package::argument::is_output));
+    if (!options.sources.empty() && options.sources.size() != wanted.size())
+      refuse("{} takes {} inputs, not {}", unfinished.name(), wanted.size(), options.sources.size());
+    for (const auto& [argument, given] : llvm::zip(wanted, options.sources)) match_argument(argument, given, sizes);
+    if (!options.sources.empty()) return std::vector<array>(options.sources.begin(), options.sources.end());
+    const sized_program sized(unfinished.detail_contents(), sizes);
+    std::mt19937 random(options.seed);
+    std::vector<array> sources;
+    for (const auto& [buffer, geometry] : llvm::zip(unfinished.detail_contents().buffers, sized.buffers)) {
+      if (buffer.role == buffer_role::input) sources.push_back(random_array(buffer.type, geometry.shape, random));
+    }
+    return sources;
+  };
+  return {.supply = supply, .follow = options.follow, .seconds = options.seconds};
+}
+
+check_report check_compilation(request job, const check_job& checking,
+                               const std::function<void(const request&)>& compile) {
+  checking::ledger book;
+  checking::program_checker checker(checking, book);
+  job.observer = &checker;
+  job.candidates = 1;
+  try {
+    compile(job);
+  } catch (const error& problem) {
+    // Wrong IR may well make a later pass fail, and the wrong pass is the one to name.
+    check_report report = book.collect();
+    if (report.first_wrong() == nullptr) throw;
+    report.passes.push_back({"(the rest)", verdict::not_checked, problem.what()});
+    return report;
+  }
+  return book.collect();
+}
+
+check_report check_log(log_job job) {
+  const pass_log log = concerning(job.name, [&] { return pass_log(std::move(job.text)); });
+  checking::ledger book;
+  const std::scoped_lock turn(llvm_in_use);
+  try {
+    // MLIR's parser recurses without limit, and its verifiers trust their input.
+    run_isolated([&](const stage_reporter& report) {
+      concerning(job.name, [&] { checking::log_checker(job, book).run(log, report); });
+      return std::string();
+    });
+  } catch (const child_crash& crash) {
+    check_report report = book.collect();
+    if (report.first_wrong() == nullptr) refuse("{}: a dump cannot be read: {}", job.name, crash.what());
+    return report;
+  }
+  return book.collect();
+}
+
+}  // namespace detail
+
+std::string to_string(const check_report& report) {
+  std::size_t width = 0;
+  for (const pass_verdict& each : report.passes) width = std::max(width, each.pass.size());
+  std::string text;
+  for (const auto& [number, each] : llvm::enumerate(report.passes)) {
+    const std::string remark = each.result == verdict::wrong ? "" : each.detail.substr(0, each.detail.find('\n'));
+    text += fmt::format("{:>3} {:<{}}  {}{}{}\n", number, each.pass, width,
+                        detail::verdict_names.at(static_cast<std::size_t>(each.result)), remark.empty() ? "" : ": ",
+                        remark);
+  }
+  const pass_verdict* wrong = report.first_wrong();
+  const auto count = [&](verdict result) { return std::ranges::count(report.passes, result, &pass_verdict::result); };
+  if (wrong == nullptr)
+    return text +
+           fmt::format("{} right, none wrong, {} not checked\n", count(verdict::right), count(verdict::not_checked));
+  text += fmt::format("the first wrong pass is {}, {}:\n", wrong - report.passes.data(), wrong->pass);
+  for (const std::string_view line : detail::split(wrong->detail, "\n")) text += fmt::format("  {}\n", line);
+  return text;
+}
+
+}  // namespace pantile

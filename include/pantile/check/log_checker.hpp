@@ -1,0 +1,118 @@
+// Checks the dumps in a log of upstream's XeGPU pipeline. The first dump of each kernel is its reference.
+#pragma once
+
+#include <pantile/check/ledger.hpp>
+#include <pantile/check/logged_kernel.hpp>
+#include <pantile/compiler/recorder.hpp>
+#include <pantile/trace/pass_log.hpp>
+
+#include <mlir/InitAllDialects.h>
+#include <mlir/Parser/Parser.h>
+
+namespace pantile::detail::checking {
+
+class log_checker {
+ public:
+  static constexpr std::string_view input_name = "(the input)";
+
+  log_checker(const log_job& job, ledger& book) : job_(job), book_(book) {
+    mlir::DialectRegistry dialects;
+    mlir::registerAllDialects(dialects);
+    context_.appendDialectRegistry(dialects);
+    context_.allowUnregisteredDialects();
+    request traced;
+    std::tie(traced.source.name, traced.target, traced.trace) =
+        std::tuple(job.name, std::string_view(job.target), job.trace);
+    recorder_ = open_recorder(traced);
+    book.restart(job.trace, job.follow);
+  }
+
+  /// `report` hears the name of each pass as its dump is taken up.
+  void run(const pass_log& log, const stage_reporter& report) {
+    if (auto input = log.before(log.passes().front())) take(input_name, "", std::move(input), 0);
+    for (const logged_pass& pass : log.passes()) {
+      report(pass.name);
+      take(pass.name, pass.failure, log.after(pass), pass.line);
+    }
+    if (kernels_.empty()) {
+      refuse("{}", !first_complaint_.empty() ? first_complaint_
+                   : job_.entry.empty()      ? "it holds no GPU kernel, so there is nothing to check"
+                                             : "it holds no kernel named " + job_.entry);
+    }
+  }
+
+ private:
+  struct known_kernel {
+    logged_kernel found;
+    std::optional<judge> rules;
+  };
+
+  /// `line` is where the text starts in the log, or 0 if it was put together from several dumps.
+  mlir::OwningOpRef<mlir::ModuleOp> parse(std::string text, int line, std::string& complaint) {
+    if (const std::size_t start = ("\n" + text).find("\ngpu.func "); start != std::string::npos)
+      text.insert(start, "gpu.module @dump { ").insert(text.rfind("\n}") + 2, "}");
+    const mlir::ScopedDiagnosticHandler handler(&context_, [&](mlir::Diagnostic& diagnostic) {
+      const auto source = diagnostic.getLocation()->findInstanceOf<mlir::FileLineColLoc>();
+      if (complaint.empty() && diagnostic.getSeverity() == mlir::DiagnosticSeverity::Error)
+        complaint = fmt::format("MLIR cannot read it: {}{}", source ? fmt::format("line {}: ", source.getLine()) : "",
+                                diagnostic.str());
+    });
+    return mlir::parseSourceString<mlir::ModuleOp>(
+        std::string(std::max(line - 1, 0), '\n') + text, &context_,
+        line > 0 ? job_.name : fmt::format("{} (dump {})", job_.name, book_.report().passes.size()));
+  }
+
+  void take(std::string_view name, const std::string& failure, std::optional<std::string> text, int line) {
+    std::string complaint = !failure.empty() ? "the pass failed" : !text ? "the log does not hold the IR after it" : "";
+    const auto module = complaint.empty() ? parse(*text, line, complaint) : nullptr;
+    if (recorder_ && module) recorder_->finish({name}, *module);
+    if (recorder_ && !module) recorder_->finish({name, 0, failure}, "mlir", text.value_or(""));
+    const bool is_unchanged = std::exchange(last_text_, module ? text : std::nullopt) == text;
+    if (first_complaint_.empty()) first_complaint_ = complaint;
+    if (book_.report().first_wrong() != nullptr) return book_.add(name, after_wrong_pass());
+    if (!module) return book_.add(name, not_checked(complaint));
+    if (is_unchanged) return book_.repeat(name);
+    std::vector<mlir::FunctionOpInterface> functions;
+    module.get().walk([&](mlir::FunctionOpInterface function) {
+      const bool is_kernel = function->hasAttr("gpu.kernel") || function->hasAttr("kernel");
+      if (is_kernel && !function.isExternal() && (job_.entry.empty() || function.getName() == job_.entry))
+        functions.push_back(function);
+    });
+    if (functions.empty()) return book_.add(name, not_checked("its dump holds no kernel"));
+    ruling all;
+    for (const mlir::FunctionOpInterface function : functions) merge(all, rule(function, *module));
+    book_.add(name, all, *module);
+    if (!inputs_.inputs.empty())
+      book_.attach(book_.report().passes.size() - 1, {{inputs_record::kind, std::exchange(inputs_, {})}});
+  }
+
+  ruling rule(mlir::FunctionOpInterface function, mlir::Operation* module) {
+    const std::string name = function.getName().str();
+    if (!kernels_.contains(name)) {
+      known_kernel& added = kernels_.emplace(name, known_kernel{logged_kernel(function, module, job_)}).first->second;
+      std::vector<judge::input> given;
+      for (tensor& each : added.found.tensors) {
+        if (kernels_.size() == 1) inputs_.inputs.push_back({each.name, each.shape});
+        given.push_back({std::move(each), true});
+      }
+      if (kernels_.size() == 1 && !job_.follow.empty()) {
+        const auto [number, position] = find_element(job_.follow, inputs_);
+        given[number].followed = position;
+      }
+      added.rules.emplace(std::move(given), judging{job_.seconds, book_.is_traced()});
+    }
+    known_kernel& kernel = kernels_.at(name);
+    return kernel.rules->rule(kernel.found.stage_of(function, module));
+  }
+
+  const log_job& job_;
+  ledger& book_;
+  mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
+  std::unique_ptr<pass_recorder> recorder_;
+  std::map<std::string, known_kernel> kernels_;
+  inputs_record inputs_;
+  std::optional<std::string> last_text_;
+  std::string first_complaint_;
+};
+
+}  // namespace pantile::detail::checking

@@ -1,0 +1,101 @@
+// Finds the wrong elements inside a wrong stage, by comparing its values with those of the last right one that had
+// whole tiles. Values are paired by their source position, type and shape.
+//
+// A pass may cut one op into several, whose early results match nothing. So an element is wrong only if some value of
+// the right stage is matched there by none of the wrong stage's.
+#pragma once
+
+#include <pantile/check/captures.hpp>
+#include <pantile/check/comparison.hpp>
+
+namespace pantile::detail::checking {
+
+class suspects {
+ public:
+  suspects(std::deque<capture>& right, const allowance& allowed) {
+    for (capture& each : right) {
+      std::map<tile_key, std::vector<lane>> views;
+      for (const bool by_subgroup : {false, true}) {
+        for_each_element(each, by_subgroup,
+                         [&](const tile_key& key, std::int64_t position, capture::part& held, std::size_t index) {
+                           std::vector<lane>& view = views[key];
+                           view.resize(mlir::computeProduct(key.shape), marked(undefined));
+                           view[position] = held.lanes[index];
+                         });
+      }
+      for (auto& [key, view] : views)
+        tiles_[key].push_back({view, yardstick(each.type, view, allowed), std::vector<bool>(view.size())});
+    }
+  }
+
+  /// Notes what each wrong element should have been.
+  void mark(std::deque<capture>& wrong) {
+    for (const bool is_marking : {false, true}) {
+      for (capture& each : wrong) {
+        for_each_element(each, false,
+                         [&](const tile_key& key, std::int64_t position, capture::part& held, std::size_t index) {
+                           const tile* unmatched = nullptr;
+                           bool matches = false;
+                           for (tile& candidate : candidates_for(key)) {
+                             if (candidate.measure.accepts(held.lanes[index], candidate.values[position]))
+                               matches = candidate.is_matched[position] = true;
+                             if (!candidate.is_matched[position] && unmatched == nullptr) unmatched = &candidate;
+                           }
+                           if (is_marking && !matches && unmatched != nullptr && !is_marked(held.lanes[index]))
+                             held.expected.emplace(index, unmatched->values[position]);
+                         });
+      }
+    }
+  }
+
+ private:
+  struct tile_key {
+    const void* source = nullptr;
+    int bits = 0;
+    bool is_real = false;
+    std::vector<std::int64_t> shape;
+    int subgroup = -1;  ///< If it is one subgroup's part of the tile.
+    auto operator<=>(const tile_key&) const = default;
+  };
+
+  struct tile {
+    std::vector<lane> values;
+    yardstick measure;
+    std::vector<bool> is_matched;
+  };
+
+  std::span<tile> candidates_for(const tile_key& key) {
+    auto found = tiles_.find(key);
+    if (found == tiles_.end() && key.subgroup == 0) found = tiles_.find({key.source, key.bits, key.is_real, key.shape});
+    return found == tiles_.end() ? std::span<tile>() : found->second;
+  }
+
+  /// Visits nothing of a value whose place in its tile is not known.
+  template <class Visit>
+  static void for_each_element(capture& value, bool by_subgroup, const Visit& visit) {
+    const auto source = value.value.getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+    const std::optional<layout_part> part = layout_part_of(value.value);
+    if (!source) return;
+    tile_key key{source.getAsOpaquePointer(), value.type.bits(), value.type.is_real()};
+    for (auto& [owner, held] : value.parts) {
+      const auto [subgroup, lane_number] = owner;
+      if (!part && subgroup < 0 && !by_subgroup) {
+        key.shape = interpreter::shape_of(value.value);
+        for (std::size_t index = 0; index < held.lanes.size(); ++index) visit(key, index, held, index);
+      }
+      if (!part || lane_number < 0 || std::ssize(held.lanes) != part->count) continue;
+      const layout arrangement = by_subgroup ? part->arrangement.without(axis::subgroup) : part->arrangement;
+      key.shape = detail::shape_of(arrangement);
+      key.subgroup = arrangement.size(axis::subgroup) == 1 ? subgroup : -1;
+      const auto strides = mlir::computeStrides(key.shape);
+      for (int index = 0; index < part->count; ++index) {
+        const coordinates element = arrangement.at(subgroup, lane_number, part->first + index);
+        visit(key, std::inner_product(strides.begin(), strides.end(), element.begin(), 0L), held, index);
+      }
+    }
+  }
+
+  std::map<tile_key, std::vector<tile>> tiles_;
+};
+
+}  // namespace pantile::detail::checking

@@ -1,0 +1,115 @@
+// Watches one run of one stage. It knows afterwards who wrote each byte, and where each piece of garbage came from.
+#pragma once
+
+#include <pantile/check/captures.hpp>
+#include <pantile/check/comparison.hpp>
+#include <pantile/check/follower.hpp>
+
+#include <chrono>
+
+namespace pantile::detail::checking {
+
+class witness final : public watcher {
+ public:
+  explicit witness(double seconds) : seconds_(seconds) {}
+
+  struct deed {
+    position who;
+    mlir::Operation* op = nullptr;
+    bool operator==(const deed&) const = default;
+  };
+
+  struct stray_read {
+    deed done;
+    std::string memory_name;
+  };
+
+  std::optional<capturer> values;
+  std::optional<follower> journey;
+  /// With `values`, stores to these are judged as they happen.
+  std::map<const memory*, std::pair<const tensor*, const expectation*>> expectations;
+
+  handler_table handlers() {
+    handler_table table = standard_handlers();
+    table.watch = this;
+    add_tile_ops(table);
+    if (values) values->add_to(table);
+    if (journey) journey->add_to(table);
+    return table;
+  }
+
+  [[nodiscard]] std::optional<deed> author_of(const memory& storage, std::int64_t byte) const {
+    if (storage.authors.empty() || storage.authors[byte] == 0) return std::nullopt;
+    return authors_[storage.authors[byte]];
+  }
+
+  [[nodiscard]] const stray_read* origin_of(lane garbage) const {
+    const int number = state_of(garbage) - undefined - 1;
+    return number >= 0 && number < std::ssize(origins_) ? &origins_[number] : nullptr;
+  }
+
+  /// Empty where the stage has no lanes or cores.
+  [[nodiscard]] std::string describe(const position& place) const {
+    return place.group < 0 || !name_of ? "" : name_of(place);
+  }
+
+  void on_pause() override {
+    if (std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count() > seconds_)
+      refuse("it was still running after {:g} s; use a smaller shape, or allow more time", seconds_);
+  }
+
+  byte_state on_unwritten(const memory& source) override {
+    mlir::Operation* op = runner->current_op();
+    if (const auto known = states_.find(op); known != states_.end()) return known->second;
+    if (undefined + origins_.size() == std::numeric_limits<byte_state>::max()) return undefined;
+    origins_.push_back({{who, op}, source.name});
+    return states_[op] = undefined + origins_.size();
+  }
+
+  void on_read(const memory& source, const traffic& moved) override {
+    if (journey) journey->on_traffic(source, moved, true);
+  }
+
+  void on_write(memory& target, const traffic& moved) override {
+    if (journey) journey->on_traffic(target, moved, false);
+    if (target.is_private) return;
+    target.authors.resize(target.bytes.size());
+    std::fill_n(target.authors.begin() + moved.start, moved.values.size() * moved.type.bytes(),
+                number_of({who, runner->current_op()}));
+    if (const auto judged = expectations.find(&target); judged != expectations.end())
+      judge_store(*judged->second.first, *judged->second.second, moved);
+  }
+
+  void on_copy(const memory& target, std::int64_t start, std::int64_t count) override {
+    if (journey) journey->on_copy(target, start, count);
+  }
+
+ private:
+  std::uint32_t number_of(const deed& now) {
+    if (authors_[last_author_] == now) return last_author_;
+    const auto [entry, is_new] =
+        author_numbers_.try_emplace({now.op, now.who.group, now.who.subgroup, now.who.lane}, authors_.size());
+    if (is_new) authors_.push_back(now);
+    return last_author_ = entry->second;
+  }
+
+  void judge_store(const tensor& target, const expectation& expected, const traffic& moved) {
+    for (std::size_t index = 0; index < moved.values.size() && moved.type == target.type; ++index) {
+      const std::int64_t element = (moved.start / moved.type.bytes()) + static_cast<std::int64_t>(index);
+      if (element % target.pitch >= target.row_length()) continue;
+      const lane wanted = expected.values[(element / target.pitch * target.row_length()) + (element % target.pitch)];
+      if (!expected.measure.accepts(moved.values[index], wanted))
+        values->note_wrong_store(&moved.values[index], wanted);
+    }
+  }
+
+  double seconds_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::vector<deed> authors_{1};
+  llvm::DenseMap<std::tuple<mlir::Operation*, std::int64_t, int, int>, std::uint32_t> author_numbers_;
+  std::uint32_t last_author_ = 0;
+  std::vector<stray_read> origins_;
+  llvm::DenseMap<mlir::Operation*, byte_state> states_;
+};
+
+}  // namespace pantile::detail::checking

@@ -1,0 +1,194 @@
+// Reductions and products. Every matrix instruction's model gathers its operands into a `matrix_product`.
+#pragma once
+
+#include <pantile/sim/interpreter/vectors.hpp>
+
+namespace pantile::detail::interpreter {
+
+/// How a matrix instruction reads the numbers of an operand, where the IR's type does not tell.
+enum class operand_reading : std::uint8_t {
+  as_typed,
+  unsigned_byte,
+  tf32,  ///< The low 13 bits of the fraction are ignored.
+};
+
+/// sums[rows, columns] += left[rows, depth] * right[columns, depth]. Floats are added as doubles and rounded once.
+class matrix_product {
+ public:
+  matrix_product(std::int64_t row_count, std::int64_t column_count, std::int64_t depth_count, number_type type,
+                 std::array<operand_reading, 2> readings = {})
+      : rows(row_count),
+        columns(column_count),
+        depth(depth_count),
+        left(rows * depth),
+        right(columns * depth),
+        sums(rows * columns),
+        type_(type),
+        readings_(readings) {}
+
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  std::vector<lane> left;
+  std::vector<lane> right;
+  std::vector<lane> sums;
+
+  void run() {
+    const llvm::SmallVector<lane> left_garbage = prepare(left, readings_[0]);
+    const llvm::SmallVector<lane> right_garbage = prepare(right, readings_[1]);
+    lane* sum = sums.data();
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = 0; column < columns; ++column, ++sum) {
+        const lane garbage = computed_from(*sum, computed_from(left_garbage[row], right_garbage[column]));
+        *sum = garbage != 0
+                   ? garbage
+                   : type_.narrowed(dot(&left[row * depth], &right[column * depth], is_marked(*sum) ? 0 : *sum));
+      }
+    }
+  }
+
+ private:
+  /// Leaves only numbers. Returns for each line the garbage in it, or 0.
+  [[nodiscard]] llvm::SmallVector<lane> prepare(std::vector<lane>& values, operand_reading reading) const {
+    constexpr lane tf32_bits = ~((lane{1} << (52 - 10)) - 1);
+    const lane kept = reading == operand_reading::unsigned_byte ? 0xff
+                      : reading == operand_reading::tf32        ? tf32_bits
+                                                                : -1;
+    llvm::SmallVector<lane> garbage(values.size() / depth);
+    lane* value = values.data();
+    for (lane& line : garbage) {
+      for (const lane* const end = value + depth; value != end; ++value) {
+        if (is_undefined(*value)) line = *value;
+        *value = is_marked(*value) ? 0 : *value & kept;
+      }
+    }
+    return garbage;
+  }
+
+  [[nodiscard]] lane dot(const lane* one, const lane* other, lane start) const {
+    if (type_.is_real()) {
+      return lane_of(std::transform_reduce(one, one + depth, other, real_of(start), std::plus(),
+                                           [](lane x, lane y) { return real_of(x) * real_of(y); }));
+    }
+    return static_cast<lane>(std::transform_reduce(one, one + depth, other, static_cast<std::uint64_t>(start),
+                                                   std::plus(),
+                                                   [](std::uint64_t x, std::uint64_t y) { return x * y; }));
+  }
+
+  number_type type_;
+  std::array<operand_reading, 2> readings_;
+};
+
+/// One of the vector dialect's kinds of reduction.
+class combiner {
+ public:
+  combiner(mlir::vector::CombiningKind kind, number_type type) : type_(type) {
+    const std::string name = "arith." + mlir::vector::stringifyCombiningKind(kind).str();
+    function_ = lane_functions().lookup(name);
+    if (function_ == nullptr) function_ = lane_functions().at(name + (type.is_real() ? "f" : "i"));
+  }
+
+  lane operator()(lane sum, lane term) const {
+    if (is_marked(sum) || is_marked(term)) return computed_from(sum, term);
+    return type_.narrowed(function_({.a = sum, .b = term, .type = type_}));
+  }
+
+ private:
+  number_type type_;
+  lane_function function_;
+};
+
+/// Starts from `start`, and folds in lane `terms[i]` at lane `targets[i]`.
+inline void emit_fold(translator& code, mlir::Value result, mlir::Value start, mlir::vector::CombiningKind kind,
+                      std::vector<slot> targets, std::vector<slot> terms) {
+  code.emit_copies(result, start);
+  code.emit([combine = combiner(kind, number_type(result.getType())), targets = std::move(targets),
+             terms = std::move(terms)](agent& self) {
+    for (std::size_t index = 0; index < targets.size(); ++index)
+      self[targets[index]] = combine(self[targets[index]], self[terms[index]]);
+    return true;
+  });
+}
+
+/// `lanes` lists, for each product of a batch, where its left and right operands and its sums are.
+inline void emit_products(translator& code, const matrix_product& shape, std::array<std::vector<slot>, 3> lanes) {
+  code.emit([product = std::make_shared<matrix_product>(shape), lanes = std::move(lanes)](agent& self) {
+    std::array next{lanes[0].data(), lanes[1].data(), lanes[2].data()};
+    while (next[2] != lanes[2].data() + lanes[2].size()) {
+      const slot* sum = next[2];
+      for (lane& each : product->left) each = self[*next[0]++];
+      for (lane& each : product->right) each = self[*next[1]++];
+      for (lane& each : product->sums) each = self[*next[2]++];
+      product->run();
+      for (const lane each : product->sums) self[*sum++] = each;
+    }
+    return true;
+  });
+}
+
+inline void translate_contraction(translator& code, mlir::Operation* op, std::array<operand_reading, 2> readings) {
+  auto product = mlir::cast<mlir::vector::ContractionOp>(op);
+  if (product.getKind() != mlir::vector::CombiningKind::ADD)
+    refuse("{}the interpreter models contractions that add", place_of(op));
+  llvm::SmallVector<std::int64_t> bounds;
+  product.getIterationBounds(bounds);
+  const auto maps = product.getIndexingMapsArray();
+  enum role : std::uint8_t { batch, rows, columns, depth };
+  std::array<llvm::SmallVector<unsigned>, 4> loops;
+  std::array<std::int64_t, 4> counts{1, 1, 1, 1};
+  for (unsigned loop = 0; loop < bounds.size(); ++loop) {
+    const role own = !maps[2].isFunctionOfDim(loop)   ? depth
+                     : !maps[1].isFunctionOfDim(loop) ? rows
+                     : !maps[0].isFunctionOfDim(loop) ? columns
+                                                      : batch;
+    loops.at(own).push_back(loop);
+    counts.at(own) *= bounds[loop];
+  }
+  const auto lanes_of = [&](mlir::Value value, mlir::AffineMap map, std::array<role, 3> order) {
+    const auto own = mlir::computeStrides(shape_of(value));
+    llvm::SmallVector<std::int64_t> shape;
+    llvm::SmallVector<std::int64_t> strides;
+    for (const role each : order) {
+      for (const unsigned loop : loops.at(each)) {
+        const auto axis = map.getResultPosition(mlir::getAffineDimExpr(loop, op->getContext()));
+        shape.push_back(bounds[loop]);
+        strides.push_back(axis ? own[*axis] : 0);
+      }
+    }
+    return strided_lanes(code.slot_of(value), shape, strides);
+  };
+  code.emit_copies(op->getResults(), product.getAcc());
+  emit_products(code, {counts[rows], counts[columns], counts[depth], number_type(product.getType()), readings},
+                {lanes_of(product.getLhs(), maps[0], {batch, rows, depth}),
+                 lanes_of(product.getRhs(), maps[1], {batch, columns, depth}),
+                 lanes_of(product.getResult(), maps[2], {batch, rows, columns})});
+}
+
+inline void translate_multi_reduction(translator& code, mlir::Operation* op) {
+  auto reduction = mlir::cast<mlir::vector::MultiDimReductionOp>(op);
+  auto strides = mlir::computeStrides(shape_of(reduction));
+  for (const auto& [axis, is_reduced] : llvm::enumerate(reduction.getReductionMask())) {
+    if (is_reduced) strides.insert(strides.begin() + axis, 0);
+  }
+  emit_fold(code, reduction, reduction.getAcc(), reduction.getKind(),
+            strided_lanes(code.slot_of(op->getResult(0)), shape_of(op->getOperand(0)), strides),
+            all_lanes(code, op->getOperand(0)));
+}
+
+inline void emit_reduction(translator& code, mlir::Operation* op, mlir::vector::CombiningKind kind) {
+  const mlir::Value result = op->getResult(0);
+  std::vector<slot> terms = all_lanes(code, op->getOperands());
+  emit_rearrangement(code, result, {terms.back()});
+  terms.pop_back();
+  emit_fold(code, result, result, kind, std::vector(terms.size(), code.slot_of(result)), terms);
+}
+
+inline void add_sums(handler_table& handlers) {
+  handlers.add("vector.contract", [](translator& code, mlir::Operation* op) { translate_contraction(code, op, {}); });
+  handlers.add("vector.multi_reduction", translate_multi_reduction);
+  handlers.add("vector.reduction", [](translator& code, mlir::Operation* op) {
+    emit_reduction(code, op, mlir::cast<mlir::vector::ReductionOp>(op).getKind());
+  });
+}
+
+}  // namespace pantile::detail::interpreter

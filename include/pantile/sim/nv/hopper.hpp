@@ -1,0 +1,66 @@
+// The interpreter's model of Hopper: the NVVM ops that pantile emits, and its own ops on whole tiles.
+#pragma once
+
+#include <pantile/sim/nv/tile_ops.hpp>
+
+namespace pantile::detail::nv_model {
+
+class hopper {
+ public:
+  explicit hopper(device& gpu)
+      : barriers(gpu), copies(gpu, barriers), products(gpu), tiles_(gpu, barriers, copies, products), gpu_(gpu) {}
+
+  barrier_ops barriers;
+  copy_ops copies;
+  product_ops products;
+
+  void add_to(handler_table& handlers, mlir::Operation* kernel) {
+    barriers.add_to(handlers);
+    copies.add_to(handlers);
+    products.add_to(handlers, kernel);
+    tiles_.add_to(handlers);
+    add_registers(handlers);
+    add_intrinsics(handlers);
+    for (const char* name : {"nvvm.setmaxregister", "nvvm.griddepcontrol", "nvvm.prefetch"}) handlers.add(name, ignore);
+    handlers.add("nvvm.shfl.sync", [this](translator& code, mlir::Operation* op) {
+      using enum mlir::gpu::ShuffleMode;
+      auto shuffle = mlir::cast<nvvm::ShflOp>(op);
+      if (shuffle.getReturnValueAndIsValid() || mlir::getConstantIntValue(shuffle.getThreadMask()) != -1)
+        refuse("{}the interpreter models plain shuffles of a whole warp", place_of(op));
+      const mlir::gpu::ShuffleMode mode =
+          std::array{XOR, UP, DOWN, IDX}.at(static_cast<std::size_t>(shuffle.getKind()));
+      emit_shuffle(gpu_, code, op, mode, shuffle.getVal(), shuffle.getOffset());
+    });
+    handlers.add("llvm.inline_asm", [this](translator& code, mlir::Operation* op) {
+      const llvm::StringRef text = mlir::cast<mlir::LLVM::InlineAsmOp>(op).getAsmString();
+      if (text.empty() && op->getNumResults() == 1 && op->getNumOperands() == 1) return pass_on(code, op);
+      if (!text.starts_with("st.async.") || !text.contains(".b32 [$0], {$2") || op->getNumOperands() < 3)
+        refuse("the interpreter does not read PTX");
+      copies.send(code, op);
+    });
+  }
+
+ private:
+  void add_registers(handler_table& handlers) {
+    for (const auto& [name, meaning] :
+         {std::pair{"tid", "thread_id"}, {"ntid", "block_dim"}, {"ctaid", "block_id"}, {"nctaid", "grid_dim"}}) {
+      for (const int along : {0, 1, 2})
+        handlers.add(fmt::format("nvvm.read.ptx.sreg.{}.{}", name, "xyz"[along]), answer(gpu_, meaning, along));
+    }
+    handlers.add("nvvm.read.ptx.sreg.laneid", answer(gpu_, "lane_id"));
+  }
+
+  /// The approximate ones are computed exactly, but lose subnormal results as the hardware's do.
+  static void add_intrinsics(handler_table& handlers) {
+    static constexpr auto flushed = [](double value) { return lane_of(std::fabs(value) < 0x1p-126 ? 0.0 : value); };
+    handlers.functions["llvm.nvvm.div.full"] = handlers.ops.at("arith.divf");
+    handlers.functions["llvm.nvvm.ex2.approx.ftz"] =
+        lanewise([](const operands& in) { return flushed(std::exp2(in.x())); });
+    handlers.functions["llvm.nvvm.rcp.approx.ftz.f"] = lanewise([](const operands& in) { return flushed(1 / in.x()); });
+  }
+
+  tile_ops tiles_;
+  device& gpu_;
+};
+
+}  // namespace pantile::detail::nv_model

@@ -1,0 +1,232 @@
+// The warpgroup's matrix instruction, from the PTX ISA's chapter on wgmma. Each warp computes its own rows, at once;
+// its reads count as running, and its sums as unfit for use, until it has waited for their group.
+#pragma once
+
+#include <pantile/sim/nv/copies.hpp>
+
+#include <llvm/ADT/StringSet.h>
+
+namespace pantile::detail::nv_model {
+
+/// The element of a warp's 16 rows that a lane's register holds.
+constexpr coordinates accumulator_element(int lane, int number) {
+  return {(lane / 4) + (8 * (number / 2 % 2)), (8 * (number / 4)) + (2 * (lane % 4)) + (number % 2)};
+}
+
+/// An operand in shared memory, seen as lines that each run along the depth.
+struct shared_operand {
+  number_type type;
+  bool is_depth_contiguous = true;
+  /// From a line and a position along it, to an address before swizzling.
+  std::function<lane(lane line, lane step)> address;
+  lane swizzle_bytes = 0;
+
+  /// `lines` must start and end on whole chunks of 16 bytes.
+  void read(device& gpu, const thread& reader, llvm::ArrayRef<int> lines, lane depth, lane* values) const {
+    const lane per_chunk = 16 / type.bytes();
+    const auto read_chunk = [&](lane line, lane step, lane* to) {
+      const auto [storage, offset] = gpu.resolve_shared(reader, swizzled(address(line, step), swizzle_bytes));
+      storage->read(offset, type, to, per_chunk);
+    };
+    std::array<lane, 16> across{};
+    for (lane number = 0; number < std::ssize(lines); number += is_depth_contiguous ? 1 : per_chunk) {
+      for (lane step = 0; step < depth; step += is_depth_contiguous ? per_chunk : 1) {
+        read_chunk(lines[number], step, is_depth_contiguous ? values + (number * depth) + step : across.data());
+        for (lane each = 0; each < per_chunk && !is_depth_contiguous; ++each)
+          values[((number + each) * depth) + step] = across[each];
+      }
+    }
+  }
+};
+
+/// The descriptor's fields count 16 bytes: the start in bits 0 to 13, the leading offset in 16 to 29 and the stride in
+/// 32 to 45. The top two bits choose the swizzle.
+inline shared_operand described_operand(lane descriptor, number_type type, bool is_depth_contiguous) {
+  const auto field = [&](int first) { return (translator::steering(descriptor) >> first & 0x3fff) * 16; };
+  const lane swizzle = std::array<lane, 4>{0, 128, 64, 32}.at(static_cast<std::uint64_t>(descriptor) >> 62U);
+  const auto address = [=, start = field(0), leading = field(16), stride = field(32), bytes = type.bytes()](lane line,
+                                                                                                            lane step) {
+    const lane row = std::max<lane>(swizzle, 16);
+    if (is_depth_contiguous)
+      return start + (line / 8 * stride) + (line % 8 * row) + (step * bytes % row) + (step * bytes / row * leading);
+    const lane within = start + (line * bytes % row) + (step % 8 * row);
+    return within + (line * bytes / row * (swizzle == 0 ? stride : leading)) +
+           (step / 8 * (swizzle == 0 ? leading : stride));
+  };
+  return {type, is_depth_contiguous, address, swizzle};
+}
+
+class product_ops {
+ public:
+  explicit product_ops(device& gpu) : gpu_(gpu) {
+    gpu.on_cluster_start.emplace_back([this] { warps_.clear(); });
+  }
+
+  /// Fills the product's operands for a warp, and notes that `op` is running.
+  void start(const thread& leader, mlir::Operation* op, const std::array<shared_operand, 2>& operands,
+             const std::array<llvm::ArrayRef<int>, 2>& lines, matrix_product& product) {
+    warp_state& warp = state_of(leader);
+    warp.running[op] = warp.committed + 1;
+    gpu_.watch.who.lane = -1;
+    const ordering::background engine(gpu_.order, {warp.party, warp.committed + 1});
+    operands[0].read(gpu_, leader, lines[0], product.depth, product.left.data());
+    operands[1].read(gpu_, leader, lines[1], product.depth, product.right.data());
+  }
+
+  void emit_wait(translator& code, std::uint64_t pending) {
+    gpu_.emit_collective(code, 1, [this, pending](std::span<thread> team) {
+      warp_state& warp = state_of(team.front());
+      warp.finished =
+          std::max<std::uint32_t>(warp.finished, warp.committed - std::min<std::uint64_t>(warp.committed, pending));
+      gpu_.order.acquire({warp.party, warp.finished});
+    });
+  }
+
+  void add_to(handler_table& handlers, mlir::Operation* kernel) {
+    handlers.add("nvvm.wgmma.mma_async", [this](translator& code, mlir::Operation* op) {
+      multiply(code, mlir::cast<nvvm::WgmmaMmaAsyncOp>(op));
+    });
+    handlers.add("nvvm.wgmma.fence.aligned", ignore);
+    handlers.add("nvvm.wgmma.commit.group.sync.aligned", [this](translator& code, mlir::Operation* /*op*/) {
+      gpu_.emit_collective(code, 1, [this](std::span<thread> team) { ++state_of(team.front()).committed; });
+    });
+    handlers.add("nvvm.wgmma.wait.group.sync.aligned", [this](translator& code, mlir::Operation* op) {
+      emit_wait(code, mlir::cast<nvvm::WgmmaWaitGroupSyncOp>(op).getGroup());
+    });
+    kernel->walk([&](mlir::Operation* op) {
+      if (is_product(op)) find_consumers(op);
+    });
+    handlers.before.emplace_back([this](translator& code, mlir::Operation* op) {
+      for (mlir::Operation* product : consumers_.lookup(op)) require_finished(code, product);
+    });
+  }
+
+ private:
+  struct warp_state {
+    int party = 0;
+    std::uint32_t committed = 0;
+    std::uint32_t finished = 0;
+    llvm::SmallDenseMap<mlir::Operation*, std::uint32_t> running;  ///< The last group of each op.
+  };
+
+  warp_state& state_of(const thread& member) {
+    const auto [entry, is_new] = warps_.try_emplace(member.party);
+    if (is_new) entry->second.party = gpu_.order.add_party(fmt::format("subgroup {}", member.subgroup));
+    return entry->second;
+  }
+
+  static bool is_product(mlir::Operation* op) {
+    return mlir::isa<nvvm::WgmmaMmaAsyncOp>(op) || op->getName().getStringRef() == "pantile_nv.wgmma";
+  }
+
+  /// Where a use only gives a register another name, those names.
+  static std::optional<llvm::SmallVector<mlir::Value>> names_after(mlir::OpOperand& use) {
+    mlir::Operation* op = use.getOwner();
+    static const llvm::StringSet<> moves{"llvm.extractvalue",
+                                         "llvm.insertvalue",
+                                         "llvm.extractelement",
+                                         "llvm.insertelement",
+                                         "llvm.shufflevector",
+                                         "llvm.inline_asm",
+                                         "vector.extract",
+                                         "vector.from_elements",
+                                         "vector.insert",
+                                         "vector.shuffle",
+                                         "vector.extract_strided_slice",
+                                         "vector.broadcast",
+                                         "pantile_nv.await"};
+    if (op->getNumResults() > 0 && moves.contains(op->getName().getStringRef())) return op->getResults();
+    if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op))
+      return {{loop.getTiedLoopRegionIterArg(&use), loop.getTiedLoopResult(&use)}};
+    if (mlir::isa<mlir::scf::YieldOp>(op)) {
+      llvm::SmallVector<mlir::Value> names{op->getParentOp()->getResult(use.getOperandNumber())};
+      if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op->getParentOp()))
+        names.push_back(loop.getRegionIterArg(use.getOperandNumber()));
+      return names;
+    }
+    auto branch = mlir::dyn_cast<mlir::BranchOpInterface>(op);
+    if (const auto argument = branch ? branch.getSuccessorBlockArgument(use.getOperandNumber()) : std::nullopt)
+      return {{*argument}};
+    return std::nullopt;
+  }
+
+  void find_consumers(mlir::Operation* product) {
+    llvm::SetVector<mlir::Value> names(product->result_begin(), product->result_end());
+    for (std::size_t next = 0; next < names.size(); ++next) {
+      for (mlir::OpOperand& use : mlir::Value(names[next]).getUses()) {
+        if (is_product(use.getOwner())) continue;
+        const auto more = names_after(use);
+        for (const mlir::Value name : more.value_or(llvm::SmallVector<mlir::Value>())) {
+          if (name) names.insert(name);
+        }
+        if (!more && !llvm::is_contained(consumers_[use.getOwner()], product))
+          consumers_[use.getOwner()].push_back(product);
+      }
+    }
+  }
+
+  void require_finished(translator& code, mlir::Operation* product) {
+    emit_predicated(code, nullptr, [this, product](agent& self) {
+      const warp_state& warp = state_of(self.context<thread>());
+      if (warp.running.lookup(product) > warp.finished)
+        fail("it uses the sums of a wgmma that has not been waited for");
+    });
+  }
+
+  void multiply(translator& code, nvvm::WgmmaMmaAsyncOp op) {
+    constexpr int warp_rows = 16;
+    std::array<number_type, 2> types;
+    std::array<operand_reading, 2> readings{};
+    for (const auto& [given, type, reading] : llvm::zip(std::array{op.getTypeA(), op.getTypeB()}, types, readings)) {
+      const llvm::StringRef name = nvvm::stringifyWGMMATypes(given);
+      const auto known = element_named(name == "tf32" ? "f32" : name == "s8" ? "i8" : name);
+      if (!known || op.getTypeD() == nvvm::WGMMATypes::f16 || op.getSatfinite() == nvvm::MMAIntOverflow::satfinite ||
+          op.getScaleA() != nvvm::WGMMAScaleIn::one || op.getScaleB() != nvvm::WGMMAScaleIn::one)
+        refuse("{}the interpreter does not model this form of wgmma", place_of(op));
+      type = number_type(*known);
+      reading = name == "u8"     ? operand_reading::unsigned_byte
+                : name == "tf32" ? operand_reading::tf32
+                                 : operand_reading::as_typed;
+    }
+    const int columns = op.getShape().getN();
+    gpu_.emit_collective(
+        code, 1,
+        [=, this, origin = op.getOperation(), descriptors = code.slots_of({op.getDescriptorA(), op.getDescriptorB()}),
+         contiguous = std::array{op.getLayoutA() == nvvm::MMALayout::row, op.getLayoutB() == nvvm::MMALayout::col},
+         from = op.getScaleD() == nvvm::WGMMAScaleOut::one ? code.slot_of(op.getInouts()) : code.reserve(columns / 2),
+         to = code.slot_of(op->getResult(0)), all_columns = llvm::to_vector(llvm::seq(columns)),
+         product = std::make_shared<matrix_product>(warp_rows, columns, op.getShape().getK(),
+                                                    number_type(types[0].is_real() ? element::f32 : element::i32),
+                                                    readings)](std::span<thread> warp) {
+          thread& leader = warp.front();
+          const auto operand = [&](std::size_t which) {
+            for (thread& each : warp) {
+              if (each.runner[descriptors[which]] != leader.runner[descriptors[which]])
+                fail("lanes 0 and {} give different descriptors", each.lane);
+            }
+            return described_operand(leader.runner[descriptors[which]], types.at(which), contiguous.at(which));
+          };
+          const int first_row = leader.subgroup % 4 * warp_rows;
+          start(leader, origin, {operand(0), operand(1)},
+                {llvm::to_vector(llvm::seq(first_row, first_row + warp_rows)), all_columns}, *product);
+          const auto for_each_sum = [&](const auto& visit) {
+            for (thread& each : warp) {
+              for (int number = 0; number < columns / 2; ++number) {
+                const coordinates at = accumulator_element(each.lane, number);
+                visit(each.runner, number, product->sums[(at[0] * columns) + at[1]]);
+              }
+            }
+          };
+          for_each_sum([&](agent& self, int number, lane& sum) { sum = self[from + number]; });
+          product->run();
+          for_each_sum([&](agent& self, int number, lane sum) { self[to + number] = sum; });
+        });
+  }
+
+  device& gpu_;
+  std::map<int, warp_state> warps_;  ///< By the warp's party.
+  llvm::DenseMap<mlir::Operation*, llvm::SmallVector<mlir::Operation*>>
+      consumers_;  ///< The products that each op uses.
+};
+
+}  // namespace pantile::detail::nv_model

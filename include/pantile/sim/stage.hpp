@@ -1,0 +1,98 @@
+// What it takes to run one kernel as it stands after some pass.
+#pragma once
+
+#include <pantile/runtime/shapes.hpp>
+#include <pantile/sim/tiles.hpp>
+
+#include <any>
+
+namespace pantile::detail::interpreter {
+
+/// A row-major array whose rows may be padded.
+struct tensor {
+  std::string name;
+  number_type type;
+  bool is_unsigned = false;
+  std::vector<std::int64_t> shape;
+  std::int64_t pitch = 0;  ///< In elements.
+  memory contents;
+
+  tensor(const std::string& label, number_type element_type, std::vector<std::int64_t> sizes)
+      : name(label),
+        type(element_type),
+        shape(std::move(sizes)),
+        pitch(row_length()),
+        contents(label, bytes_for(shape, type.bytes())) {}
+
+  [[nodiscard]] std::int64_t size() const { return mlir::computeProduct(shape); }
+  [[nodiscard]] std::int64_t row_length() const { return shape.empty() ? 1 : shape.back(); }
+  /// Of the element at a row-major position.
+  [[nodiscard]] std::int64_t byte_of(std::int64_t position) const {
+    return ((position / row_length() * pitch) + (position % row_length())) * type.bytes();
+  }
+
+  /// A copy with another pitch, padded with zeros.
+  [[nodiscard]] tensor with_pitch(std::int64_t elements) const {
+    tensor copy(name, type, {});
+    std::tie(copy.is_unsigned, copy.shape, copy.pitch) = std::tuple(is_unsigned, shape, elements);
+    copy.contents = memory(name, copy.byte_of(size()));
+    copy.contents.clear(0, copy.byte_of(size()));
+    for (std::int64_t row = 0; row < size(); row += row_length())
+      copy.contents.copy(copy.byte_of(row), contents, byte_of(row), row_length() * type.bytes());
+    copy.contents.authors.clear();
+    return copy;
+  }
+};
+
+struct stage_run {
+  mlir::Operation* module = nullptr;
+  std::span<tensor> tensors;  ///< In the order of the kernel's buffers.
+  handler_table handlers;     ///< With a watcher.
+  std::optional<std::int64_t> only_group;
+};
+
+/// The kernel of a program that a stage runs.
+struct stage_kernel {
+  program contents;
+  std::size_t number = 0;
+  sized_program sizes;
+  std::any notes;  ///< What the target knows and its IR does not yet say.
+
+  [[nodiscard]] const kernel_info& info() const { return contents.kernels[number]; }
+};
+
+/// Runs an agent that has nobody to wait for. Returns whether it finished.
+inline bool run_alone(agent& runner, watcher& watch) {
+  constexpr std::int64_t turn = 1 << 8;
+  while (true) {
+    const agent::state state = runner.run(turn);
+    if (state != agent::state::ready) return state == agent::state::finished;
+    watch.on_pause();
+  }
+}
+
+/// A function of tile IR takes the dynamic extents, and then its tensors.
+inline bool run_function(const stage_run& run, const stage_kernel& kernel, mlir::func::FuncOp function) {
+  const std::size_t extent_count = kernel.sizes.dynamic_sizes.size();
+  if (function.getNumArguments() != extent_count + run.tensors.size()) fail("the kernel's arguments have changed");
+  const routine code(function.getBody(), run.handlers);
+  agent runner(code);
+  for (const auto& [argument, size] : llvm::zip(function.getArguments(), kernel.sizes.dynamic_sizes))
+    runner.lanes_of(argument).front() = size;
+  for (auto [argument, given] : llvm::zip(function.getArguments().drop_front(extent_count), run.tensors)) {
+    const auto type = mlir::dyn_cast<mlir::MemRefType>(argument.getType());
+    if (!type || (type.getRank() != std::ssize(given.shape) && !given.shape.empty()))
+      fail("the kernel's arguments have changed");
+    runner.bind(argument, given.contents, given.shape);
+  }
+  return run_alone(runner, *run.handlers.watch);
+}
+
+}  // namespace pantile::detail::interpreter
+
+namespace pantile::detail::aie_model {
+
+/// Defined with the simulator.
+void run_stage(interpreter::stage_run run, const interpreter::stage_kernel& kernel);
+
+}  // namespace pantile::detail::aie_model
