@@ -15,6 +15,10 @@ int main(int count, char** words) {
     app.add_option("--type", wanted.type, "As for 'pantile compile'");
     app.add_option("--schedule", wanted.schedule, "As for 'pantile compile'");
     app.add_flag("--simulate", wanted.simulates, "Run it on the target's model too, for an AIE timeline");
+    app.add_flag("--check", wanted.checks, "Run the IR after each pass, as 'pantile check' does");
+    app.add_option("--follow", wanted.follow, "Check, and follow an input element such as 'x[3,5]'");
+    app.add_option("--grid", wanted.grid, "For checking a log");
+    app.add_option("--block", wanted.block, "For checking a log");
 
     app.add_option("--pass", wanted.pass, "The pass to open at, counting from 0")->needs(file);
     app.add_option("--line", wanted.line, "The line to select, counting from 1")->needs(file);
@@ -24,9 +28,10 @@ int main(int count, char** words) {
         ->delimiter(',')
         ->needs(file);
     app.add_option("--tab", wanted.tab, "The tab to open")
-        ->check(CLI::IsMember({"layout", "ops", "array", "dma", "timeline"}));
+        ->check(CLI::IsMember({"layout", "ops", "follow", "array", "dma", "timeline"}));
     app.add_flag("--diff", wanted.shows_diff, "Show the IR before and after the pass");
     app.add_flag("--hardware", wanted.shows_hardware, "Show layouts in the hardware's view");
+    app.add_flag("--values", wanted.shows_values, "Label cells with their values, where the passes were checked");
     app.add_option("--theme", wanted.theme)->check(CLI::IsMember({"dark", "light"}))->capture_default_str();
     app.add_option("--size", wanted.size, "WIDTHxHEIGHT of the window")->delimiter('x')->check(CLI::Range(400, 8192));
     app.add_option("--scale", wanted.scale, "Of text and spacing; the monitor's by default")

@@ -14,6 +14,10 @@ struct options {
   std::string type;
   std::string schedule;
   bool simulates = false;
+  bool checks = false;
+  std::string follow;
+  std::string grid;
+  std::string block;
 
   std::optional<int> pass;
   std::optional<int> line;
@@ -21,6 +25,7 @@ struct options {
   std::string tab;
   bool shows_diff = false;
   bool shows_hardware = false;
+  bool shows_values = false;
   std::string theme = "dark";
   std::array<int, 2> size{1600, 900};
   float scale = 0;  ///< 0 takes the monitor's.

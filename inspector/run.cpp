@@ -7,7 +7,17 @@ namespace {
 
 /// What the command line names must open, or the program ends with the reason.
 void open_first(session& open, const options& wanted) {
-  open.request = {"", wanted.target, wanted.shape, wanted.type, wanted.schedule, wanted.simulates};
+  open.request = {"",
+                  wanted.target,
+                  wanted.shape,
+                  wanted.type,
+                  wanted.schedule,
+                  wanted.simulates,
+                  wanted.checks || !wanted.follow.empty(),
+                  wanted.follow,
+                  false,
+                  wanted.grid,
+                  wanted.block};
   if (wanted.file.empty()) return;
   open.open(wanted.file);
   open.settle(false);

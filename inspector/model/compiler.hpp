@@ -18,6 +18,11 @@ struct compile_request {
   std::string type;
   std::string schedule;
   bool simulates = false;  ///< Run it on the target's model too, which for AIE records a timeline.
+  bool checks = false;     ///< Run the IR after each pass instead, for verdicts and values.
+  std::string follow{};
+  bool is_log = false;  ///< The file is a log, which can only be checked.
+  std::string grid{};
+  std::string block{};
 
   [[nodiscard]] bool is_file() const { return kernel.starts_with('/'); }
 };
@@ -84,17 +89,28 @@ class compiler {
 
   [[nodiscard]] result compile(const compile_request& request, const std::stop_token& stop = {}) const {
     const scratch_file trace;
-    std::vector<std::string> words{program_, request.simulates ? "run" : "compile", "--trace=" + trace.path};
-    if (request.simulates) words.emplace_back("--device=model");
+    std::vector<std::string> words{program_,
+                                   request.checks      ? "check"
+                                   : request.simulates ? "run"
+                                                       : "compile",
+                                   "--trace=" + trace.path};
+    if (request.simulates && !request.checks) words.emplace_back("--device=model");
     for (const auto& [option, value] : {std::pair{"target", request.target},
                                         {"shape", request.shape},
                                         {"type", request.type},
-                                        {"schedule", request.schedule}}) {
+                                        {"schedule", request.schedule},
+                                        {"follow", request.checks ? request.follow : ""},
+                                        {"grid", request.grid},
+                                        {"block", request.block}}) {
       if (!value.empty()) words.push_back(fmt::format("--{}={}", option, value));
     }
     if (request.kernel.starts_with('-')) refuse("'{}' is not a kernel", request.kernel);
     words.push_back(request.kernel);
     result made{nullptr, run(std::move(words), stop)};
+    // The verdicts are in the trace, so of their table only the last line is kept.
+    if (std::string& output = made.outcome.output; request.checks && made.outcome.succeeded)
+      output =
+          between(std::string_view(output).substr(output.rfind('\n', output.find(" right, none wrong")) + 1), "", "\n");
     const std::string bytes = pantile::detail::read_file(trace.path);
     if (bytes.empty()) return made;
     if (auto recorded = pantile::detail::decode_trace(bytes); !recorded.passes.empty())

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/trace/aie_pictures.hpp>
+#include <pantile/trace/check_records.hpp>
 #include <pantile/trace/pass_log.hpp>
 
 #include "listing.hpp"
@@ -13,23 +14,32 @@ namespace inspector {
 
 using pantile::detail::array_picture;
 using pantile::detail::dma_picture;
+using pantile::detail::inputs_record;
+using pantile::detail::journey_record;
 using pantile::detail::refuse;
 using pantile::detail::timeline_picture;
 using pantile::detail::traced_pass;
+using pantile::detail::verdict_record;
 
 using shared_listing = std::shared_ptr<const listing>;
 
 struct step {
   std::string_view name;
-  std::string_view symbol;  ///< What a nested pass ran on.
-  std::string_view failure;
+  std::string_view symbol;              ///< What a nested pass ran on.
+  std::string_view failure;             ///< Its diagnostics, or what `check` found wrong.
   const traced_pass* record = nullptr;  ///< Null in a log.
+  const verdict_record* verdict = nullptr;
 };
 
 /// The pictures of one kind, by the step that carries each.
 template <class Picture>
 struct album {
   std::map<int, Picture> by_step;
+
+  [[nodiscard]] const Picture* only_at(int step) const {
+    const auto found = by_step.find(step);
+    return found == by_step.end() ? nullptr : &found->second;
+  }
 
   /// The latest up to a step, or else the first.
   [[nodiscard]] const Picture* at(int step) const {
@@ -56,8 +66,13 @@ class document {
         collect(arrays, pass);
         collect(transfers, pass);
         collect(timelines, pass);
+        collect(verdicts, pass);
+        collect(inputs, pass);
+        collect(journeys, pass);
       });
-      steps_.push_back({pass.name, "", pass.failure, &pass});
+      const verdict_record* verdict = verdicts.only_at(size());
+      const bool is_wrong = pass.failure.empty() && verdict != nullptr && verdict->is_wrong();
+      steps_.push_back({pass.name, "", is_wrong ? verdict->text : pass.failure, &pass, verdict});
     }
   }
 
@@ -86,6 +101,7 @@ class document {
   [[nodiscard]] int size() const { return static_cast<int>(steps_.size()); }
   /// Its fields are empty for a log.
   [[nodiscard]] const pantile::detail::trace& trace() const { return trace_; }
+  [[nodiscard]] std::string followed_element() const { return journeys.by_step.empty() ? "" : journeys.at(0)->element; }
   [[nodiscard]] bool is_truncated() const { return log_ ? log_->is_truncated() : trace_.truncated; }
 
   /// The IR that a step left, or null where the file does not have it.
@@ -130,6 +146,9 @@ class document {
   album<array_picture> arrays;
   album<dma_picture> transfers;
   album<timeline_picture> timelines;
+  album<verdict_record> verdicts;
+  album<inputs_record> inputs;
+  album<journey_record> journeys;
 
  private:
   template <class Picture>

@@ -10,10 +10,12 @@ namespace inspector {
 class layout_choice {
  public:
   board_settings settings;
+  bool follows = false;  ///< Light up the followed element, where the selected line moves it.
 
   /// Returns whether the selection is another than last time.
   bool follow(const shared_step& view, const selection& chosen) {
-    if (view == view_.lock() && chosen == chosen_) return false;
+    if (view == view_ && chosen == chosen_) return false;
+    board_.reset();
     view_ = view;
     chosen_ = chosen;
     subjects_.clear();
@@ -35,7 +37,12 @@ class layout_choice {
     problem_.clear();
     try {
       board_.reset();
-      if (!subjects_.empty()) board_.emplace(subjects_[number_].parts, settings);
+      if (subjects_.empty()) return;
+      std::vector<const values_record::value*> values;
+      for (const fragment& part : subjects_[number_].parts) values.push_back(values_of(part.name));
+      board_.emplace(subjects_[number_].parts, settings, values);
+      if (const auto* hop = follows ? view_->hop_on(chosen_.line) : nullptr)
+        board_->follow(hop->value, hop->subgroup, hop->lane, hop->slot);
     } catch (const pantile::error& refusal) {
       problem_ = refusal.what();
     }
@@ -58,9 +65,28 @@ class layout_choice {
   }
 
  private:
+  [[nodiscard]] const values_record::value* values_of(std::string_view name) const {
+    return view_->values ? value_named(*view_->values, name, chosen_.line) : nullptr;
+  }
+
+  /// Values that have numbers and no layout.
+  void add_plain_subjects(const listing& code) {
+    constexpr std::size_t most = 12;
+    const auto mentions = code.mentions_on(chosen_.line);
+    for (const mention& each : mentions.first(std::min(mentions.size(), most))) {
+      const values_record::value* held = values_of(code.name(each));
+      if (held == nullptr || std::ranges::count(subjects_, code.name(each), &subject::name) +
+                                     std::ranges::count(subjects_, held->name, &subject::name) >
+                                 0)
+        continue;
+      if (auto part = plain_fragment(*held)) subjects_.push_back({held->name, {std::move(*part)}});
+    }
+  }
+
   void find_subjects(const step_view& view) {
     subject_finder finder(view);
     subjects_ = finder.on(chosen_.line);
+    add_plain_subjects(*view.code);
     if (chosen_.value == none) return;
     const mention& value = view.code->at(chosen_.value);
     if (view.code->defines(value) && is_product(*view.code, chosen_.line)) return;
@@ -72,7 +98,7 @@ class layout_choice {
     }
   }
 
-  std::weak_ptr<const step_view> view_;
+  shared_step view_;  ///< The board points at its values.
   selection chosen_;
   std::vector<subject> subjects_;
   int number_ = 0;

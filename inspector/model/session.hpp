@@ -22,6 +22,7 @@ class session {
   void open(const std::string& name) {
     std::error_code unknown;
     if (!std::filesystem::exists(name, unknown) && name.find_first_of("/.") == std::string::npos) {
+      if (request.is_log) request = {.target = request.target};
       request.kernel = name;
       compile();
       return;
@@ -135,6 +136,7 @@ class session {
     stamp read_at;
     bool keeps_place = false;
     bool was_compiled = false;
+    bool is_log = false;
   };
 
   struct placed {
@@ -168,13 +170,22 @@ class session {
     compile_request wanted = request;
     if (wanted.kernel != path && view_) wanted = {.target = request.target};
     wanted.kernel = path;
+    is_compiling_ = is_compiling_ || wanted.checks;
     if (path == watched_) read_at_ = stamp_of(path);
     loading_.start([tool = tool_, wanted, keeps_place](const std::stop_token& stop) {
       const std::string& file = wanted.kernel;
       loaded result{nullptr, {true, ""}, std::filesystem::path(file).filename(), file, stamp_of(file), keeps_place};
       std::string bytes = pantile::detail::read_file(file);
-      if (kind_of(bytes) != file_kind::other || !file.ends_with(".mlir")) {
-        result.whole = pantile::detail::concerning(file, [&] { return document::decode(std::move(bytes)); });
+      const file_kind kind = kind_of(bytes);
+      result.is_log = kind == file_kind::log && result.read_at != stamp{};
+      if (result.is_log && wanted.checks) {
+        auto [whole, outcome] = tool.compile(wanted, stop);
+        if (whole && !whole->verdicts.by_step.empty()) result.whole = std::move(whole);
+        result.outcome = std::move(outcome);
+      }
+      if (kind != file_kind::other || !file.ends_with(".mlir")) {
+        if (!result.whole)
+          result.whole = pantile::detail::concerning(file, [&] { return document::decode(std::move(bytes)); });
         return result;
       }
       auto [whole, outcome] = tool.compile(wanted, stop);
@@ -204,13 +215,19 @@ class session {
     compiler_output_ =
         result.outcome.succeeded ? result.outcome.output.substr(0, result.outcome.output.find("\ncompiled for")) : "";
     const auto& recorded = result.whole->trace();
-    if (!result.was_compiled && !result.keeps_place) {
+    if (result.is_log) {
+      if (request.kernel != result.path && view_) request = {};
+      if (!request.target.starts_with("xe-")) request.target = "xe-pvc";
+      std::tie(request.kernel, request.is_log) = std::pair(result.path, true);
+    } else if (!result.was_compiled && !result.keeps_place) {
       request = {recorded.program.starts_with('/') ? "" : recorded.program,
                  recorded.target.empty() ? request.target : recorded.target,
                  recorded.shape,
                  "",
                  recorded.schedule,
-                 !result.whole->timelines.by_step.empty()};
+                 !result.whole->timelines.by_step.empty(),
+                 !result.whole->verdicts.by_step.empty(),
+                 result.whole->followed_element()};
     } else if (result.was_compiled && !result.path.empty() && request.kernel != result.path) {
       request = view_ ? compile_request{.target = request.target} : request;
       request.kernel = result.path;

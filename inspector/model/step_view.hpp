@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diff.hpp"
+#include "held_values.hpp"
 #include "source_map.hpp"
 
 namespace inspector {
@@ -28,13 +29,29 @@ class step_view {
         changes(*before, *code),
         ops_before(census_of(*before)),
         ops(census_of(*code)),
-        offending_line(find_offender()) {
+        offending_line(find_offender()),
+        values(shows_input || record == nullptr ? std::nullopt : pantile::detail::picture_in<values_record>(*record)),
+        journey(whole->journeys.only_at(number)) {
     for (const auto& value : record == nullptr ? std::span<const pantile::detail::traced_value>() : record->values) {
       if (value.line >= 1 && value.line <= code->size()) recorded.emplace(value.line - 1, &value);
     }
   }
 
   [[nodiscard]] const step& info() const { return whole->steps()[number]; }
+
+  /// The followed element's step on a line, if it ends in a value.
+  [[nodiscard]] const journey_record::hop* hop_on(int line) const {
+    if (journey == nullptr) return nullptr;
+    const auto found = std::ranges::find_if(
+        journey->hops, [&](const auto& each) { return each.line == line + 1 && !each.value.empty(); });
+    return found == journey->hops.end() ? nullptr : &*found;
+  }
+
+  [[nodiscard]] int mention_of(std::string_view name, int line) const {
+    const auto mentions = code->mentions_on(line);
+    const auto found = std::ranges::find(mentions, name, [&](const mention& each) { return code->name(each); });
+    return found == mentions.end() ? none : code->number_of(*found);
+  }
 
   shared_document whole;
   int number;
@@ -47,6 +64,8 @@ class step_view {
   op_census ops_before;
   op_census ops;
   int offending_line;
+  std::optional<values_record> values;
+  const journey_record* journey;
   std::multimap<int, const pantile::detail::traced_value*> recorded;  ///< By line.
 
  private:
@@ -60,6 +79,8 @@ class step_view {
   [[nodiscard]] int find_offender() const {
     const std::string_view failure = info().failure;
     if (failure.empty()) return none;
+    if (const verdict_record* verdict = info().verdict; verdict != nullptr && verdict->is_wrong())
+      return verdict->line >= 1 && verdict->line <= code->size() ? verdict->line - 1 : none;
     const std::string_view printed = between(failure, "see current operation: ", "\n");
     const std::size_t quote_end = failure.find("' op ");
     const std::string_view head = quote_end == std::string_view::npos ? "" : failure.substr(0, quote_end);

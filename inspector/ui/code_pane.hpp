@@ -24,6 +24,10 @@ class code_pane {
       kit_.wrapped(failure.empty() ? "The log has only the IR before this pass."
                                    : "The pass left no IR; this is what it was given.",
                    kit_.colours().faint);
+    if (const verdict_record* verdict = view_->info().verdict; verdict != nullptr && failure.empty()) {
+      kit_.wrapped(toolkit::shortened(verdict->verdict + (verdict->text.empty() ? "" : ": " + verdict->text), 300),
+                   kit_.colours().faint);
+    }
     if (!failure.empty()) {
       const float needed = ImGui::CalcTextSize(toolkit::shortened(failure, 2000).c_str(), nullptr, false,
                                                ImGui::GetContentRegionAvail().x)

@@ -7,6 +7,17 @@
 
 namespace inspector {
 
+/// A log cannot be compiled again, but its dumps can be run.
+inline bool draw_log_choices(compile_request& request, toolkit& kit, const std::function<void(const char*)>& label) {
+  label("grid");
+  bool is_entered = kit.field("as 4,4,1", request.grid);
+  label("block");
+  is_entered = kit.field("as 256,1,1", request.block) || is_entered;
+  const bool is_switched = kit.button("Check", request.checks);
+  request.checks = is_entered || request.checks != is_switched;
+  return is_entered || is_switched;
+}
+
 inline void draw_compile_panel(session& open, toolkit& kit) {
   compile_request& request = open.request;
   const catalogue& offers = open.offers();
@@ -21,11 +32,19 @@ inline void draw_compile_panel(session& open, toolkit& kit) {
   const std::string kernel = !open.can_compile() ? "choose one" : request.is_file() ? open.title() : request.kernel;
   if (const auto chosen = kit.choice(
           "kernel", kernel, offers.kernels.size(), [&](int number) { return offers.kernels[number].name; }, rest())) {
-    request = {.kernel = offers.kernels[*chosen].name, .target = request.target, .simulates = request.simulates};
+    request = {.kernel = offers.kernels[*chosen].name,
+               .target = request.target,
+               .simulates = request.simulates,
+               .checks = request.checks && !request.is_log};
     is_changed = true;
   }
   if (!open.can_compile()) {
     if (!open.catalogue_problem().empty()) kit.wrapped(open.catalogue_problem(), kit.colours().faint);
+    return;
+  }
+  if (request.is_log) {
+    if (draw_log_choices(request, kit, label)) open.compile();
+    kit.wrapped(open.compiler_output(), kit.colours().faint);
     return;
   }
   const catalogue::entry* stock = offers.kernel(request.kernel);
@@ -56,6 +75,12 @@ inline void draw_compile_panel(session& open, toolkit& kit) {
   is_changed = kit.button("Compile") || is_changed;
   if (request.target.starts_with("aie") && kit.button_beside("Simulate", request.simulates)) {
     request.simulates = !request.simulates;
+    request.checks = false;
+    is_changed = true;
+  }
+  if (kit.button_beside("Check", request.checks)) {
+    request.checks = !request.checks;
+    request.simulates = false;
     is_changed = true;
   }
   if (is_changed) open.compile();

@@ -45,6 +45,20 @@ class layout_pane {
     if (const board* shown = current()) colour_by(static_cast<colouring>((static_cast<int>(shown->colours()) + 1) % 3));
   }
 
+  void switch_values() {
+    if (const board* shown = current()) choice_.settings.shows_values = !shown->shows_values();
+    choice_.rebuild();
+  }
+
+  void show_values() {
+    choice_.settings.shows_values = true;
+    choice_.rebuild();
+  }
+
+  void follow_element(bool is_on) {
+    if (std::exchange(choice_.follows, is_on) != is_on) choice_.rebuild();
+  }
+
   void next_subject() {
     choice_.choose(choice_.number() + 1);
     start_afresh();
@@ -111,8 +125,7 @@ class layout_pane {
     if (shown == nullptr) return;
     shown->focus_on(pinned_ ? pinned_ : lane_ || subgroup_ ? std::nullopt : hovered);
     shown->picked_lane = lane_ < lanes_in(*shown) && lanes_in(*shown) > 1 ? lane_ : std::nullopt;
-    shown->picked_subgroup =
-        subgroup_ < shown->main_grid().subgroups() && shown->main_grid().subgroups() > 1 ? subgroup_ : std::nullopt;
+    shown->picked_subgroup = subgroup_ < shown->subgroups() && shown->subgroups() > 1 ? subgroup_ : std::nullopt;
   }
 
   [[nodiscard]] int lanes_in(const board& shown) const {
@@ -147,7 +160,8 @@ class layout_pane {
         colours = mode;
     }
     wants_export_ = kit_.button("Export SVG") || wants_export_;
-    draw_picker("subgroup", subgroup_, shown.main_grid().subgroups());
+    const bool switches_values = shown.has_values() && kit_.button_beside("Values", shown.shows_values());
+    draw_picker("subgroup", subgroup_, shown.subgroups());
     draw_picker(shown.main_grid().is_memory() ? "bank" : "lane", lane_, lanes_in(shown));
     const fragment& part = choice_.subjects()[choice_.number()].parts.back();
     const bool is_partial = !shown.is_product() && part.count != part.arrangement.size(axis::slot);
@@ -157,6 +171,7 @@ class layout_pane {
       start_afresh();
     }
     if (colours) colour_by(*colours);
+    if (switches_values) switch_values();
     if (is_tensor ? to_hardware : to_tensor) switch_view();
   }
 
@@ -168,7 +183,7 @@ class layout_pane {
       if (!remarks.empty())
         kit_.wrapped(shown.is_product() ? fmt::format("{}: {}", "ABC"[number], remarks) : remarks, colours.faint);
     }
-    if (choice_.settings.view == perspective::tensor) return;
+    if (choice_.settings.view == perspective::tensor || shown.shows_values()) return;
     kit_.wrapped(shown.main_grid().is_memory() ? "Addresses in order, a cycle of banks to a row; cells give row,column."
                                                : "Lanes across, registers down; cells give row,column.",
                  colours.faint);

@@ -21,6 +21,7 @@ class passes_pane {
                                                      : fmt::format("{} of {} passes", listed.size(), whole->size()));
     if (kit_.button("Hide unchanged", open_.hides_unchanged)) open_.hides_unchanged = !open_.hides_unchanged;
     digits_ = std::to_string(whole->size() - 1).size();
+    has_verdicts_ = !whole->verdicts.by_step.empty();
     has_times_ = whole->steps().front().record != nullptr;
     const bool scrolls = static_cast<float>(listed.size() + 1) * kit_.row_height() > ImGui::GetContentRegionAvail().y;
     right_ = ImGui::GetCursorScreenPos().x + ImGui::GetContentRegionAvail().x -
@@ -61,6 +62,14 @@ class passes_pane {
     put_right(y, change_columns, ops, paint);
   }
 
+  void put_verdict(ImVec2 corner, const verdict_record& record) {
+    const theme& colours = kit_.colours();
+    const auto kind =
+        std::ranges::find(pantile::detail::verdict_names, record.verdict) - pantile::detail::verdict_names.begin();
+    kit_.put(corner, std::array{"✓", "✗", "?", "●"}.at(kind),
+             std::array{colours.type, colours.failure, colours.faint, colours.type}.at(kind));
+  }
+
   void draw_step(const step& each, int number) {
     const theme& colours = kit_.colours();
     ImVec2 corner;
@@ -70,13 +79,18 @@ class passes_pane {
     const std::string name =
         each.symbol.empty() ? std::string(each.name) : fmt::format("{} @{}", each.name, each.symbol);
     const change_size change = summary != nullptr ? summary->change.value_or(change_size{}) : change_size{};
-    if (ImGui::IsItemHovered())
-      kit_.tooltip(
-          {name, fmt::format("{} lines added, {} removed, {} changed", change.added, change.removed, change.changed)});
+    if (ImGui::IsItemHovered()) {
+      std::vector lines{
+          name, fmt::format("{} lines added, {} removed, {} changed", change.added, change.removed, change.changed)};
+      if (each.verdict != nullptr) lines.push_back(each.verdict->verdict);
+      kit_.tooltip(lines);
+    }
+    const std::size_t indent = digits_ + (has_verdicts_ ? 3 : 1);
+    if (each.verdict != nullptr) put_verdict({corner.x + toolkit::letters(digits_ + 1), corner.y}, *each.verdict);
     const float room = ((right_ - corner.x) / toolkit::letter()) -
-                       static_cast<float>(digits_ + 1 + change_columns + ops_columns + (has_times_ ? time_columns : 0));
+                       static_cast<float>(indent + change_columns + ops_columns + (has_times_ ? time_columns : 0));
     kit_.put(corner, fmt::format("{:>{}}", number, digits_), colours.faint);
-    kit_.put({corner.x + toolkit::letters(digits_ + 1), corner.y},
+    kit_.put({corner.x + toolkit::letters(indent), corner.y},
              toolkit::shortened(name, static_cast<std::size_t>(std::max(room, 4.0F))),
              !each.failure.empty() ? colours.failure
              : is_idle             ? colours.faint
@@ -89,7 +103,7 @@ class passes_pane {
                                                                 : "",
                 colours.faint);
     if (!each.failure.empty()) {
-      put_right(corner.y, 0, "failed", colours.failure);
+      put_right(corner.y, 0, each.verdict != nullptr && each.verdict->is_wrong() ? "wrong" : "failed", colours.failure);
       return;
     }
     if (change == change_size{}) {
@@ -106,6 +120,7 @@ class passes_pane {
   toolkit& kit_;
   std::size_t digits_ = 1;
   bool has_times_ = false;
+  bool has_verdicts_ = false;
   float right_ = 0;
   int followed_ = none;
   int frames_to_follow_ = 0;  ///< A pane's scroll range is known only once it has been drawn.

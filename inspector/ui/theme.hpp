@@ -88,7 +88,8 @@ inline constexpr float line_per_em = 1.164F;
 
 /// The text's font first, then smaller ones for cells, since a scaled font blurs. Without DejaVu it is ImGui's own.
 inline void load_fonts(float scale) {
-  static constexpr std::array<ImWchar, 9> letters{0x20, 0x52f, 0x2010, 0x203a, 0x2190, 0x2195, 0x25a0, 0x25cf, 0};
+  static constexpr std::array<ImWchar, 11> letters{0x20,   0x52f,  0x2010, 0x203a, 0x2190, 0x2195,
+                                                   0x25a0, 0x25cf, 0x2713, 0x2717, 0};
   constexpr std::array paths{
       "/usr/share/fonts/truetype/dejavu/DejaVuSansMono.ttf", "/usr/share/fonts/TTF/DejaVuSansMono.ttf",
       "/usr/share/fonts/dejavu-sans-mono-fonts/DejaVuSansMono.ttf", "/usr/share/fonts/dejavu/DejaVuSansMono.ttf"};

@@ -7,6 +7,7 @@
 #include "code_pane.hpp"
 #include "compile_pane.hpp"
 #include "dma_pane.hpp"
+#include "follow_pane.hpp"
 #include "key_map.hpp"
 #include "layout_pane.hpp"
 #include "origin_pane.hpp"
@@ -21,6 +22,7 @@ class workbench {
     bind_keys();
     code_.shows_diff = wanted.shows_diff;
     if (wanted.shows_hardware) layout_.switch_view();
+    if (wanted.shows_values) layout_.show_values();
     if (wanted.element) layout_.pick_element((*wanted.element)[0], (*wanted.element)[1]);
   }
 
@@ -151,17 +153,22 @@ class workbench {
     const array_picture* array = view->whole->arrays.at(view->number);
     const dma_picture* transfers = view->whole->transfers.at(view->number);
     const timeline_picture* run = view->whole->timelines.at(view->number);
+    const bool can_follow = !view->whole->inputs.by_step.empty();
     if ((tab_ == "array" && array == nullptr) || (tab_ == "dma" && transfers == nullptr) ||
-        (tab_ == "timeline" && array == nullptr && run == nullptr))
+        (tab_ == "timeline" && array == nullptr && run == nullptr) || (tab_ == "follow" && !can_follow))
       tab_ = "layout";
     if (kit_.button("Layout", tab_ == "layout")) tab_ = "layout";
     if (kit_.button_beside("Ops", tab_ == "ops")) tab_ = "ops";
+    if (can_follow && kit_.button_beside("Follow", tab_ == "follow")) tab_ = "follow";
     if (array != nullptr && kit_.button_beside("Array", tab_ == "array")) tab_ = "array";
     if (transfers != nullptr && kit_.button_beside("DMA", tab_ == "dma")) tab_ = "dma";
     if ((array != nullptr || run != nullptr) && kit_.button_beside("Timeline", tab_ == "timeline")) tab_ = "timeline";
     ImGui::Separator();
+    layout_.follow_element(tab_ == "follow");
     if (tab_ == "layout") {
       layout_.draw();
+    } else if (tab_ == "follow") {
+      if (follow_.draw()) ImGui::Separator(), layout_.draw();
     } else if (tab_ == "ops") {
       if (std::string op = draw_op_census(open_, kit_); !op.empty()) place_.seek(std::move(op));
     } else if (tab_ == "array" && array != nullptr) {
@@ -208,6 +215,7 @@ class workbench {
     keys_.bind({"o"}, "the line's next layout", [this](int /*which*/) { layout_.next_subject(); });
     keys_.bind({"v"}, "the tensor's view or the hardware's", [this](int /*which*/) { layout_.switch_view(); });
     keys_.bind({"c"}, "colour by subgroup, lane or register", [this](int /*which*/) { layout_.next_colouring(); });
+    keys_.bind({"x"}, "show values, once the passes are checked", [this](int /*which*/) { layout_.switch_values(); });
     keys_.bind({"+", "-", "0"}, "zoom in, out, to fit; also the wheel",
                [this](int which) { zoom(std::array{1.5F, 1 / 1.5F, 0.0F}.at(which)); });
     keys_.bind({"e"}, "export the layout as SVG", [this](int /*which*/) {
@@ -238,6 +246,7 @@ class workbench {
   code_pane code_{open_, place_, kit_};
   origin_pane origin_{open_, place_, kit_};
   layout_pane layout_{open_, kit_};
+  follow_pane follow_{open_, kit_};
   array_pane array_{kit_};
   dma_pane dma_{kit_};
   timeline_pane timeline_{kit_};

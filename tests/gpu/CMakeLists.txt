@@ -3,7 +3,7 @@ target_link_libraries(gpu-tests PRIVATE test_support)
 
 foreach(target xe-pvc xe-bmg nv-sm90)
   add_test(NAME gpu/${target} COMMAND gpu-tests [device])
-  set_tests_properties(gpu/${target} PROPERTIES ENVIRONMENT PANTILE_TEST_TARGET=${target} SKIP_RETURN_CODE 77)
+  set_tests_properties(gpu/${target} PROPERTIES ENVIRONMENT PANTILE_TEST_TARGET=${target})
 endforeach()
 add_test(NAME gpu/emulator COMMAND gpu-tests [emulator])
 pantile_test_script(gpu/ptxas test_ptxas.py)

@@ -25,10 +25,11 @@ cl::own_queue queue_or_skip() {
 
 TEST_CASE("a sample of the sweep through OpenCL", "[opencl]") {
   const cl::own_queue queue = queue_or_skip();
-  const sweep::problem problem = sweep::make_problem(GENERATE(Catch::Generators::range(0, 12)), xe::bmg);
+  const sweep::problem problem = sweep::make_problem(GENERATE(Catch::Generators::range(0, 12)));
+  const package compiled(detail::compile_request(problem.job, xe::bmg, false));
   INFO(problem.description);
-  array result = apps::poisoned_array(problem.compiled.arguments().back().type, problem.expected.shape);
-  opencl::module(problem.compiled, queue.get()).run({problem.sources.begin(), problem.sources.end()}, {result});
+  array result = apps::poisoned_array(compiled.arguments().back().type, problem.expected.shape);
+  opencl::module(compiled, queue.get()).run({problem.sources.begin(), problem.sources.end()}, {result});
   CHECK_THAT(apps::compare(result, problem.expected.elements), Catch::Equals(""));
 }
 

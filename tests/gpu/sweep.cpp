@@ -60,9 +60,9 @@ double finish(epilogue ending, double total, double row, double column, double s
 }
 
 template <class Left, class Right, class Result>
-package compile_as(const choices& chosen, const target& machine) {
-  const auto kernel = [&](in<Left, B, M, K> a, in<Left, B, K, M> at, in<Right, B, K, N> b, in<Right, B, N, K> bt,
-                          in<f32, M> row, in<f32, N> column, out<Result, B, M, N> y) {
+detail::request request_as(const choices& chosen) {
+  const auto kernel = [chosen](in<Left, B, M, K> a, in<Left, B, K, M> at, in<Right, B, K, N> b, in<Right, B, N, K> bt,
+                               in<f32, M> row, in<f32, N> column, out<Result, B, M, N> y) {
     parallel<B, M, N>([&](auto batch, auto m, auto n) {
       const auto total = fold<K>(zeros<detail::accumulator_type<Left>>(batch, m, n), [&](auto k, auto acc) {
         return mma(chosen.flips_a ? transpose<B, M, K>(load(at, batch, k, m)) : load(a, batch, m, k),
@@ -73,26 +73,26 @@ package compile_as(const choices& chosen, const target& machine) {
     });
   };
   const auto size = [&](std::size_t which) { return chosen.is_dynamic.at(which) ? dynamic : chosen.sizes.at(which); };
-  return compile(kernel, extents{B{size(0)}, M{size(1)}, N{size(2)}, K{size(3)}}, machine,
-                 {.schedule = chosen.tf32 ? "tf32=1" : ""});
+  return support::request_for(kernel, extents{B{size(0)}, M{size(1)}, N{size(2)}, K{size(3)}},
+                              {.schedule = chosen.tf32 ? "tf32=1" : ""});
 }
 
 struct typing {
   element left;
   element right;
-  package (*compile)(const choices&, const target&);
+  detail::request (*request)(const choices&);
   bool tf32 = false;
 };
 
-const std::array<typing, 9> typings{{{element::f16, element::f16, compile_as<f16, f16, f16>},
-                                     {element::bf16, element::bf16, compile_as<bf16, bf16, bf16>},
-                                     {element::i8, element::i8, compile_as<i8, i8, f32>},
-                                     {element::u8, element::u8, compile_as<u8, u8, f32>},
-                                     {element::i8, element::u8, compile_as<i8, u8, f32>},
-                                     {element::u8, element::i8, compile_as<u8, i8, f32>},
-                                     {element::i32, element::i32, compile_as<i32, i32, f32>},
-                                     {element::f32, element::f32, compile_as<f32, f32, f32>},
-                                     {element::f32, element::f32, compile_as<f32, f32, f32>, true}}};
+const std::array<typing, 9> typings{{{element::f16, element::f16, request_as<f16, f16, f16>},
+                                     {element::bf16, element::bf16, request_as<bf16, bf16, bf16>},
+                                     {element::i8, element::i8, request_as<i8, i8, f32>},
+                                     {element::u8, element::u8, request_as<u8, u8, f32>},
+                                     {element::i8, element::u8, request_as<i8, u8, f32>},
+                                     {element::u8, element::i8, request_as<u8, i8, f32>},
+                                     {element::i32, element::i32, request_as<i32, i32, f32>},
+                                     {element::f32, element::f32, request_as<f32, f32, f32>},
+                                     {element::f32, element::f32, request_as<f32, f32, f32>, true}}};
 
 /// tf32 holds every f16, and i8 keeps sums of i32 from wrapping.
 array random_operand(element type, bool tf32, const std::vector<std::int64_t>& shape) {
@@ -102,7 +102,7 @@ array random_operand(element type, bool tf32, const std::vector<std::int64_t>& s
 
 }  // namespace
 
-problem make_problem(unsigned seed, const target& machine) {
+problem make_problem(unsigned seed) {
   std::mt19937 random(seed);
   const typing& types = typings.at(seed % typings.size());
   choices chosen = choose(random);
@@ -132,7 +132,7 @@ problem make_problem(unsigned seed, const target& machine) {
       "seed {}: {} by {}{}, {} (dynamic {}), transposed {} {}, epilogue {}", seed, name_of(types.left),
       name_of(types.right), types.tf32 ? " as tf32" : "", detail::format_shape(chosen.sizes),
       detail::join(chosen.is_dynamic, " "), chosen.flips_a, chosen.flips_b, static_cast<int>(chosen.ending));
-  return {description, types.compile(chosen, machine), sources, expected};
+  return {description, types.request(chosen), sources, expected};
 }
 
 }  // namespace sweep

@@ -7,11 +7,11 @@ namespace sweep {
 
 struct problem {
   std::string description;
-  pantile::package compiled;
+  pantile::detail::request job;
   std::vector<pantile::array> sources;
   support::expected_output expected;
 };
 
-problem make_problem(unsigned seed, const pantile::target& machine);
+problem make_problem(unsigned seed);
 
 }  // namespace sweep

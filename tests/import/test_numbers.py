@@ -5,9 +5,6 @@ generated graphs are tried, at about 0.15 s each.
 """
 
 import os
-import re
-import subprocess
-import sys
 import unittest
 
 import numpy as np
@@ -189,7 +186,4 @@ class NumbersTest(ImportTest):
 
 
 if __name__ == "__main__":
-    if TARGET == "nv-sm90" and not re.search(r"cuda +NVIDIA", subprocess.check_output(["pantile", "list"], text=True)):
-        print("skipped: there is no Hopper GPU")
-        sys.exit(77)
     unittest.main()

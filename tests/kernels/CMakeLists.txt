@@ -3,5 +3,5 @@ target_link_libraries(kernel-tests PRIVATE test_support)
 
 foreach(target cpu xe-pvc xe-bmg aie-npu1 aie-npu2 nv-sm90)
   add_test(NAME kernels/${target} COMMAND kernel-tests $<$<STREQUAL:${target},nv-sm90>:*> COMMAND_EXPAND_LISTS)
-  set_tests_properties(kernels/${target} PROPERTIES ENVIRONMENT PANTILE_TEST_TARGET=${target} SKIP_RETURN_CODE 77)
+  set_tests_properties(kernels/${target} PROPERTIES ENVIRONMENT PANTILE_TEST_TARGET=${target})
 endforeach()

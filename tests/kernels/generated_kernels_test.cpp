@@ -18,8 +18,7 @@ Catch::Generators::GeneratorWrapper<unsigned> seeds(unsigned first, unsigned cou
 
 void check_recipe(recipe plan, const std::string& schedule) {
   if (is_aie()) plan.dynamic_dimensions.clear();
-  CHECK_NOTHROW(check_compiled([&] { return compile_recipe(plan, test_target(), {.schedule = schedule}); },
-                               plan.sources, plan.results));
+  CHECK_NOTHROW(check_request(request_of(plan, {.schedule = schedule}), plan.sources, plan.results));
 }
 
 }  // namespace

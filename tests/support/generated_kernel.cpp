@@ -138,7 +138,7 @@ struct program_body {
 };
 
 template <class A, class B>
-package compile_as(const recipe& plan, const target& machine, const options& settings) {
+detail::request request_as(const recipe& plan, const options& settings) {
   const auto size = [&](char name, std::int64_t known) {
     return plan.dynamic_dimensions.find(name) == std::string::npos ? known : dynamic;
   };
@@ -150,20 +150,20 @@ package compile_as(const recipe& plan, const target& machine, const options& set
                            out<f32, Z0, Z1> z) {
     program_body{plan, factors<A, B>{a, at, b, bt}, c, ct, row, column, v, y, z}.emit();
   };
-  return compile(program, sizes, machine, settings);
+  return request_for(program, sizes, settings);
 }
 
 }  // namespace
 
-package compile_recipe(const recipe& plan, const target& machine, const options& settings) {
-  if (plan.right_type == element::u8) return compile_as<i8, u8>(plan, machine, settings);
+detail::request request_of(const recipe& plan, const options& settings) {
+  if (plan.right_type == element::u8) return request_as<i8, u8>(plan, settings);
   switch (plan.left_type) {
-    case element::f16: return compile_as<f16, f16>(plan, machine, settings);
-    case element::bf16: return compile_as<bf16, bf16>(plan, machine, settings);
-    case element::f32: return compile_as<f32, f32>(plan, machine, settings);
-    case element::i8: return compile_as<i8, i8>(plan, machine, settings);
-    case element::u8: return compile_as<u8, i8>(plan, machine, settings);
-    default: return compile_as<i16, i16>(plan, machine, settings);
+    case element::f16: return request_as<f16, f16>(plan, settings);
+    case element::bf16: return request_as<bf16, bf16>(plan, settings);
+    case element::f32: return request_as<f32, f32>(plan, settings);
+    case element::i8: return request_as<i8, i8>(plan, settings);
+    case element::u8: return request_as<u8, i8>(plan, settings);
+    default: return request_as<i16, i16>(plan, settings);
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace support {
 
-pantile::package compile_recipe(const recipe& plan, const pantile::target& machine,
-                                const pantile::options& settings = {});
+/// The plan must outlive it.
+pantile::detail::request request_of(const recipe& plan, const pantile::options& settings = {});
 
 }  // namespace support

@@ -2,6 +2,7 @@
 
 #include <catch2/catch.hpp>
 #include <common/arrays.hpp>
+#include <pantile/check.hpp>
 #include <pantile/runtime.hpp>
 
 namespace support {
@@ -33,6 +34,40 @@ void export_case(const package& compiled, const std::vector<array>& sources,
   REQUIRE(load_package(folder / "package").code() == compiled.code());
 }
 
+/// The first pass that is run must give what is expected, and every later one what that does.
+void check_passes(const detail::request& job, const std::vector<array>& sources,
+                  const std::vector<expected_output>& expected, const std::string& only_pass = "") {
+  const detail::check_job checking{
+      .supply =
+          [&](const package& unfinished, extents& sizes) {
+            auto source = sources.begin();
+            auto result = expected.begin();
+            for (const package::argument& argument : unfinished.arguments())
+              detail::learn_extents(sizes, argument.dimensions,
+                                    argument.is_output ? (result++)->shape : (source++)->shape());
+            return sources;
+          },
+      .oracle =
+          [&](const package& /*unfinished*/, const extents& /*sizes*/, const std::vector<array>& /*sources*/,
+              const std::vector<array>& results) {
+            std::string faults;
+            for (std::size_t index = 0; index < results.size(); ++index)
+              faults += apps::compare(results[index], expected.at(index).elements);
+            return pass_verdict{"", faults.empty() ? verdict::right : verdict::wrong, faults};
+          },
+      .seconds = 600,
+      .only_pass = only_pass};
+  const check_report report = detail::check_compilation(
+      job, checking, [](const detail::request& given) { detail::compile_request(given, test_target(), false); });
+  INFO(to_string(report));
+  // All that stay in MLIR, up to Hopper's inline PTX.
+  for (const pass_verdict& each : report.passes) {
+    if (each.pass == "convert-nvvm-to-llvm" || each.pass == "translate-to-llvm") break;
+    if (only_pass.empty() || each.pass == only_pass) REQUIRE(each.result == verdict::right);
+  }
+  REQUIRE(report.first_wrong() == nullptr);
+}
+
 }  // namespace
 
 const target& test_target() {
@@ -43,17 +78,13 @@ const target& test_target() {
   return name == xe::bmg.name ? xe::bmg : xe::pvc;
 }
 
+bool checks_passes() { return !environment("PANTILE_TEST_PASSES").empty(); }
 bool is_cpu() { return test_target().name == cpu::host.name; }
 bool is_hopper() { return test_target().name == nv::sm90.name; }
 
 void check_package(const package& compiled, const std::vector<array>& sources,
                    const std::vector<expected_output>& expected) {
   if (!environment("PANTILE_TEST_EXPORT").empty()) return export_case(compiled, sources, expected);
-  if (is_hopper() && cuda::devices().empty()) {
-    constexpr int skipped = 77;
-    fmt::print("skipped: there is no Hopper GPU\n");
-    std::exit(skipped);
-  }
   const auto outputs = apps::only(compiled.arguments(), true);
   REQUIRE(outputs.size() == expected.size());
   apps::run_arrays arrays{sources, {}};
@@ -69,10 +100,13 @@ void check_package(const package& compiled, const std::vector<array>& sources,
 
 bool is_aie() { return test_target().name.starts_with("aie-"); }
 
-void check_compiled(const std::function<package()>& compile, const std::vector<array>& sources,
-                    const std::vector<expected_output>& expected) {
+void check_request(const detail::request& job, const std::vector<array>& sources,
+                   const std::vector<expected_output>& expected) {
   try {
-    check_package(compile(), sources, expected);
+    const bool lacks_device = is_hopper() && environment("PANTILE_TEST_EXPORT").empty() && cuda::devices().empty();
+    if (checks_passes()) check_passes(job, sources, expected);
+    if (lacks_device) check_passes(job, sources, expected, "nv-convert-to-nvvm");
+    if (!lacks_device) check_package(package(detail::compile_request(job, test_target(), false)), sources, expected);
   } catch (const error& problem) {
     if (!is_aie() || problem.why() != error::cause::refused) throw;
     CHECK_THAT(problem.what(), Catch::Matches(".*cannot multiply matrices of f(16|32);.*"));

@@ -19,6 +19,8 @@ struct expected_output {
 };
 
 const pantile::target& test_target();
+/// With PANTILE_TEST_PASSES set, the IR after every pass is run too.
+bool checks_passes();
 bool is_cpu();
 bool is_hopper();
 bool is_aie();
@@ -28,8 +30,9 @@ void check_package(const pantile::package& compiled, const std::vector<pantile::
                    const std::vector<expected_output>& expected);
 
 /// The AIE lacks products of f16 and f32, so there that one refusal passes.
-void check_compiled(const std::function<pantile::package()>& compile, const std::vector<pantile::array>& sources,
-                    const std::vector<expected_output>& expected);
+/// Without a GPU, Hopper's NVVM runs in the interpreter.
+void check_request(const pantile::detail::request& job, const std::vector<pantile::array>& sources,
+                   const std::vector<expected_output>& expected);
 
 /// An AIE design is for one shape, so there dynamic extents take their sizes from the arrays.
 pantile::extents sizes_for_target(pantile::extents sizes, const std::vector<pantile::package::argument>& arguments,
@@ -42,11 +45,15 @@ std::vector<pantile::package::argument> arguments_of(const std::function<Result(
 }
 
 template <class Kernel>
+pantile::detail::request request_for(Kernel kernel, const pantile::extents& sizes, const pantile::options& settings) {
+  return pantile::detail::make_request(pantile::detail::emitter_of(kernel, pantile::detail::here()), sizes, settings);
+}
+
+template <class Kernel>
 void check_kernel(Kernel kernel, const pantile::extents& sizes, const std::vector<pantile::array>& sources,
                   const std::vector<expected_output>& expected, const std::string& schedule = "") {
   const pantile::extents known = sizes_for_target(sizes, arguments_of(std::function(kernel)), sources, expected);
-  check_compiled([&] { return pantile::compile(kernel, known, test_target(), {.schedule = schedule}); }, sources,
-                 expected);
+  check_request(request_for(kernel, known, {.schedule = schedule}), sources, expected);
 }
 
 /// Signed, and different at each call.

@@ -158,7 +158,7 @@ class ledger {
 };
 
 inline ruling not_checked(std::string reason) { return {verdict::not_checked, std::move(reason)}; }
-inline ruling after_wrong_pass() { return not_checked("it was given IR that is already wrong"); }
+inline ruling after_wrong_pass() { return not_checked("it comes after a wrong pass"); }
 
 /// Adds a kernel's ruling to that of its pass. The first that is wrong speaks for all, or else the first not checked.
 inline void merge(ruling& all, ruling one) {

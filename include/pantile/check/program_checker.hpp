@@ -30,7 +30,7 @@ class program_checker final : public pass_observer {
     if (book_.report().first_wrong() != nullptr) return book_.add(name, after_wrong_pass());
     if (has_tried_ && !has_reference_) return book_.add(name, not_checked("there is nothing to compare it with"));
     if (module == nullptr) return book_.add(name, not_checked("the interpreter reads only MLIR"));
-    const mlir::OperationFingerPrint print(module);
+    const fingerprint print = fingerprint_of(module);
     if (std::exchange(last_print_, print) == print) return book_.repeat(name);
     const bool is_first = !std::exchange(has_tried_, true);
     if (is_first) draw_inputs(contents);
@@ -77,6 +77,15 @@ class program_checker final : public pass_observer {
   }
 
  private:
+  using fingerprint = std::pair<mlir::OperationFingerPrint, llvm::hash_code>;
+
+  /// MLIR's own goes by addresses, which another op or argument may have taken over.
+  static fingerprint fingerprint_of(mlir::Operation* module) {
+    llvm::hash_code kinds{0};
+    module->walk([&](mlir::Operation* op) { kinds = llvm::hash_combine(kinds, op->getName(), op->getOperandTypes()); });
+    return {mlir::OperationFingerPrint(module), kinds};
+  }
+
   void draw_inputs(const program& contents) {
     sizes_ = extents_of(contents);
     sources_ = job_.supply(package(contents), sizes_);
@@ -170,7 +179,7 @@ class program_checker final : public pass_observer {
   std::optional<std::pair<std::size_t, std::int64_t>> followed_;  ///< A buffer, and a position in it.
   std::vector<tensor> tensors_;  ///< Each buffer, as the first stage has left it so far.
   std::deque<judge> judges_;
-  std::optional<mlir::OperationFingerPrint> last_print_;
+  std::optional<fingerprint> last_print_;
   bool has_tried_ = false;
   bool has_reference_ = false;
 };

@@ -32,6 +32,7 @@ class suspects {
   void mark(std::deque<capture>& wrong) {
     for (const bool is_marking : {false, true}) {
       for (capture& each : wrong) {
+        if (is_marking && is_uniform(each)) continue;
         for_each_element(each, false,
                          [&](const tile_key& key, std::int64_t position, capture::part& held, std::size_t index) {
                            const tile* unmatched = nullptr;
@@ -63,6 +64,14 @@ class suspects {
     yardstick measure;
     std::vector<bool> is_matched;
   };
+
+  /// Such as the zeros that sums start from, which passes make wherever they need them.
+  static bool is_uniform(const capture& value) {
+    const lane first = value.parts.begin()->second.lanes.front();
+    return llvm::all_of(value.parts, [&](const auto& part) {
+      return llvm::count(part.second.lanes, first) == std::ssize(part.second.lanes);
+    });
+  }
 
   std::span<tile> candidates_for(const tile_key& key) {
     auto found = tiles_.find(key);

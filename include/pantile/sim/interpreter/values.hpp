@@ -94,7 +94,7 @@ class number_type {
 
   [[nodiscard]] std::uint64_t to_bits(lane value) const {
     switch (format_) {
-      case format::half: return std::bit_cast<std::uint16_t>(f16(real_of(value)));
+      case format::half: return half_bits(value);
       case format::brain: return std::bit_cast<std::uint16_t>(bf16(real_of(value)));
       case format::single: return std::bit_cast<std::uint32_t>(static_cast<float>(real_of(value)));
       default: return static_cast<std::uint64_t>(value) & (~std::uint64_t{0} >> (64 - bits_));
@@ -103,7 +103,7 @@ class number_type {
 
   [[nodiscard]] lane from_bits(std::uint64_t raw) const {
     switch (format_) {
-      case format::half: return lane_of(static_cast<float>(std::bit_cast<f16>(static_cast<std::uint16_t>(raw))));
+      case format::half: return half_value(raw);
       case format::brain: return lane_of(std::bit_cast<float>(static_cast<std::uint32_t>(raw << 16U)));
       case format::single: return lane_of(std::bit_cast<float>(static_cast<std::uint32_t>(raw)));
       default: return static_cast<lane>(raw << (64 - bits_)) >> (64 - bits_);
@@ -114,6 +114,14 @@ class number_type {
   [[nodiscard]] lane narrowed(lane value) const { return from_bits(to_bits(value)); }
 
  private:
+  // These are calls into the compiler's library, which clang would otherwise make for every type, just in case.
+  [[gnu::noinline]] static std::uint16_t half_bits(lane value) {
+    return std::bit_cast<std::uint16_t>(f16(real_of(value)));
+  }
+  [[gnu::noinline]] static lane half_value(std::uint16_t raw) {
+    return lane_of(static_cast<float>(std::bit_cast<f16>(raw)));
+  }
+
   enum class format : std::uint8_t { integer, half, brain, single, full };
   format format_ = format::integer;
   int bits_ = 64;

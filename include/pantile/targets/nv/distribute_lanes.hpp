@@ -29,10 +29,6 @@ class lane_distributor final : public distributor {
       lower_send(op);
     } else if (mlir::isa<receive_op>(op)) {
       lower_receive(op);
-    } else if (mlir::isa<mlir::gpu::BarrierOp>(op)) {
-      // Barrier 0 counts the producer too.
-      nvvm::BarrierOp::create(ops_, mlir::Type(), code_.number(1),
-                              code_.number(std::int64_t{code_.kernel.plan.subgroups} * lanes), nullptr, mlir::Value());
     } else {
       return false;
     }

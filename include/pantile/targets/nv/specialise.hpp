@@ -45,6 +45,7 @@ class specialiser {
     for (const product_group& group : groups_) lower_group(group);
     ops.setInsertionPoint(consumer->getTerminator());
     stores_.finish(ops);
+    narrow_barriers();
     erase_dead_ops(kernel_.function);
     return stages;
   }
@@ -54,6 +55,16 @@ class specialiser {
   static void await_previous_kernel(op_builder& ops) {
     nvvm::GriddepcontrolOp::create(ops, nvvm::GridDepActionKind::wait);
     nvvm::GriddepcontrolOp::create(ops, nvvm::GridDepActionKind::launch_dependents);
+  }
+
+  /// Barrier 0 counts the producer too, so the computing warps meet at another.
+  void narrow_barriers() {
+    for (auto barrier : ops_in<mlir::gpu::BarrierOp>(kernel_.function)) {
+      op_builder ops = builder_before(barrier);
+      nvvm::BarrierOp::create(ops, mlir::Type(), number(ops, 1),
+                              number(ops, std::int64_t{kernel_.plan.subgroups} * lanes), nullptr, mlir::Value());
+      barrier.erase();
+    }
   }
 
   /// As many as fit; but a block with one short tile takes no more than it will use, or than half of the memory,
