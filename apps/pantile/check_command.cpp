@@ -78,12 +78,15 @@ check_report check_kernel(const command_options& options) {
   return report;
 }
 
-/// Of the wrong pass, or else of the one that shows the hardware best, or else of the last that has one.
+/// Of the wrong pass, or else of the one that shows the hardware best, or else of the last before LLVM's dialect.
 void print_journey(const command_options& options, const check_report& report) {
+  const auto rank = [&](const pass_verdict& each) {
+    return std::tuple(each.result == verdict::wrong, each.pass == target_named(options.target).lane_pass,
+                      !each.journey.front().starts_with("llvm."));
+  };
   const pass_verdict* shown = nullptr;
   for (const pass_verdict& each : report.passes) {
-    const bool is_settled = shown != nullptr && shown->pass == target_named(options.target).lane_pass;
-    if (!each.journey.empty() && (!is_settled || each.result == verdict::wrong)) shown = &each;
+    if (!each.journey.empty() && (shown == nullptr || rank(each) >= rank(*shown))) shown = &each;
   }
   if (shown == nullptr) return fmt::print("{} is never read\n", options.follow);
   fmt::print("the way of {} after {}:\n", options.follow, shown->pass);

@@ -39,7 +39,6 @@ std::string finding(Kernel kernel, const extents& sizes, const target& machine, 
   REQUIRE(wrong->pass == "planted");
   CHECK(wrong[-1].result == verdict::right);
   CHECK(wrong[1].result == verdict::not_checked);
-  if (std::getenv("SHOW")) fmt::print("{}\n\n", wrong->detail);
   return wrong->detail;
 }
 

@@ -1,4 +1,5 @@
 #include <pantile/trace/aie_pictures.hpp>
+#include <pantile/trace/check_records.hpp>
 
 #include "fuzzer.hpp"
 
@@ -8,5 +9,9 @@ void read_input(std::string_view bytes) {
     (void)picture_in<array_picture>(pass);
     (void)picture_in<dma_picture>(pass);
     (void)picture_in<timeline_picture>(pass);
+    (void)picture_in<verdict_record>(pass);
+    (void)picture_in<inputs_record>(pass);
+    (void)picture_in<values_record>(pass);
+    (void)picture_in<journey_record>(pass);
   }
 }

@@ -1,4 +1,4 @@
-"""Without a GPU, the kernel tests' Hopper code is compiled, and assembled by ptxas where that is installed."""
+"""The kernel tests' Hopper code is assembled by ptxas, where that is installed."""
 
 import json
 import shutil

@@ -1,10 +1,16 @@
 """What the Python tests share: running a program in a scratch folder, and checking how it ends."""
 
 import os
+import re
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+
+
+def verdicts_in(report):
+    """Each pass that `pantile check` lists, with its verdict."""
+    return re.findall(r"^ *\d+ (\S.*?) +(right|wrong|not checked|reference)", report, re.MULTILINE)
 
 
 class ProgramTest(unittest.TestCase):

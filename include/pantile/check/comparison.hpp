@@ -41,8 +41,8 @@ struct allowance {
 /// The allowance for one array of expected values.
 class yardstick {
  public:
-  yardstick(number_type type, std::span<const lane> expected, const allowance& allowed)
-      : type_(type), whole_(allowed.whole) {
+  template <class Lanes>
+  yardstick(number_type type, const Lanes& expected, const allowance& allowed) : type_(type), whole_(allowed.whole) {
     for (const lane each : expected) {
       if (type.is_real() && std::isfinite(real_of(each))) room_ = std::max(room_, std::abs(real_of(each)));
     }
@@ -71,19 +71,20 @@ class yardstick {
   double room_ = 0;
 };
 
-/// In row-major order. An element that was never written is marked with that state.
-inline std::vector<lane> elements_of(const tensor& source) {
-  std::vector<lane> values(source.size());
-  const int bytes = source.type.bytes();
-  for (auto [position, value] : llvm::enumerate(values)) {
-    const std::int64_t start = source.byte_of(static_cast<std::int64_t>(position));
-    const auto states = std::span(source.contents.states).subspan(start, bytes);
-    const auto odd = std::ranges::find_if(states, [](byte_state state) { return state != defined; });
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, &source.contents.bytes[start], bytes);
-    value = odd == states.end() ? source.type.from_bits(bits) : marked(*odd);
+/// At a row-major position. An element that was never written is marked with that state.
+inline lane element_at(const tensor& source, std::int64_t position) {
+  const std::int64_t start = source.byte_of(position);
+  for (const byte_state state : std::span(source.contents.states).subspan(start, source.type.bytes())) {
+    if (state != defined) return marked(state);
   }
-  return values;
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &source.contents.bytes[start], source.type.bytes());
+  return source.type.from_bits(bits);
+}
+
+inline auto elements_of(const tensor& source) {
+  return llvm::map_range(llvm::seq(source.size()),
+                         [&source](std::int64_t position) { return element_at(source, position); });
 }
 
 inline std::string name_of_element(const tensor& owner, std::int64_t position) {
@@ -100,11 +101,11 @@ inline std::string text_of_number(const tensor& owner, lane value) {
 
 /// What a tensor should hold.
 struct expectation {
-  std::vector<lane> values;
+  tensor model;
   yardstick measure;
 
-  expectation(const tensor& source, const allowance& allowed)
-      : values(elements_of(source)), measure(source.type, values, allowed) {}
+  expectation(tensor source, const allowance& allowed)
+      : model(std::move(source)), measure(model.type, elements_of(model), allowed) {}
 
   struct difference {
     std::int64_t position = 0;
@@ -115,19 +116,25 @@ struct expectation {
   [[nodiscard]] std::optional<difference> first_difference(const tensor& result) const {
     std::optional<difference> first;
     std::int64_t count = 0;
-    const std::vector<lane> all = elements_of(result);
-    for (const auto& [position, got, wanted] : llvm::enumerate(all, values)) {
-      if (measure.accepts(got, wanted)) continue;
-      if (count++ == 0) first = difference{static_cast<std::int64_t>(position), got};
+    for (std::int64_t row = 0; row < model.size(); row += model.row_length()) {
+      const auto is_same = [&](auto member) {
+        return std::memcmp(&(result.contents.*member)[result.byte_of(row)],
+                           &(model.contents.*member)[model.byte_of(row)], model.row_length() * model.type.bytes()) == 0;
+      };
+      if (is_same(&memory::bytes) && is_same(&memory::states)) continue;
+      for (std::int64_t position = row; position < row + model.row_length(); ++position) {
+        const lane got = element_at(result, position);
+        if (!measure.accepts(got, element_at(model, position)) && count++ == 0) first = difference{position, got};
+      }
     }
     if (!first) return std::nullopt;
-    const lane wanted = values[first->position];
+    const lane wanted = element_at(model, first->position);
     const std::string is = !is_marked(first->got)                  ? "is " + text_of_number(result, first->got)
                            : state_of(first->got) == never_written ? "is never written"
                                                                    : "is garbage";
     first->text =
         fmt::format("{} {}, and should be {}; {} of {} elements differ", name_of_element(result, first->position), is,
-                    is_marked(wanted) ? "left alone" : text_of_number(result, wanted), count, values.size());
+                    is_marked(wanted) ? "left alone" : text_of_number(result, wanted), count, model.size());
     return first;
   }
 };

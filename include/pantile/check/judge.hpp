@@ -49,14 +49,14 @@ class judge {
   judge(std::vector<input> inputs, const judging& settings) : inputs_(std::move(inputs)), settings_(settings) {}
 
   /// What the first stage left; empty until that has run.
-  [[nodiscard]] const std::vector<tensor>& results() const { return results_; }
+  [[nodiscard]] const std::vector<expectation>& expected() const { return expected_; }
   [[nodiscard]] const allowance& allowed() const { return allowed_; }
 
   ruling rule(const stage& now) {
     trial first = attempt(now, {.keeps_values = settings_.keeps_values});
-    ruling found = first.stopped      ? *first.stopped
-                   : results_.empty() ? accept_as_reference(now, first)
-                                      : compare(now, first);
+    ruling found = first.stopped       ? *first.stopped
+                   : expected_.empty() ? accept_as_reference(now, first)
+                                       : compare(now, first);
     if (found.values.empty()) found.values = values_of(first);
     if (found.result != verdict::not_checked &&
         llvm::any_of(inputs_, [](const input& each) { return each.followed.has_value(); }))
@@ -144,25 +144,25 @@ class judge {
 
   ruling accept_as_reference(const stage& now, const trial& run) {
     for (const auto& [given, result] : llvm::zip(inputs_, run.tensors)) {
-      const std::vector<lane> values = given.is_result ? elements_of(result) : std::vector<lane>();
-      const auto garbage =
-          std::ranges::find_if(values, [](lane each) { return is_marked(each) && state_of(each) != never_written; });
-      if (garbage == values.end()) continue;
-      const std::int64_t position = garbage - values.begin();
+      const std::vector<byte_state>& states = result.contents.states;
+      const auto garbage = std::ranges::find_if(states, [](byte_state state) { return state >= undefined; });
+      if (!given.is_result || garbage == states.end()) continue;
+      const std::int64_t position = (garbage - states.begin()) / result.type.bytes();
+      if (position % result.pitch >= result.row_length()) continue;
+      const std::int64_t element = (position / result.pitch * result.row_length()) + (position % result.pitch);
       return report_element(*run.watch, result,
-                            {position, *garbage, name_of_element(result, position) + " is garbage"});
+                            {element, marked(*garbage), name_of_element(result, element) + " is garbage"});
     }
     allowed_ = allowance::for_kernel(now.kernel);
     allowed_.share_of_largest += now.lossiness;
     for (const tensor& result : run.tensors) {
-      expected_.emplace_back(result, allowed_);
       const auto written =
           std::ranges::find_if(result.contents.authors, [](std::uint32_t author) { return author != 0; });
       stores_.push_back(
           written == result.contents.authors.end()
               ? ""
               : name_and_place(run.watch->author_of(result.contents, written - result.contents.authors.begin())->op));
-      memory& kept = results_.emplace_back(result.with_pitch(result.row_length())).contents;
+      memory& kept = expected_.emplace_back(result.with_pitch(result.row_length()), allowed_).model.contents;
       std::ranges::replace_if(kept.states, [](byte_state state) { return state > undefined; }, undefined);
     }
     return {verdict::reference};
@@ -216,7 +216,6 @@ class judge {
   std::vector<input> inputs_;
   judging settings_;
   allowance allowed_;
-  std::vector<tensor> results_;
   std::vector<expectation> expected_;
   std::vector<std::string> stores_;  ///< An op of the first stage that writes each tensor.
   mlir::OwningOpRef<mlir::Operation*> last_right_module_;

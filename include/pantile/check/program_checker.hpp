@@ -40,8 +40,8 @@ class program_checker final : public pass_observer {
       merge(all, judges_[kernel].rule(stage_of(module, {contents, kernel, sized_program(contents, sizes_), notes})));
       if (is_first && all.result != verdict::reference) break;
       if (!is_first) continue;
-      for (const auto& [buffer, result] : llvm::zip(contents.kernels[kernel].buffers, judges_[kernel].results()))
-        tensors_[buffer] = result;
+      for (const auto& [buffer, result] : llvm::zip(contents.kernels[kernel].buffers, judges_[kernel].expected()))
+        tensors_[buffer] = result.model;
     }
     if (is_first) has_reference_ = all.result == verdict::reference;
     if (is_first && has_reference_ && job_.oracle) consult_oracle(contents, all);

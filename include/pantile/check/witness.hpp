@@ -97,7 +97,8 @@ class witness final : public watcher {
     for (std::size_t index = 0; index < moved.values.size() && moved.type == target.type; ++index) {
       const std::int64_t element = (moved.start / moved.type.bytes()) + static_cast<std::int64_t>(index);
       if (element % target.pitch >= target.row_length()) continue;
-      const lane wanted = expected.values[(element / target.pitch * target.row_length()) + (element % target.pitch)];
+      const lane wanted =
+          element_at(expected.model, (element / target.pitch * target.row_length()) + (element % target.pitch));
       if (!expected.measure.accepts(moved.values[index], wanted))
         values->note_wrong_store(&moved.values[index], wanted);
     }

@@ -32,11 +32,21 @@ program compile_request(request job, const target& machine, bool isolated) {
     if (job.observer != nullptr) job.observer->on_package(contents);
     return contents;
   };
-  if (!isolated) return lower();
-  return decode_package(run_isolated([&](const stage_reporter& report) {
-    job.on_pass = report;
-    return encode_package(lower());
-  }));
+  // Upstream's passes assert on IR that they were not written for. The user's own functions stay in the user's process.
+  const auto is_named = [](const inserted_pass& each) { return !each.run; };
+  const bool is_at_risk = !job.passes.empty() && std::ranges::all_of(job.passes, is_named);
+  if (!isolated && !is_at_risk) return lower();
+  try {
+    return decode_package(run_isolated([&](const stage_reporter& report) {
+      job.on_pass = report;
+      return encode_package(lower());
+    }));
+  } catch (const child_crash& crash) {
+    if (job.passes.empty()) throw;
+    refuse(
+        "{}, with inserted passes; they may not suit the IR that they get, or leave what the next pass does not take",
+        crash.what());
+  }
 }
 
 void register_passes(const request& job, mlir::MLIRContext& context) {

@@ -17,29 +17,35 @@ std::unique_ptr<mlir::PassManager> parse_passes(std::string_view text, mlir::MLI
 
 class insertions {
  public:
+  struct entry : inserted_pass {
+    bool is_registered = false;  ///< It was given by name.
+  };
+
   /// Each pass of a list becomes one of its own, so that each gets a verdict.
   insertions(const request& job, mlir::MLIRContext& context) {
     if (!job.passes.empty()) register_passes(job, context);
     for (const inserted_pass& given : job.passes) {
       if (given.name.empty() || given.name.find('\n') != std::string::npos)
         refuse("the pass to insert after {} needs a name of one line", given.after);
-      if (given.run) waiting_.push_back(given);
+      if (given.run) waiting_.push_back({given});
       for (const std::string& text : given.run ? std::vector<std::string>() : elements_of(given.name)) {
         const std::shared_ptr manager = parse_passes(text, context);
-        waiting_.push_back({given.after, text, [manager](mlir::Operation* module) {
-                              if (mlir::failed(manager->run(module))) fail("it reported an error");
-                            }});
+        waiting_.push_back({{given.after, text,
+                             [manager](mlir::Operation* module) {
+                               if (mlir::failed(manager->run(module))) fail("it reported an error");
+                             }},
+                            true});
       }
     }
   }
 
   /// Removes and returns those that follow a pass which has just run.
-  std::vector<inserted_pass> take_after(std::string_view pass) {
+  std::vector<entry> take_after(std::string_view pass) {
     const int count = ++runs_[std::string(pass)];
     const std::string numbered = fmt::format("{}#{}", pass, count);
     seen_.emplace_back(count == 1 ? pass : numbered);
     const auto is_due = [&](const inserted_pass& each) { return each.after == numbered || each.after == seen_.back(); };
-    std::vector<inserted_pass> taken;
+    std::vector<entry> taken;
     std::ranges::copy_if(waiting_, std::back_inserter(taken), is_due);
     std::erase_if(waiting_, is_due);
     return taken;
@@ -77,7 +83,7 @@ class insertions {
     return elements;
   }
 
-  std::vector<inserted_pass> waiting_;
+  std::vector<entry> waiting_;
   std::map<std::string, int> runs_;
   std::vector<std::string> seen_;
 };

@@ -5,6 +5,7 @@
 #include <pantile/compiler/ir.hpp>
 #include <pantile/compiler/observer.hpp>
 #include <pantile/compiler/recorder.hpp>
+#include <pantile/compiler/tile_form.hpp>
 #include <pantile/lang/tile_ir.hpp>
 
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
@@ -50,9 +51,15 @@ class pipeline {
 
   void run(std::string_view name, const std::function<void()>& pass) {
     run_on_module(name, pass);
-    for (const inserted_pass& each : insertions_.take_after(name)) {
+    for (const insertions::entry& each : insertions_.take_after(name)) {
       last_inserted_ = each.name;
-      run_on_module(each.name, [&] { each.run(module()); });
+      run_on_module(each.name, [&] {
+        const tile_form form(module(), contents());
+        if (each.is_registered) form.hide_single_trips();
+        each.run(module());
+        if (mlir::failed(mlir::verify(module()))) fail("it left invalid IR");
+        form.restore();
+      });
     }
   }
 

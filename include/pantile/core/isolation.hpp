@@ -61,6 +61,8 @@ class mailbox {
     outcome = 'D' + work([&](std::string_view stage) { (void)pipe.write(fmt::format("@{}\n", stage)); });
   } catch (const error& problem) {
     outcome = (problem.why() == error::cause::refused ? 'R' : 'I') + std::string(problem.what());
+  } catch (const std::bad_alloc& /*problem*/) {
+    outcome = "Rout of memory; use a smaller shape";
   } catch (const std::exception& problem) {
     outcome = 'I' + std::string(problem.what());
   } catch (...) {

@@ -35,6 +35,10 @@ struct tensor {
   [[nodiscard]] tensor with_pitch(std::int64_t elements) const {
     tensor copy(name, type, {});
     std::tie(copy.is_unsigned, copy.shape, copy.pitch) = std::tuple(is_unsigned, shape, elements);
+    if (elements == pitch) {
+      std::tie(copy.contents.bytes, copy.contents.states) = std::tie(contents.bytes, contents.states);
+      return copy;
+    }
     copy.contents = memory(name, copy.byte_of(size()));
     copy.contents.clear(0, copy.byte_of(size()));
     for (std::int64_t row = 0; row < size(); row += row_length())

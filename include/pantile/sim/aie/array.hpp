@@ -104,15 +104,8 @@ class array_simulator {
     storage.write(0, type, lanes.data(), std::ssize(lanes));
   }
 
-  void bind_outer_values(agent& runner) {
+  void bind_buffers(agent& runner) {
     for (const auto& [value, storage] : buffer_of_) runner.bind(value, *storage);
-    for (auto constant : aie::device_op(design_.op).body().getOps<mlir::arith::ConstantOp>()) {
-      const std::span<lane> lanes = runner.lanes_of(constant);
-      if (lanes.empty()) continue;
-      if (!constant.getType().isIntOrIndexOrFloat())
-        aie::refuse_op(constant, "the simulator models only scalar constants outside a core");
-      lanes.front() = lane_of(constant.getValue());
-    }
   }
 
   void add_core(int tile, bool moves_data) {
@@ -123,14 +116,14 @@ class array_simulator {
       if (!moves_data && op->use_empty()) op->erase();
     }
     core_ops_.tile = tile;
-    bind_outer_values(
+    bind_buffers(
         players_.emplace_back(body, handlers_, actor{tile, timeline_.add_track(design_.tiles[tile].name())}).runner);
   }
 
   void add_sequence(std::span<memory> buffers, std::span<const lane> numbers) {
     mlir::Region& body = design_.sequences.front()->getRegion(0);
     sequence_ = &players_.emplace_front(body, handlers_, actor{});
-    bind_outer_values(sequence_->runner);
+    bind_buffers(sequence_->runner);
     for (const mlir::BlockArgument argument : body.getArguments()) {
       const bool is_buffer = aie::is_plain_memref(argument.getType());
       if (is_buffer ? buffers.empty() : numbers.empty() || !argument.getType().isIntOrIndex())

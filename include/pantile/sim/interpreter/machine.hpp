@@ -9,6 +9,7 @@
 #include <mlir/IR/OpDefinition.h>
 #include <mlir/IR/RegionGraphTraits.h>
 #include <mlir/Interfaces/ControlFlowInterfaces.h>
+#include <mlir/Transforms/RegionUtils.h>
 
 #include <deque>
 #include <functional>
@@ -141,17 +142,19 @@ class translator {
 
   /// All but the terminator, which is the business of the parent's handler.
   void translate(mlir::Block& block) {
-    mlir::Operation* const parent = current_;
     for (mlir::Operation& op : block) {
-      if (op.hasTrait<mlir::OpTrait::IsTerminator>()) break;
-      const auto found = handlers_.ops.find(op.getName().getStringRef());
-      if (found == handlers_.ops.end())
-        refuse("{}the interpreter does not model {}", place_of(&op), op.getName().getStringRef().str());
-      current_ = &op;
-      for (const handler& hook : handlers_.before) hook(*this, &op);
-      found->second(*this, &op);
-      for (const handler& hook : handlers_.after) hook(*this, &op);
+      if (!op.hasTrait<mlir::OpTrait::IsTerminator>()) translate(op);
     }
+  }
+
+  void translate(mlir::Operation& op) {
+    const auto found = handlers_.ops.find(op.getName().getStringRef());
+    if (found == handlers_.ops.end())
+      refuse("{}the interpreter does not model {}", place_of(&op), op.getName().getStringRef().str());
+    mlir::Operation* const parent = std::exchange(current_, &op);
+    for (const handler& hook : handlers_.before) hook(*this, &op);
+    found->second(*this, &op);
+    for (const handler& hook : handlers_.after) hook(*this, &op);
     current_ = parent;
   }
 
@@ -185,6 +188,13 @@ class routine {
   routine(mlir::Region& body, const handler_table& handlers) : code_(handlers) {
     if (body.empty()) return;
     code_.slots_of(body.getArguments());
+    // Folding lifts constants out of a region that is not isolated, such as a core's.
+    llvm::SetVector<mlir::Value> outer;
+    mlir::getUsedValuesDefinedAbove(body, outer);
+    for (const mlir::Value value : outer) {
+      mlir::Operation* op = value.getDefiningOp();
+      if (op != nullptr && op->hasTrait<mlir::OpTrait::ConstantLike>()) code_.translate(*op);
+    }
     code_.translate(body, {});
   }
 

@@ -51,6 +51,10 @@ struct read_op : local_op<read_op, true> {
   using local_op::local_op;
   static llvm::StringRef getOperationName() { return "pantile_aie.read"; }
   static constexpr llvm::StringLiteral flipped = "flipped";
+
+  void getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& effects) {
+    effects.emplace_back(mlir::MemoryEffects::Read::get());
+  }
 };
 
 /// (tile, buffer, first row): with `band`, only so many rows of the tile, from that one on.
