@@ -164,7 +164,8 @@ class board {
       said.push_back(fmt::format(
           "as first computed{}{}{}", place.empty() ? "" : " in ", place,
           numbers->needs_subgroup() ? fmt::format(", subgroup {}", picked_subgroup.value_or(usual_subgroup_)) : ""));
-      if (numbers->wrong_count() > 0) said.push_back(fmt::format("{} wrong elements are lit", numbers->wrong_count()));
+      if (const std::int64_t count = numbers->wrong_count_in(picked_subgroup.value_or(usual_subgroup_)); count > 0)
+        said.push_back(fmt::format("{} wrong {} lit", count, count == 1 ? "element is" : "elements are"));
     }
     if (followed_ && followed_->sheet == number) said.emplace_back("the followed element is lit");
     return pantile::detail::join(said, "; ");

@@ -58,6 +58,15 @@ class held_values {
   /// Whether the fragment is one subgroup's, and the record has several.
   [[nodiscard]] bool needs_subgroup() const { return subgroups_ == 1 && held_->subgroups > 1; }
 
+  /// Of those that the fragment shows at once.
+  [[nodiscard]] std::int64_t wrong_count_in(int subgroup) const {
+    if (wrong_count_ == 0 || !needs_subgroup()) return wrong_count_;
+    const std::int64_t each = held_->lanes * held_->count();
+    return std::ranges::count(
+        std::string_view(held_->marks).substr(std::min(subgroup, held_->subgroups - 1) * each, each),
+        values_record::wrong);
+  }
+
   [[nodiscard]] int first_wrong_subgroup() const {
     return wrong_count_ == 0
                ? 0

@@ -83,11 +83,21 @@ class layout_choice {
     }
   }
 
+  void prefer_wrong_values() {
+    const auto found = std::ranges::find_if(subjects_, [&](const subject& each) {
+      return std::ranges::any_of(each.parts, [&](const fragment& part) {
+        const auto held = held_values::of(values_of(part.name), part);
+        return held && held->wrong_count() > 0;
+      });
+    });
+    if (found != subjects_.end()) number_ = static_cast<int>(found - subjects_.begin());
+  }
+
   void find_subjects(const step_view& view) {
     subject_finder finder(view);
     subjects_ = finder.on(chosen_.line);
     add_plain_subjects(*view.code);
-    if (chosen_.value == none) return;
+    if (chosen_.value == none) return prefer_wrong_values();
     const mention& value = view.code->at(chosen_.value);
     if (view.code->defines(value) && is_product(*view.code, chosen_.line)) return;
     const auto found = std::ranges::find(subjects_, view.code->name(value), &subject::name);

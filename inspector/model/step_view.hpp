@@ -47,6 +47,16 @@ class step_view {
     return found == journey->hops.end() ? nullptr : &*found;
   }
 
+  /// The Origin pane shows a source file itself, so a finding needs only its name.
+  [[nodiscard]] std::string without_folders(std::string_view finding) const {
+    std::string text(finding);
+    for (const std::string& file : record == nullptr ? std::vector<std::string>() : record->files) {
+      const std::size_t folder = file.rfind('/') + 1;
+      for (std::size_t at = 0; folder > 0 && (at = text.find(file, at)) != std::string::npos;) text.erase(at, folder);
+    }
+    return text;
+  }
+
   [[nodiscard]] int mention_of(std::string_view name, int line) const {
     const auto mentions = code->mentions_on(line);
     const auto found = std::ranges::find(mentions, name, [&](const mention& each) { return code->name(each); });

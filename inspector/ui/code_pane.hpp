@@ -19,7 +19,7 @@ class code_pane {
     view_ = open_.view().get();
     draw_toolbar();
     place_.refresh();
-    const std::string_view failure = view_->info().failure;
+    const std::string failure = view_->without_folders(toolkit::shortened(view_->info().failure, 20000));
     if (view_->shows_input)
       kit_.wrapped(failure.empty() ? "The log has only the IR before this pass."
                                    : "The pass left no IR; this is what it was given.",

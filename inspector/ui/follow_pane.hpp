@@ -116,7 +116,7 @@ class follow_pane {
       if (!has_line) kit_.faint("DMA");
       ImGui::PopID();
       ImGui::SameLine(toolkit::letters(13));
-      kit_.wrapped(hops[number].text, kit_.colours().text);
+      kit_.wrapped(view.without_folders(hops[number].text), kit_.colours().text);
     }
   }
 

@@ -22,7 +22,7 @@ class passes_pane {
     if (kit_.button("Hide unchanged", open_.hides_unchanged)) open_.hides_unchanged = !open_.hides_unchanged;
     digits_ = std::to_string(whole->size() - 1).size();
     has_verdicts_ = !whole->verdicts.by_step.empty();
-    has_times_ = whole->steps().front().record != nullptr;
+    has_times_ = std::ranges::any_of(whole->trace().passes, [](const auto& each) { return each.seconds > 0; });
     const bool scrolls = static_cast<float>(listed.size() + 1) * kit_.row_height() > ImGui::GetContentRegionAvail().y;
     right_ = ImGui::GetCursorScreenPos().x + ImGui::GetContentRegionAvail().x -
              (scrolls ? ImGui::GetStyle().ScrollbarSize : 0);

@@ -69,8 +69,8 @@ class Commands(ProgramTest):
     def test_an_element_is_followed_to_its_register(self):
         for target, stops in [
             ("xe-pvc", ["xegpu.load_nd", "lane"]),
-            ("nv-sm90", ["TMA", "shared memory", "wgmma"]),
-            ("aie-npu1", ["shim", "memory tile", "core tile"]),
+            ("nv-sm90", ["cp.async.bulk.tensor", "shared memory", "wgmma"]),
+            ("aie-npu1", ["DMA", "memory tile", "DMA", "core tile", "aievec.matmul"]),
         ]:
             with self.subTest(target):
                 text = self.pantile(f"check linear --target {target} --follow w[37,5]")

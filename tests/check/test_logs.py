@@ -4,55 +4,20 @@ import json
 import re
 import subprocess
 import unittest
+from pathlib import Path
 
 import numpy as np
 from programs import ProgramTest, verdicts_in
 
 PIPELINE = "--gpu-lower-to-xevm-pipeline=xegpu-op-level=workgroup binary-format=llvm"
 
-# 64x192 = 64x96 times 96x192, in tiles of 32x64. Square pieces hide a lost transpose from the verifier.
-PRODUCT = """
-#rows = #xegpu.layout<sg_layout = [2, 4], sg_data = [16, 16], inst_data = [8, 16]>
-#weights = #xegpu.layout<sg_layout = WEIGHTS_SPLIT, sg_data = [16, 16], inst_data = [16, 16]>
-gpu.module @layers {
-  gpu.func @layer(%x: memref<64x96xf16>, %w: memref<WEIGHTS_SHAPExf16>, %y: memref<64x192xf32>) kernel {
-    %zero = arith.constant 0 : index
-    %step = arith.constant 16 : index
-    %height = arith.constant 32 : index
-    %width = arith.constant 64 : index
-    %depth = arith.constant 96 : index
-    %down = gpu.block_id x
-    %across = gpu.block_id y
-    %row = arith.muli %down, %height : index
-    %column = arith.muli %across, %width : index
-    %xs = xegpu.create_nd_tdesc %x : memref<64x96xf16> -> !xegpu.tensor_desc<32x16xf16, #rows>
-    %ws = xegpu.create_nd_tdesc %w : memref<WEIGHTS_SHAPExf16> -> !xegpu.tensor_desc<WEIGHTS_TILExf16, #weights>
-    %ys = xegpu.create_nd_tdesc %y : memref<64x192xf32> -> !xegpu.tensor_desc<32x64xf32, #rows>
-    %nothing = arith.constant {layout_result_0 = #rows} dense<0.0> : vector<32x64xf32>
-    %total = scf.for %k = %zero to %depth step %step iter_args(%sum = %nothing) -> vector<32x64xf32> {
-      %left = xegpu.load_nd %xs[%row, %k] {layout = #rows} : !xegpu.tensor_desc<32x16xf16, #rows> -> vector<32x16xf16>
-      %right = xegpu.load_nd %ws WEIGHTS_LOAD : !xegpu.tensor_desc<WEIGHTS_TILExf16, #weights> -> vector<16x64xf16>
-      %more = xegpu.dpas %left, %right, %sum {layout_a = #rows, layout_b = #weights, layout_cd = #rows}
-        : vector<32x16xf16>, vector<16x64xf16>, vector<32x64xf32> -> vector<32x64xf32>
-      scf.yield %more : vector<32x64xf32>
-    }
-    xegpu.store_nd %total, %ys[%row, %column] {layout = #rows} : vector<32x64xf32>, !xegpu.tensor_desc<32x64xf32, #rows>
-    gpu.return
-  }
-}
-"""
-
-
-def product(**weights):
-    return re.sub(r"WEIGHTS_([A-Z]+)", lambda found: weights[found[1].lower()], PRODUCT)
-
-
-PLAIN = product(split="[2, 4]", shape="96x192", tile="16x64", load="[%k, %column] {layout = #weights}")
-TRANSPOSED = product(
-    split="[4, 2]",
-    shape="192x96",
-    tile="64x16",
-    load="[%column, %k] {layout = #weights, transpose = array<i64: 1, 0>}",
+TRANSPOSED = (Path(__file__).resolve().parents[2] / "examples/09_dropped_transpose.mlir").read_text()
+PLAIN = (
+    TRANSPOSED.replace(", transpose = array<i64: 1, 0>", "")
+    .replace("[%column, %k]", "[%k, %column]")
+    .replace("192x96", "96x192")
+    .replace("64x16", "16x64")
+    .replace("[4, 2]", "[2, 4]")
 )
 
 # Each thread doubles one element; `LIMIT` says which threads take part.
@@ -92,7 +57,7 @@ class Logs(ProgramTest):
     def test_a_product_is_right_from_workgroup_level_to_llvm(self):
         self.log(PLAIN)
         verdicts = verdicts_in(self.pantile("check passes.log --grid 2,3"))
-        for name in ("xegpu-wg-to-sg-distribute", "xegpu-subgroup-distribute", "convert-xevm-to-llvm"):
+        for name in ("xegpu-wg-to-sg-distribute", "xegpu-subgroup-distribute", "convert-xegpu-to-xevm", "gpu-to-llvm"):
             self.assertIn((name, "right"), verdicts)
         self.assertEqual(verdicts[0][1], "reference")
         self.assertEqual([name for name, verdict in verdicts[1:] if verdict != "right"], ["gpu-module-to-binary"])
@@ -106,15 +71,17 @@ class Logs(ProgramTest):
                 self.assertEqual(wrong, ["xegpu-wg-to-sg-distribute"])
                 self.assertRegex(text, r"arg2\[0, 0\] is .*, and should be")
                 self.assertIn("subgroup 0", text)
-                self.assertRegex(text, r"xegpu.load_nd at \S*kernel.mlir:21")
+                self.assertRegex(text, r"xegpu.load_nd at \S*kernel.mlir:22")
 
     def test_the_expected_number_is_the_product_of_the_given_inputs(self):
         random = np.random.default_rng(0)
         x, w = (random.integers(-9, 9, shape).astype(np.float16) for shape in ((64, 96), (192, 96)))
         for name, values in {"x": x, "w": w, "y": np.full((64, 192), np.nan, np.float32)}.items():
             np.save(self.folder / name, values)
-        self.log(TRANSPOSED)
+        log = self.log(TRANSPOSED)
         text = self.pantile("check passes.log --grid 2,3 --in x.npy --in w.npy --in y.npy", status=1)
+        line = int(re.search(r"seen to differ is that of xegpu.load_nd at passes.log:(\d+)", text)[1])
+        self.assertIn("tensor_desc<16x16xf16, #xegpu.layout<inst_data = [16, 16]>>", log.splitlines()[line - 1])
         self.assertEqual(float(re.search(r"should be ([^;]+);", text)[1]), x[0].astype(int) @ w[0].astype(int))
 
     def test_an_edit_to_one_dump_is_put_down_to_its_pass(self):
@@ -123,6 +90,14 @@ class Logs(ProgramTest):
         text = self.pantile("check passes.log --grid 2,3", status=1)
         self.assertIn(("xegpu-subgroup-distribute", "wrong"), verdicts_in(text))
         self.assertIn("lane 0", text)
+
+    def test_a_finding_after_a_dump_that_is_not_checked_says_so(self):
+        flags = ("--cse", "--canonicalize", "--symbol-dce", "--mlir-print-ir-after-all")
+        first, second, third, rest = self.log(DOUBLING.replace("LIMIT", "ult"), *flags).split("arith.addf")
+        (self.folder / "passes.log").write_text(f"{first}arith.addf{second}other.add{third}arith.mulf{rest}")
+        text = self.pantile(f"check passes.log {DOUBLING_LAUNCH}", status=1)
+        self.assertIn("the first wrong pass is 2, symbol-dce", text)
+        self.assertIn("as early as pass 1, canonicalize", text)
 
     def test_a_fault_in_the_input_is_a_finding(self):
         self.doubling("ule")
@@ -171,6 +146,9 @@ class Logs(ProgramTest):
     def test_a_log_with_nothing_to_run_is_refused(self):
         self.log("func.func @nothing() { return }", "--cse", "--mlir-print-ir-after-all")
         self.assertIn("it holds no GPU kernel", self.pantile("check passes.log", status=2))
+        kernel = DOUBLING.replace("LIMIT", "ult")
+        self.log(kernel + kernel.replace("@all", "@others"), "--cse", "--mlir-print-ir-after-all")
+        self.assertIn("several kernels are called @double", self.pantile("check passes.log", status=2))
         (self.folder / "passes.log").write_text("")
         self.assertIn("passes.log: ", self.pantile("check passes.log", status=2))
 

@@ -11,13 +11,6 @@ using support::check_refusal;
 
 namespace {
 
-std::string replaced(std::string text, std::string_view old, std::string_view fresh) {
-  REQUIRE(contains(text, old));
-  for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += fresh.size())
-    text.replace(at, old.size(), fresh);
-  return text;
-}
-
 /// A line for each step, with the size of its change.
 std::vector<std::string> outline_of(const std::string& log) {
   const shared_document whole = document::decode(log);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <catch2/catch.hpp>
+#include <model/painting.hpp>
 #include <model/subjects.hpp>
 
 namespace fixtures {
@@ -27,6 +28,27 @@ inline int step_named(const document& whole, std::string_view name) {
   const auto found = std::ranges::find(whole.steps(), name, &step::name);
   REQUIRE(found != whole.steps().end());
   return static_cast<int>(found - whole.steps().begin());
+}
+
+inline std::string replaced(std::string text, std::string_view old, std::string_view fresh) {
+  REQUIRE(contains(text, old));
+  for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += fresh.size())
+    text.replace(at, old.size(), fresh);
+  return text;
+}
+
+/// Rows of labels, with "." for a cell that is not lit.
+inline std::string picture_of(const sheet& cells, int rows, int columns) {
+  std::string text;
+  for (int row = 0; row < rows; ++row) {
+    for (int column = 0; column < columns; ++column) {
+      const cell_look look = cells.look(row, column);
+      text += (look.is_present && look.is_lit ? cells.label(row, column) : ".") + (column + 1 < columns ? " "
+                                                                                   : row + 1 < rows     ? " / "
+                                                                                                        : "");
+    }
+  }
+  return text;
 }
 
 }  // namespace fixtures

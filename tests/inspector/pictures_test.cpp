@@ -17,20 +17,6 @@ std::vector<subject> subjects_of(const std::string& text) {
   return subject_finder(*view).on(view->code->size() - 1);
 }
 
-/// Rows of labels, with "." for a cell that is not lit.
-std::string picture_of(const sheet& cells, int rows, int columns) {
-  std::string text;
-  for (int row = 0; row < rows; ++row) {
-    for (int column = 0; column < columns; ++column) {
-      const cell_look look = cells.look(row, column);
-      text += (look.is_present && look.is_lit ? cells.label(row, column) : ".") + (column + 1 < columns ? " "
-                                                                                   : row + 1 < rows     ? " / "
-                                                                                                        : "");
-    }
-  }
-  return text;
-}
-
 std::string foreign(const std::string& attribute, const char* shape, colouring colours, int rows, int columns) {
   const auto found = subjects_of(fmt::format("%0 = a.b {{layout_result_0 = {}}} : vector<{}xf16>", attribute, shape));
   return found.empty() ? "nothing"

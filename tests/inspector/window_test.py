@@ -157,6 +157,47 @@ class Window(DesktopTest):
         self.see("Grey is waiting")
         self.see("core tile")
 
+    def test_checks_a_kernel_and_follows_an_element(self):
+        self.start("linear", "--target", "aie-npu1", "--shape", "M=64,N=64,K=64")
+        self.see("cores at work")
+        self.assertNotIn("✓", self.texts())
+        self.click("Check")
+        self.see("11 right, none wrong, 0 not checked")
+        self.assertEqual(self.texts().count("✓"), 11)
+        self.click("Follow")
+        self.click("pick in w")
+        title = self.see("w 64x64")
+        self.click_at(title[1] + 3, title[2] + 35)
+        self.see("the way of w[0,0]")
+        self.click("aie-write-sequence")
+        self.see("a DMA copies it to")
+        self.see("aievec.matmul at stock.hpp:")
+
+    def test_checks_a_log_and_lights_the_wrong_elements(self):
+        log = self.call(
+            "mlir-opt",
+            SAMPLES.parents[2] / "examples/09_dropped_transpose.mlir",
+            "--gpu-lower-to-xevm-pipeline=xegpu-op-level=workgroup binary-format=llvm",
+            "--mlir-print-ir-after-all",
+            "--mlir-disable-threading",
+            "-o",
+            "result.mlir",
+        )
+        (self.folder / "passes.log").write_text(log)
+        self.start("passes.log")
+        self.click("Check")
+        self.see("add --grid X,Y,Z")
+        self.fill_in("as 4,4,1", "2,3")
+        self.see("after 4 xegpu-wg-to-sg-distribute")
+        self.assertEqual([each for each in self.texts() if each in ("●", "✓", "✗", "?")][:6], list("●✓✓✓✗?"))
+        self.assertGreater(self.see("↑ arg2[0, 0] is")[2], self.see("xegpu.load_nd %3")[2])
+        self.see("240 wrong elements are lit")
+        title = self.see("16×16 f16")
+        self.point_at(title[1] + 40, title[2] + 36)
+        self.see(", and should hold")
+        self.press("x")
+        self.miss("wrong elements are lit")
+
     def test_opens_a_dropped_file_and_reloads_it(self):
         path = self.folder / "a %s ##.log"
         shutil.copy(SAMPLES / "after.log", path)

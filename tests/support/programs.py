@@ -10,7 +10,7 @@ from pathlib import Path
 
 def verdicts_in(report):
     """Each pass that `pantile check` lists, with its verdict."""
-    return re.findall(r"^ *\d+ (\S.*?) +(right|wrong|not checked|reference)", report, re.MULTILINE)
+    return re.findall(r"^ *\d+ (\S.*?)  +(right|wrong|not checked|reference)", report, re.MULTILINE)
 
 
 class ProgramTest(unittest.TestCase):

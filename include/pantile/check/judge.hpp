@@ -15,7 +15,8 @@ struct stage {
   std::vector<std::int64_t> pitches;  ///< For each tensor; empty if none is padded.
   bool has_whole_tiles = false;
   bool is_launch = false;  ///< Its workgroups are those of any other launch of the kernel.
-  double lossiness = 0;    ///< What the user let its products lose, as a share of the largest result.
+  bool is_from_log = false;
+  double lossiness = 0;  ///< What the user let its products lose, as a share of the largest result.
 };
 
 struct placed_capture {
@@ -61,7 +62,8 @@ class judge {
     if (found.result != verdict::not_checked &&
         llvm::any_of(inputs_, [](const input& each) { return each.followed.has_value(); }))
       found.hops = std::move(attempt(now, {.follows = true}).watch->journey->hops);
-    if (now.has_whole_tiles && (found.result == verdict::right || found.result == verdict::reference)) {
+    if ((now.has_whole_tiles || now.is_from_log) &&
+        (found.result == verdict::right || found.result == verdict::reference)) {
       last_right_module_ = now.module->clone();
       last_right_ = now;
       last_right_.module = last_right_module_.get();
@@ -144,14 +146,14 @@ class judge {
 
   ruling accept_as_reference(const stage& now, const trial& run) {
     for (const auto& [given, result] : llvm::zip(inputs_, run.tensors)) {
-      const std::vector<byte_state>& states = result.contents.states;
-      const auto garbage = std::ranges::find_if(states, [](byte_state state) { return state >= undefined; });
-      if (!given.is_result || garbage == states.end()) continue;
-      const std::int64_t position = (garbage - states.begin()) / result.type.bytes();
-      if (position % result.pitch >= result.row_length()) continue;
-      const std::int64_t element = (position / result.pitch * result.row_length()) + (position % result.pitch);
-      return report_element(*run.watch, result,
-                            {element, marked(*garbage), name_of_element(result, element) + " is garbage"});
+      if (!given.is_result || llvm::all_of(result.contents.states, [](byte_state state) { return state < undefined; }))
+        continue;
+      for (std::int64_t position = 0; position < result.size(); ++position) {
+        const lane held = element_at(result, position);
+        if (is_marked(held) && state_of(held) != never_written)
+          return report_element(*run.watch, result,
+                                {position, held, name_of_element(result, position) + " is garbage"});
+      }
     }
     allowed_ = allowance::for_kernel(now.kernel);
     allowed_.share_of_largest += now.lossiness;
@@ -201,7 +203,8 @@ class judge {
     const trial_options options{.keeps_values = true, .group = can_choose ? std::optional(group) : std::nullopt};
     trial again = attempt(now, options);
     std::deque<capture>& values = again.watch->values->captures;
-    if (compares) suspects(attempt(last_right_, options).watch->values->captures, allowed_).mark(values);
+    if (compares)
+      suspects(attempt(last_right_, options).watch->values->captures, allowed_, now.is_from_log).mark(values);
     const auto earliest = std::ranges::find_if(values, [](const capture& each) {
       return each.value.getDefiningOp() != nullptr &&
              llvm::any_of(each.parts, [](const auto& part) { return !part.second.expected.empty(); });

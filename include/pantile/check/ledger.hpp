@@ -94,7 +94,8 @@ class ledger {
     post();
   }
 
-  void add(std::string_view pass, const ruling& found, mlir::Operation* module = nullptr) {
+  void add(std::string_view pass, ruling found, mlir::Operation* module = nullptr) {
+    admit_doubt(report_.passes.size(), found);
     report_.passes.push_back({std::string(pass), found.result, found.text});
     std::optional<printed_ir> printed;
     if (module != nullptr && (trace_ || !found.hops.empty())) printed.emplace(module);
@@ -120,7 +121,8 @@ class ledger {
     post();
   }
 
-  void revise(std::size_t number, const ruling& found) {
+  void revise(std::size_t number, ruling found) {
+    admit_doubt(number, found);
     std::tie(report_.passes[number].result, report_.passes[number].detail) = std::pair(found.result, found.text);
     attach(number, {{verdict_record::kind, record_of(found, 0)}});
     post();
@@ -140,6 +142,15 @@ class ledger {
   }
 
  private:
+  /// A fault shows in the first pass that is run after it came in.
+  void admit_doubt(std::size_t number, ruling& found) const {
+    std::size_t first = number;
+    while (first > 0 && report_.passes[first - 1].result == verdict::not_checked) --first;
+    if (found.result != verdict::wrong || first == number) return;
+    found.text += fmt::format("\nthe fault may have come in as early as pass {}, {}, which was not checked", first,
+                              report_.passes[first].pass);
+  }
+
   static verdict_record record_of(const ruling& found, int line) {
     return {std::string(verdict_names.at(static_cast<std::size_t>(found.result))), found.text, line};
   }

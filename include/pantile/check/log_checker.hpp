@@ -72,22 +72,19 @@ class log_checker {
     if (book_.report().first_wrong() != nullptr) return book_.add(name, after_wrong_pass());
     if (!module) return book_.add(name, not_checked(complaint));
     if (is_unchanged) return book_.repeat(name);
-    std::vector<mlir::FunctionOpInterface> functions;
-    module.get().walk([&](mlir::FunctionOpInterface function) {
-      const bool is_kernel = function->hasAttr("gpu.kernel") || function->hasAttr("kernel");
-      if (is_kernel && !function.isExternal() && (job_.entry.empty() || function.getName() == job_.entry))
-        functions.push_back(function);
-    });
+    const std::vector<mlir::FunctionOpInterface> functions = kernels_in(*module, job_.entry);
     if (functions.empty()) return book_.add(name, not_checked("its dump holds no kernel"));
     ruling all;
     for (const mlir::FunctionOpInterface function : functions) merge(all, rule(function, *module));
-    book_.add(name, all, *module);
+    book_.add(name, std::move(all), *module);
     if (!inputs_.inputs.empty())
       book_.attach(book_.report().passes.size() - 1, {{inputs_record::kind, std::exchange(inputs_, {})}});
   }
 
   ruling rule(mlir::FunctionOpInterface function, mlir::Operation* module) {
     const std::string name = function.getName().str();
+    if (kernels_in(module, name).size() > 1)
+      refuse("several kernels are called @{}; give each a name of its own", name);
     if (!kernels_.contains(name)) {
       known_kernel& added = kernels_.emplace(name, known_kernel{logged_kernel(function, module, job_)}).first->second;
       std::vector<judge::input> given;

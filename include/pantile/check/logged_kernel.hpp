@@ -8,6 +8,16 @@
 
 namespace pantile::detail::checking {
 
+/// Those of one name, or all if that is empty.
+inline std::vector<mlir::FunctionOpInterface> kernels_in(mlir::Operation* module, llvm::StringRef name) {
+  std::vector<mlir::FunctionOpInterface> found;
+  module->walk([&](mlir::FunctionOpInterface function) {
+    const bool is_kernel = function->hasAttr("gpu.kernel") || function->hasAttr("kernel");
+    if (is_kernel && !function.isExternal() && (name.empty() || function.getName() == name)) found.push_back(function);
+  });
+  return found;
+}
+
 class logged_kernel {
  public:
   /// From its first dump. What that does not tell, the job must.
@@ -45,11 +55,13 @@ class logged_kernel {
   std::vector<tensor> tensors;
 
   [[nodiscard]] stage stage_of(mlir::FunctionOpInterface function, mlir::Operation* module) const {
-    const auto run = [this, function](stage_run given) {
+    // The judge may run it on a copy of the module.
+    const auto run = [this, name = function.getName().str()](stage_run given) {
+      const mlir::FunctionOpInterface function = kernels_in(given.module, name).front();
       std::vector<lane> arguments = arguments_for(function, given);
       gpu_model::run_launch(std::move(given), function, shape_, std::move(arguments));
     };
-    return {.module = module, .kernel = function, .run = run, .is_launch = true};
+    return {.module = module, .kernel = function, .run = run, .is_launch = true, .is_from_log = true};
   }
 
  private:

@@ -45,7 +45,7 @@ class program_checker final : public pass_observer {
     }
     if (is_first) has_reference_ = all.result == verdict::reference;
     if (is_first && has_reference_ && job_.oracle) consult_oracle(contents, all);
-    book_.add(name, all, module);
+    book_.add(name, std::move(all), module);
     if (is_first) book_.attach(book_.report().passes.size() - 1, {{inputs_record::kind, inputs_}});
   }
 

@@ -1,5 +1,5 @@
-// Finds the wrong elements inside a wrong stage, by comparing its values with those of the last right one that had
-// whole tiles. Values are paired by their source position, type and shape.
+// Finds the wrong elements inside a wrong stage, by comparing its values with those of a right one. Values are paired
+// by their source position, type and shape. In a log, which may have no positions, the op's name stands in.
 //
 // A pass may cut one op into several, whose early results match nothing. So an element is wrong only if some value of
 // the right stage is matched there by none of the wrong stage's.
@@ -7,13 +7,17 @@
 
 #include <pantile/check/captures.hpp>
 #include <pantile/check/comparison.hpp>
+#include <pantile/check/subgroup_parts.hpp>
 
 namespace pantile::detail::checking {
 
 class suspects {
  public:
-  suspects(std::deque<capture>& right, const allowance& allowed) {
+  suspects(std::deque<capture>& right, const allowance& allowed, bool is_from_log) : is_from_log_(is_from_log) {
     for (capture& each : right) {
+      const auto add = [&](const tile_key& key, const std::vector<lane>& view) {
+        tiles_[key].push_back({view, yardstick(each.type, view, allowed), std::vector<bool>(view.size())});
+      };
       std::map<tile_key, std::vector<lane>> views;
       for (const bool by_subgroup : {false, true}) {
         for_each_element(each, by_subgroup,
@@ -23,8 +27,14 @@ class suspects {
                            view[position] = held.lanes[index];
                          });
       }
-      for (auto& [key, view] : views)
-        tiles_[key].push_back({view, yardstick(each.type, view, allowed), std::vector<bool>(view.size())});
+      for (const auto& [key, view] : views) add(key, view);
+      const auto whole = each.parts.find({-1, -1});
+      if (!is_from_log || whole == each.parts.end()) continue;
+      for (const subgroup_part& part : subgroup_parts_of(each.value)) {
+        std::vector<lane> view(part.positions.size());
+        std::ranges::transform(part.positions, view.begin(), [&](auto place) { return whole->second.lanes[place]; });
+        add({source_of(each.value), each.type.bits(), each.type.is_real(), part.shape, part.subgroup}, view);
+      }
     }
   }
 
@@ -56,6 +66,7 @@ class suspects {
     bool is_real = false;
     std::vector<std::int64_t> shape;
     int subgroup = -1;  ///< If it is one subgroup's part of the tile.
+    int lane = -1;      ///< If it is one lane's, and has no layout.
     auto operator<=>(const tile_key&) const = default;
   };
 
@@ -75,21 +86,29 @@ class suspects {
 
   std::span<tile> candidates_for(const tile_key& key) {
     auto found = tiles_.find(key);
-    if (found == tiles_.end() && key.subgroup == 0) found = tiles_.find({key.source, key.bits, key.is_real, key.shape});
+    if (found == tiles_.end() && key.subgroup == 0 && !is_from_log_)
+      found = tiles_.find({key.source, key.bits, key.is_real, key.shape});
     return found == tiles_.end() ? std::span<tile>() : found->second;
+  }
+
+  /// Null if nothing tells which values of another stage it answers to.
+  [[nodiscard]] const void* source_of(mlir::Value value) const {
+    if (!is_from_log_) return value.getLoc()->findInstanceOf<mlir::FileLineColLoc>().getAsOpaquePointer();
+    return value.getDefiningOp() == nullptr ? nullptr : value.getDefiningOp()->getName().getAsOpaquePointer();
   }
 
   /// Visits nothing of a value whose place in its tile is not known.
   template <class Visit>
-  static void for_each_element(capture& value, bool by_subgroup, const Visit& visit) {
-    const auto source = value.value.getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  void for_each_element(capture& value, bool by_subgroup, const Visit& visit) const {
     const std::optional<layout_part> part = layout_part_of(value.value);
-    if (!source) return;
-    tile_key key{source.getAsOpaquePointer(), value.type.bits(), value.type.is_real()};
+    tile_key key{source_of(value.value), value.type.bits(), value.type.is_real()};
+    if (key.source == nullptr) return;
     for (auto& [owner, held] : value.parts) {
       const auto [subgroup, lane_number] = owner;
-      if (!part && subgroup < 0 && !by_subgroup) {
-        key.shape = interpreter::shape_of(value.value);
+      if (!part && (subgroup < 0 || is_from_log_) && !by_subgroup) {
+        std::tie(key.shape, key.subgroup, key.lane) =
+            std::tuple(interpreter::shape_of(value.value), subgroup, lane_number);
+        if (std::ssize(held.lanes) != mlir::computeProduct(key.shape)) continue;
         for (std::size_t index = 0; index < held.lanes.size(); ++index) visit(key, index, held, index);
       }
       if (!part || lane_number < 0 || std::ssize(held.lanes) != part->count) continue;
@@ -104,6 +123,7 @@ class suspects {
     }
   }
 
+  bool is_from_log_;
   std::map<tile_key, std::vector<tile>> tiles_;
 };
 

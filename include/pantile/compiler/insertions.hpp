@@ -23,7 +23,7 @@ class insertions {
 
   /// Each pass of a list becomes one of its own, so that each gets a verdict.
   insertions(const request& job, mlir::MLIRContext& context) {
-    if (!job.passes.empty()) register_passes(job, context);
+    if (!job.passes.empty() || !job.plugins.empty()) register_passes(job, context);
     for (const inserted_pass& given : job.passes) {
       if (given.name.empty() || given.name.find('\n') != std::string::npos)
         refuse("the pass to insert after {} needs a name of one line", given.after);
