@@ -17,7 +17,9 @@ class opencl_bed final : public test_bed {
 
   [[nodiscard]] std::string device() const override { return device_.description(); }
   void add(const pantile::package& compiled) override { modules_.emplace_back(compiled, queue_.get()); }
-  peer_info add_peer(const pantile::package& /*compiled*/) override { pantile::detail::refuse("none is known on Xe"); }
+  std::vector<std::function<peer_info()>> peers(const pantile::package& /*compiled*/) override {
+    return {[]() -> peer_info { pantile::detail::refuse("none is known on Xe"); }};
+  }
 
   [[nodiscard]] std::vector<timing> time(int rounds, const progress& report) const override {
     return interleave(modules_.size(), rounds, report,

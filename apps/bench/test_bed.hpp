@@ -74,12 +74,8 @@ class test_bed {
   [[nodiscard]] virtual std::string device() const = 0;
   /// Contenders are numbered as they are added.
   virtual void add(const pantile::package& compiled) = 0;
-  /// Adds the vendor's equal of a kernel that has a reference. It refuses if there is none.
-  virtual peer_info add_peer(const pantile::package& compiled) = 0;
-  /// For each peer of the device, a call that does as `add_peer` does.
-  virtual std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) {
-    return {[&] { return add_peer(compiled); }};
-  }
+  /// For each peer of the device, a call that adds its equal of a kernel that has a reference, or refuses.
+  virtual std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) = 0;
   [[nodiscard]] virtual std::vector<timing> time(int rounds, const progress& report) const = 0;
 
   [[nodiscard]] const pantile::extents& sizes() const { return sizes_; }

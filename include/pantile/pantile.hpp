@@ -13,6 +13,20 @@
 #include <pantile/targets/xe.hpp>
 
 namespace pantile {
+namespace detail {
+
+/// Returns what it ran on.
+inline std::string run_on_xe(const package& compiled, const inputs& sources, const outputs& results, bool uses_opencl) {
+  if (uses_opencl) {
+    const pantile::opencl::module loaded(compiled);
+    loaded.run(sources, results);
+    return loaded.device_name();
+  }
+  pantile::xe::emulate(compiled, sources, results);
+  return "the Xe lane emulator (a model)";
+}
+
+}  // namespace detail
 
 /// Runs a package on host arrays, in the order of the kernel function's inputs and of its outputs. It uses hardware
 /// where it can and otherwise a model, and returns which.
@@ -31,13 +45,7 @@ inline std::string run(const package& compiled, const inputs& sources, const out
     aie::simulate(compiled, sources, results);
     return "the AIE array simulator (a model)";
   }
-  if (detail::opencl::has_gpu()) {
-    const opencl::module loaded(compiled);
-    loaded.run(sources, results);
-    return loaded.device_name();
-  }
-  xe::emulate(compiled, sources, results);
-  return "the Xe lane emulator (a model)";
+  return detail::run_on_xe(compiled, sources, results, detail::opencl::has_gpu());
 }
 
 }  // namespace pantile

@@ -17,8 +17,11 @@ class follow_pane {
     const shared_step view = open_.view();
     const inputs_record* known = view->whole->inputs.at(view->number);
     if (known == nullptr || known->inputs.empty()) return false;
-    if (std::exchange(shown_element_, view->whole->followed_element()) != view->whole->followed_element())
-      element_ = shown_element_, is_picking_ = false;
+    if (std::exchange(shown_element_, view->whole->followed_element()) != view->whole->followed_element()) {
+      element_ = shown_element_;
+      is_picking_ = false;
+      if (!shown_element_.empty() && view->journey == nullptr) open_.go_to(nearest_with_journey(*view));
+    }
     if (open_.can_compile()) draw_controls(*known);
     if (open_.can_compile() && (is_picking_ || shown_element_.empty())) {
       draw_picker(known->inputs[std::min(input_, known->inputs.size() - 1)]);
@@ -27,8 +30,9 @@ class follow_pane {
     if (view->journey == nullptr || view->journey->hops.empty()) {
       kit_.wrapped(shown_element_.empty() ? "To follow an element here, make the trace with 'pantile check --follow', "
                                             "or with check_options::follow."
-                   : view->journey == nullptr ? "This pass was not run, so the element's way is not known."
-                                              : "Nothing reads this element.",
+                   : view->journey == nullptr
+                       ? "The interpreter did not run this pass, so the element's way is not known."
+                       : "Nothing reads this element.",
                    kit_.colours().faint);
       return false;
     }
@@ -73,6 +77,12 @@ class follow_pane {
     const inputs_record::input& input_;
     std::array<int, 2> size_{};
   };
+
+  static int nearest_with_journey(const step_view& view) {
+    const auto& known = view.whole->journeys.by_step;
+    const auto after = known.upper_bound(view.number);
+    return (after == known.begin() ? after : std::prev(after))->first;
+  }
 
   void follow(std::string element) {
     open_.request.follow = element_ = std::move(element);

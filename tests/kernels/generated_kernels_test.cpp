@@ -16,6 +16,13 @@ Catch::Generators::GeneratorWrapper<unsigned> seeds(unsigned first, unsigned cou
   return Catch::Generators::range(first, first + count);
 }
 
+bool needs_loop_over_k(const std::vector<step>& steps, std::size_t number) {
+  const step& last = steps[number];
+  if (last.kind < step_kind::add) return last.kind >= step_kind::product;
+  return needs_loop_over_k(steps, last.first) ||
+         (last.kind <= step_kind::choose && needs_loop_over_k(steps, last.second));
+}
+
 void check_recipe(recipe plan, const std::string& schedule) {
   if (is_aie()) plan.dynamic_dimensions.clear();
   CHECK_NOTHROW(check_request(request_of(plan, {.schedule = schedule}), plan.sources, plan.results));
@@ -39,8 +46,13 @@ TEST_CASE("generated programs under given schedules", "[generated]") {
                              "tile=M:128,N:64 warpgroups=M:2,N:2"};
   const std::array on_cpu{"tile=M:13,N:20,K:6", "tile=M:24,N:32,K:32 isa=avx2", "isa=avx2"};
   const std::array on_aie{"tile=M:16,N:32 cores=M:2,N:2", "tile=M:32,N:16 cores=N:3,M:2", "tile=M:16,N:16 cores=M:4"};
-  const std::string schedule = (is_aie() ? on_aie : is_cpu() ? on_cpu : is_hopper() ? on_hopper : on_xe).at(seed % 3);
+  std::string schedule = (is_aie() ? on_aie : is_cpu() ? on_cpu : is_hopper() ? on_hopper : on_xe).at(seed % 3);
   const recipe plan = generate_recipe(seed);
+  // A loop whose result nothing uses is removed, and a schedule that names it is rightly refused.
+  const auto has_loop = [](const std::vector<step>& steps) { return needs_loop_over_k(steps, steps.size() - 1); };
+  if (const std::size_t start = schedule.find(",K:");
+      start != std::string::npos && !has_loop(plan.first_kernel) && !has_loop(plan.second_kernel))
+    schedule.erase(start, schedule.find(' ', start) - start);
   INFO("seed " << seed << ", " << schedule << ": " << plan.describe());
   check_recipe(plan, schedule);
 }

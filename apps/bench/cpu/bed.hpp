@@ -31,10 +31,9 @@ class cpu_bed final : public test_bed {
     contenders_.emplace_back([this, loaded = pantile::cpu::module(compiled)] { loaded.launch(pointers_, sizes()); });
   }
 
-  peer_info add_peer(const pantile::package& compiled) override { return add_as<onednn_product>("oneDNN", compiled); }
-
   std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) override {
-    return {[&] { return add_as<openblas_product>("OpenBLAS", compiled); }, [&] { return add_peer(compiled); }};
+    return {[&] { return add_as<openblas_product>("OpenBLAS", compiled); },
+            [&] { return add_as<onednn_product>("oneDNN", compiled); }};
   }
 
   [[nodiscard]] std::vector<timing> time(int rounds, const progress& report) const override {

@@ -29,7 +29,25 @@ class cuda_bed final : public test_bed {
         [this, loaded = pantile::cuda::module(compiled)] { loaded.launch(pointers_, sizes(), clock().stream()); });
   }
 
-  peer_info add_peer(const pantile::package& compiled) override {
+  std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) override {
+    return {[&] { return add_peer(compiled); }};
+  }
+
+  [[nodiscard]] std::vector<timing> time(int rounds, const progress& report) const override {
+    return clock().compare(contenders_, rounds, report);
+  }
+
+ protected:
+  void upload(std::size_t argument, std::span<const std::byte> from) override {
+    twins_[argument].upload(from, clock().stream());
+  }
+  void download(std::size_t argument, std::span<std::byte> to) override {
+    twins_[argument].download(to, clock().stream());
+  }
+  void launch(std::size_t contender) override { contenders_[contender](); }
+
+ private:
+  peer_info add_peer(const pantile::package& compiled) {
     const auto arguments = compiled.arguments();
     if (compiled.name() == "broadcast_add") {
       // It is faster than the driver's own copy.
@@ -52,20 +70,6 @@ class cuda_bed final : public test_bed {
     return {"cuBLASLt", version};
   }
 
-  [[nodiscard]] std::vector<timing> time(int rounds, const progress& report) const override {
-    return clock().compare(contenders_, rounds, report);
-  }
-
- protected:
-  void upload(std::size_t argument, std::span<const std::byte> from) override {
-    twins_[argument].upload(from, clock().stream());
-  }
-  void download(std::size_t argument, std::span<std::byte> to) override {
-    twins_[argument].download(to, clock().stream());
-  }
-  void launch(std::size_t contender) override { contenders_[contender](); }
-
- private:
   static const stopwatch& clock() {
     static const stopwatch only;
     return only;

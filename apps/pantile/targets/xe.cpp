@@ -1,6 +1,4 @@
-#include <pantile/runtime/opencl.hpp>
-#include <pantile/sim/xe_emulator.hpp>
-#include <pantile/targets/xe.hpp>
+#include <pantile/pantile.hpp>
 #include <pantile/targets/xe/hardware.hpp>
 
 #include "../targets.hpp"
@@ -12,16 +10,10 @@ using namespace pantile;
 
 /// Drivers start threads, so none is touched until the compiler's child process has come and gone.
 package_runner open(const command_options& options) {
-  return
-      [device = options.device](const package& compiled, const inputs& sources, const outputs& results) -> std::string {
-        if (device == "opencl" || (device.empty() && detail::opencl::has_gpu())) {
-          const opencl::module loaded(compiled);
-          loaded.run(sources, results);
-          return loaded.device_name();
-        }
-        xe::emulate(compiled, sources, results);
-        return "the Xe lane emulator (a model)";
-      };
+  return [device = options.device](const package& compiled, const inputs& sources, const outputs& results) {
+    return detail::run_on_xe(compiled, sources, results,
+                             device == "opencl" || (device.empty() && detail::opencl::has_gpu()));
+  };
 }
 
 detail::matrix_instruction instruction(element type) {

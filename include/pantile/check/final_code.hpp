@@ -16,8 +16,7 @@ struct final_runner {
 inline final_runner final_runner_for(std::string_view target_name) {
   if (target_name.starts_with("xe-")) {
     return {"optimize-llvm", [](const package& compiled, const inputs& sources, const outputs& results) {
-              pantile::xe::emulate(compiled, sources, results);
-              return "the Xe lane emulator (a model)";
+              return run_on_xe(compiled, sources, results, false);
             }};
   }
   return {target_name.starts_with("aie-")  ? "emit-aie"
