@@ -114,6 +114,19 @@ class Logs(ProgramTest):
             text = self.pantile(f"check passes.log {DOUBLING_LAUNCH}")
             self.assertEqual(verdicts_in(text), [("cse", "reference"), ("canonicalize", "not checked")])
 
+    def test_the_dumps_after_one_that_crashes_mlir_are_still_checked(self):
+        flags = ("--cse", "--canonicalize", "--symbol-dce", "--mlir-print-ir-after-all")
+        first, second, third, rest = self.log(DOUBLING.replace("LIMIT", "ult"), *flags).split("gpu.return")
+        deep = "gpu.return {deep = " + "[" * 1_000_000
+        (self.folder / "passes.log").write_text(f"{first}gpu.return{second}{deep}{third}gpu.return{rest}")
+        text = self.pantile(f"check passes.log {DOUBLING_LAUNCH}")
+        self.assertEqual([verdict for _, verdict in verdicts_in(text)], ["reference", "not checked", "right"])
+        self.assertIn("ends in a crash", text)
+
+    def test_a_field_outside_a_descriptor_is_a_finding(self):
+        (self.folder / "passes.log").write_text(self.log(PLAIN).replace("[3, 1] :", f"[3, {2**40}] :", 1))
+        self.assertIn(f"there is no field {2**40}", self.pantile("check passes.log --grid 2,3", status=1))
+
     def test_an_element_is_followed_into_a_trace(self):
         self.log(PLAIN)
         text = self.pantile("check passes.log --grid 2,3 --follow arg1[5,70] --trace a.trace")

@@ -108,12 +108,12 @@ TEST_CASE("each change in a log is put down to the pass that made it, however pa
   CHECK(outline_of(sample("before.log")) == nested_outline);
 }
 
-TEST_CASE("a log reads the same with colour codes, CRLF and stray lines") {
+TEST_CASE("a log reads the same with colour codes, CRLF, padding and stray lines") {
   std::string log =
       replaced(sample("after.log"), "    %2 = arith.muli",
                "debug: visiting muli\nx.mlir:1:2: warning: odd\n  %9 = some.source\n       ^\n    %2 = arith.muli");
   log = replaced(log, "// -----// IR Dump After CSE", "no line break\x1b[1;32m// -----// IR Dump After CSE");
-  log = replaced(replaced(log, "arith.addi", "\x1b[35marith.addi\x1b[0m"), "\n", "\r\n");
+  log = replaced(replaced(log, "arith.addi", "\x1b[35marith.addi\x1b[0m"), "\n", "  \r\n");
   CHECK(outline_of("\xef\xbb\xbf[1/2] Running\r\n" + log + "module {\r\n}\r\ndone") == nested_outline);
 }
 

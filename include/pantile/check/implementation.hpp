@@ -49,18 +49,20 @@ check_report check_log(log_job job) {
   const pass_log log = concerning(job.name, [&] { return pass_log(std::move(job.text)); });
   checking::ledger book;
   const std::scoped_lock turn(llvm_in_use);
-  try {
-    // MLIR's parser recurses without limit, and its verifiers trust their input.
-    run_isolated([&](const stage_reporter& report) {
-      concerning(job.name, [&] { checking::log_checker(job, book).run(log, report); });
-      return std::string();
-    });
-  } catch (const child_crash& crash) {
-    check_report report = book.collect();
-    if (report.first_wrong() == nullptr) refuse("{}: a dump cannot be read: {}", job.name, crash.what());
-    return report;
+  // MLIR's parser recurses without limit, and its verifiers trust their input. After a crash, start again without that
+  // dump.
+  for (checking::log_checker::exclusions excluded;;) {
+    try {
+      run_isolated([&](const stage_reporter& /*report*/) {
+        concerning(job.name, [&] { checking::log_checker(job, book, excluded).run(log); });
+        return std::string();
+      });
+      return book.collect();
+    } catch (const child_crash& crash) {
+      const std::string cause = fmt::format("reading or running it ends in a crash ({})", ::strsignal(crash.signal));
+      if (!excluded.emplace(book.collect().passes.size(), cause).second) refuse("{}: {}", job.name, cause);
+    }
   }
-  return book.collect();
 }
 
 }  // namespace detail

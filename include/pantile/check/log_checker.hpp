@@ -15,7 +15,11 @@ class log_checker {
  public:
   static constexpr std::string_view input_name = "(the input)";
 
-  log_checker(const log_job& job, ledger& book) : job_(job), book_(book) {
+  /// Why each of some dumps is to be left alone, by its number in the report.
+  using exclusions = std::map<std::size_t, std::string>;
+
+  log_checker(const log_job& job, ledger& book, const exclusions& excluded)
+      : job_(job), book_(book), excluded_(excluded) {
     mlir::DialectRegistry dialects;
     mlir::registerAllDialects(dialects);
     context_.appendDialectRegistry(dialects);
@@ -27,13 +31,9 @@ class log_checker {
     book.restart(job.trace, job.follow);
   }
 
-  /// `report` hears the name of each pass as its dump is taken up.
-  void run(const pass_log& log, const stage_reporter& report) {
+  void run(const pass_log& log) {
     if (auto input = log.before(log.passes().front())) take(input_name, "", std::move(input), 0);
-    for (const logged_pass& pass : log.passes()) {
-      report(pass.name);
-      take(pass.name, pass.failure, log.after(pass), pass.line);
-    }
+    for (const logged_pass& pass : log.passes()) take(pass.name, pass.failure, log.after(pass), pass.line);
     if (kernels_.empty()) {
       refuse("{}", !first_complaint_.empty() ? first_complaint_
                    : job_.entry.empty()      ? "it holds no GPU kernel, so there is nothing to check"
@@ -64,6 +64,8 @@ class log_checker {
 
   void take(std::string_view name, const std::string& failure, std::optional<std::string> text, int line) {
     std::string complaint = !failure.empty() ? "the pass failed" : !text ? "the log does not hold the IR after it" : "";
+    if (const auto known = excluded_.find(book_.report().passes.size()); known != excluded_.end())
+      complaint = known->second;
     const auto module = complaint.empty() ? parse(*text, line, complaint) : nullptr;
     if (recorder_ && module) recorder_->finish({name}, *module);
     if (recorder_ && !module) recorder_->finish({name, 0, failure}, "mlir", text.value_or(""));
@@ -104,6 +106,7 @@ class log_checker {
 
   const log_job& job_;
   ledger& book_;
+  const exclusions& excluded_;
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
   std::unique_ptr<pass_recorder> recorder_;
   std::map<std::string, known_kernel> kernels_;

@@ -78,7 +78,9 @@ class dump_scanner {
     std::string_view rest(log.data(), without_terminal_codes(log));
     if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
     while (!rest.empty()) {
-      const std::string_view line = take_line(rest);
+      std::string_view line = take_line(rest);
+      // Text that is copied out of a terminal may be padded to its width.
+      line = line.substr(0, line.find_last_not_of(" \t") + 1);
       ++line_;
       if (state_ == state::body && line.starts_with("  ")) {
         keep(line);

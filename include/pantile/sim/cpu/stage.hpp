@@ -20,6 +20,7 @@ inline void run_stage(stage_run run, const stage_kernel& kernel, mlir::LLVM::LLV
   for (auto [buffer, given] : llvm::zip(kernel.info().buffers, run.tensors))
     pointers[buffer] = addresses.address_of(given.contents);
   std::vector<std::int64_t> sizes;
+  sizes.reserve(kernel.contents.extents.size());
   auto next_size = kernel.sizes.dynamic_sizes.begin();
   for (const extent_info& extent : kernel.contents.extents)
     sizes.push_back(extent.size == dynamic ? *next_size++ : extent.size);

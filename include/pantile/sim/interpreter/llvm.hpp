@@ -117,6 +117,8 @@ inline void translate_stack_memory(translator& code, mlir::Operation* op) {
 /// The first lane of a field.
 inline std::int64_t start_of_field(translator& code, mlir::Type type, llvm::ArrayRef<std::int64_t> path) {
   if (path.empty()) return 0;
+  // The verifier looks only at a position's low half.
+  if (!std::in_range<std::uint32_t>(path.front())) fail("there is no field {} in {}", path.front(), text_of(type));
   if (const auto list = mlir::dyn_cast<mlir::LLVM::LLVMArrayType>(type))
     return (path.front() * code.width_of(list.getElementType())) +
            start_of_field(code, list.getElementType(), path.drop_front());

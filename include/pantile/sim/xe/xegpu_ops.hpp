@@ -13,7 +13,7 @@ namespace xegpu = mlir::xegpu;
 
 /// The lanes of a tensor descriptor: an address, and for its last two dimensions a size, a stride and an offset.
 struct descriptor_lanes {
-  enum field : std::uint8_t { address, sizes, strides = sizes + 2, offsets = strides + 2, width = offsets + 2 };
+  enum field : std::uint8_t { address = 0, sizes = 1, strides = sizes + 2, offsets = strides + 2, width = offsets + 2 };
 };
 
 inline bool is_lane_form(mlir::Operation* op) {
@@ -110,7 +110,7 @@ void translate_block(device& gpu, translator& code, BlockOp op) {
   const mlir::Value value = op.getValue();
   xegpu::TensorDescType type = op.getTensorDescType();
   const block_shape block{type.getRank() == 2 ? static_cast<int>(type.getDimSize(0)) : 1,
-                          static_cast<int>(type.getShape().back()), static_cast<int>(type.getArrayLength()),
+                          static_cast<int>(type.getShape().back()), type.getArrayLength(),
                           load && load.getTranspose() && load.getTranspose()->front() == 1,
                           number_type(type.getElementType())};
   if (is_lane_form(op)) {
