@@ -52,9 +52,9 @@ class Stock(ProgramTest):
                 if "K=" in text.splitlines()[0]:
                     self.assertIn("M=128,N=128,K=128", text)
         for target in sorted({each[0] for each in times}):
-            own = sorted((seconds, choice) for choice, seconds in times.items() if choice[0] == target)
-            median, (slowest, choice) = own[len(own) // 2][0], own[-1]
-            print(f"{target}: {len(own)} checks, median {median:.2f} s, slowest {slowest:.2f} s {choice[1:]}")
+            own = sorted((round(seconds, 1), *choice[1:]) for choice, seconds in times.items() if choice[0] == target)
+            single = [each for each in own if each[1] != "batch_matmul"]
+            print(f"{target}: {len(own)} checks, median {own[len(own) // 2][0]} s, slowest {single[-1]}, {own[-1]}")
 
 
 if __name__ == "__main__":

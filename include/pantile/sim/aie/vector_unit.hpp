@@ -103,7 +103,7 @@ inline void translate_narrowing(translator& code, mlir::Operation* op) {
     const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(in.x()));
     return in.result.from_bits((bits + (in.x() < 0 ? 0xffffU : 0)) >> 16U);
   };
-  lanewise(rounds_down ? down : lane_functions().lookup("arith.truncf"))(code, op);
+  lanewise(rounds_down ? down : lane_function(keep_number))(code, op);
 }
 
 inline void add_vector_unit(handler_table& handlers) {

@@ -43,14 +43,16 @@ enum class mark_rule : std::uint8_t {
   zero_wins,  ///< An integer 0 makes the other operand of no account.
 };
 
-inline lane result_of_marks(const operands& in, mark_rule rule) {
-  if (rule == mark_rule::selects) return is_marked(in.a) ? computed_from(in.a, 0) : in.a != 0 ? in.b : in.c;
-  if (rule == mark_rule::converts && is_followed(in.a)) return marked(followed);
-  if (rule == mark_rule::zero_wins && (in.a == 0 || in.b == 0)) return 0;
-  return computed_from(computed_from(in.a, in.b), in.c);
+[[gnu::cold]] inline lane result_of_marks(lane a, lane b, lane c, mark_rule rule) {
+  if (rule == mark_rule::selects) return is_marked(a) ? computed_from(a, 0) : a != 0 ? b : c;
+  if (rule == mark_rule::converts && is_followed(a)) return marked(followed);
+  if (rule == mark_rule::zero_wins && (a == 0 || b == 0)) return 0;
+  return computed_from(computed_from(a, b), c);
 }
 
-inline handler lanewise(lane_function function, mark_rule rule = mark_rule::computes) {
+/// `Arity` is the most operands that the op can have.
+template <int Arity = 3, std::invocable<const operands&> Function>
+handler lanewise(Function function, mark_rule rule = mark_rule::computes) {
   return [function, rule](translator& code, mlir::Operation* op) {
     operands fixed{.type = number_type(op->getOperand(0).getType()), .result = number_type(op->getResult(0).getType())};
     if (const auto predicate = op->getAttrOfType<mlir::IntegerAttr>("predicate")) fixed.predicate = predicate.getInt();
@@ -61,13 +63,14 @@ inline handler lanewise(lane_function function, mark_rule rule = mark_rule::comp
     // A select may have one condition for a whole vector.
     const std::int64_t first_stride = code.width_of(op->getOperand(0)) == count ? 1 : 0;
     code.emit([=, to = code.slot_of(op->getResult(0))](agent& self) {
-      operands each = fixed;
+      lane* const lanes = self.at(0);
       for (std::int64_t index = 0; index < count; ++index) {
-        each.a = self[from[0] + (index * first_stride)];
-        each.b = self[from[1] + index];
-        each.c = self[from[2] + index];
-        const bool has_marks = is_marked(each.a) || is_marked(each.b) || is_marked(each.c);
-        self[to + index] = has_marks ? result_of_marks(each, rule) : each.result.narrowed(function(each));
+        const lane a = lanes[from[0] + (index * first_stride)];
+        const lane b = Arity > 1 ? lanes[from[1] + index] : a;
+        const lane c = Arity > 2 ? lanes[from[2] + index] : b;
+        lanes[to + index] = is_marked(a) || is_marked(b) || is_marked(c)
+                                ? result_of_marks(a, b, c, rule)
+                                : fixed.result.narrowed(function({a, b, c, fixed.type, fixed.result, fixed.predicate}));
       }
       return true;
     });
@@ -116,9 +119,19 @@ inline lane compare_reals(const operands& in) {
   }
 }
 
-inline lane fused_multiply_add(const operands& in) {
+// The commonest ops have types of their own, so that their steps need no call for each lane.
+inline constexpr auto add_integers = [](const operands& in) -> lane { return std::uint64_t(in.a) + in.b; };
+inline constexpr auto multiply_integers = [](const operands& in) -> lane { return std::uint64_t(in.a) * in.b; };
+inline constexpr auto keep_number = [](const operands& in) { return in.a; };
+inline constexpr auto keep_bits = [](const operands& in) -> lane { return in.u(); };
+inline constexpr auto fused_multiply_add = [](const operands& in) {
   if (in.type.bits() != 32) return lane_of(std::fma(in.x(), in.y(), real_of(in.c)));
   return lane_of(std::fma(static_cast<float>(in.x()), static_cast<float>(in.y()), static_cast<float>(real_of(in.c))));
+};
+
+/// Most divisors are powers of two, and a division takes as long as several steps.
+inline std::uint64_t unsigned_remainder(std::uint64_t number, std::uint64_t divisor) {
+  return (divisor & (divisor - 1)) == 0 ? number & (divisor - 1) : number % divisor;
 }
 
 inline lane truncated(const operands& in) { return std::fabs(in.x()) < 0x1p63 ? static_cast<lane>(in.x()) : 0; }
@@ -126,13 +139,13 @@ inline lane truncated(const operands& in) { return std::fabs(in.x()) < 0x1p63 ? 
 inline const llvm::StringMap<lane_function>& lane_functions() {
   using in = const operands&;
   static const llvm::StringMap<lane_function> functions{
-      {"arith.addi", [](in v) -> lane { return v.u() + v.v(); }},
+      {"arith.addi", add_integers},
       {"arith.subi", [](in v) -> lane { return v.u() - v.v(); }},
-      {"arith.muli", [](in v) -> lane { return v.u() * v.v(); }},
+      {"arith.muli", multiply_integers},
       {"arith.divsi", [](in v) { return v.check_division(true), v.a / v.b; }},
       {"arith.remsi", [](in v) { return v.check_division(true), v.a % v.b; }},
       {"arith.divui", [](in v) -> lane { return v.check_division(false), v.u() / v.v(); }},
-      {"arith.remui", [](in v) -> lane { return v.check_division(false), v.u() % v.v(); }},
+      {"arith.remui", [](in v) -> lane { return v.check_division(false), unsigned_remainder(v.u(), v.v()); }},
       {"arith.ceildivui", [](in v) -> lane { return v.check_division(false), (v.u() / v.v()) + (v.u() % v.v() != 0); }},
       {"arith.ceildivsi", [](in v) { return v.check_division(true), llvm::divideCeilSigned(v.a, v.b); }},
       {"arith.floordivsi", [](in v) { return v.check_division(true), llvm::divideFloorSigned(v.a, v.b); }},
@@ -149,13 +162,6 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"arith.cmpi", compare_integers},
       {"arith.cmpf", compare_reals},
       {"arith.select", [](in v) { return v.a != 0 ? v.b : v.c; }},
-      {"arith.extsi", [](in v) { return v.a; }},
-      {"arith.trunci", [](in v) { return v.a; }},
-      {"arith.index_cast", [](in v) { return v.a; }},
-      {"arith.extf", [](in v) { return v.a; }},
-      {"arith.truncf", [](in v) { return v.a; }},
-      {"arith.extui", [](in v) -> lane { return v.u(); }},
-      {"arith.index_castui", [](in v) -> lane { return v.u(); }},
       {"arith.sitofp", [](in v) { return lane_of(static_cast<double>(v.a)); }},
       {"arith.uitofp", [](in v) { return lane_of(static_cast<double>(v.u())); }},
       {"arith.fptosi", truncated},
@@ -189,8 +195,6 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"math.rsqrt", [](in v) { return lane_of(1 / std::sqrt(v.x())); }},
       {"math.tanh", [](in v) { return lane_of(std::tanh(v.x())); }},
       {"math.erf", [](in v) { return lane_of(std::erf(v.x())); }},
-      {"math.fma", fused_multiply_add},
-      {"vector.fma", fused_multiply_add},
   };
   return functions;
 }
@@ -284,10 +288,15 @@ inline void add_synonyms(handler_table& handlers, std::string_view dialect, std:
 
 inline void add_arithmetic(handler_table& handlers) {
   for (const auto& entry : lane_functions()) handlers.add(entry.first(), lanewise(entry.second));
-  for (const char* name : {"arith.extsi", "arith.extui", "arith.trunci", "arith.extf", "arith.truncf"})
-    handlers.add(name, lanewise(lane_functions().at(name), mark_rule::converts));
-  for (const char* name : {"arith.andi", "arith.muli"})
-    handlers.add(name, lanewise(lane_functions().at(name), mark_rule::zero_wins));
+  for (const char* name : {"arith.extsi", "arith.trunci", "arith.extf", "arith.truncf"})
+    handlers.add(name, lanewise<1>(keep_number, mark_rule::converts));
+  handlers.add("arith.extui", lanewise<1>(keep_bits, mark_rule::converts));
+  handlers.add("arith.index_cast", lanewise<1>(keep_number));
+  handlers.add("arith.index_castui", lanewise<1>(keep_bits));
+  handlers.add("arith.addi", lanewise<2>(add_integers));
+  handlers.add("arith.muli", lanewise<2>(multiply_integers, mark_rule::zero_wins));
+  handlers.add("arith.andi", lanewise(lane_functions().at("arith.andi"), mark_rule::zero_wins));
+  for (const char* name : {"math.fma", "vector.fma"}) handlers.add(name, lanewise(fused_multiply_add));
   handlers.add("arith.constant", translate_constant);
   handlers.add("arith.bitcast", translate_bitcast);
   handlers.add("ub.poison", filled_with(marked(undefined)));

@@ -74,7 +74,7 @@ inline void emit_pointer_access(translator& code, mlir::Operation* op, mlir::Val
              type = number_type(value.getType()), count = code.width_of(value),
              multiple = alignment ? std::max<lane>(alignment.getInt(), 1) : 1](agent& self) {
     const auto [storage, offset] = pointer(self);
-    if (offset % multiple != 0)
+    if (unsigned_remainder(offset, multiple) != 0)
       fail("it assumes a multiple of {} and is at byte {} of {}", multiple, offset, storage->name);
     is_load ? storage->read(offset, type, self.at(data), count) : storage->write(offset, type, self.at(data), count);
     return true;
@@ -129,11 +129,8 @@ inline std::int64_t start_of_field(translator& code, mlir::Type type, llvm::Arra
 }
 
 inline void emit_extraction(translator& code, mlir::Operation* op, std::int64_t start) {
-  code.emit([from = code.slot_of(op->getOperand(0)) + start, to = code.slot_of(op->getResult(0)),
-             count = code.width_of(op->getResult(0))](agent& self) {
-    std::copy_n(self.at(from), count, self.at(to));
-    return true;
-  });
+  const mlir::Value part = op->getResult(0);
+  code.emit_move(code.slot_of(part), code.slot_of(op->getOperand(0)) + start, code.width_of(part));
 }
 
 /// Of insertelement and extractelement.

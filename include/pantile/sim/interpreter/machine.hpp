@@ -129,13 +129,22 @@ class translator {
 
   /// Returns the step's number, which `agent::jump` and `patch` take.
   std::size_t emit(step action) {
+    open_moves_.reset();
     steps_.push_back(std::move(action));
     origins_.push_back(current_);
     return steps_.size() - 1;
   }
 
   void patch(std::size_t number, step action) { steps_[number] = std::move(action); }
-  [[nodiscard]] std::size_t next_step() const { return steps_.size(); }
+
+  /// The number that the next step will have, so that a jump can land there.
+  std::size_t next_step() {
+    open_moves_.reset();
+    return steps_.size();
+  }
+
+  /// Copies neighbouring lanes. Lowered code is mostly short moves, so those that follow each other share one step.
+  void emit_move(slot to, slot from, std::int64_t count = 1);
 
   /// Assigns all at once, so that the two sides may overlap.
   void emit_copies(mlir::ValueRange targets, mlir::ValueRange sources);
@@ -180,6 +189,8 @@ class translator {
   std::vector<step> steps_;
   std::vector<mlir::Operation*> origins_;
   mlir::Operation* current_ = nullptr;
+  /// The last step's targets and sources, while more may join them.
+  std::shared_ptr<std::vector<std::pair<std::uint32_t, std::uint32_t>>> open_moves_;
 };
 
 /// A region, translated. Any number of agents may run it. The IR must outlive it.
@@ -259,11 +270,12 @@ class agent {
   /// Runs until it finishes, is suspended, or has taken `budget` steps.
   state run(std::int64_t budget = std::numeric_limits<std::int64_t>::max()) {
     if (watcher* watch = code_->handlers_.watch) watch->runner = this;
+    const std::span<const step> steps = code_->steps_;
     try {
-      for (; next_ < code_->steps_.size(); --budget) {
+      for (; next_ < steps.size(); --budget) {
         if (budget == 0) return state::ready;
         current_ = next_++;
-        if (!code_->steps_[current_](*this)) {
+        if (!steps[current_](*this)) {
           next_ = current_;
           return state::suspended;
         }
@@ -296,29 +308,45 @@ class agent {
   std::int64_t steps_taken_ = 0;
 };
 
+inline void translator::emit_move(slot to, slot from, std::int64_t count) {
+  constexpr std::int64_t longest_shared = 8;
+  if (count > longest_shared) {
+    emit([=](agent& self) {
+      std::copy_n(self.at(from), count, self.at(to));
+      return true;
+    });
+    return;
+  }
+  if (!open_moves_) {
+    const auto moves = std::make_shared<decltype(open_moves_)::element_type>();
+    emit([moves](agent& self) {
+      lane* const lanes = self.at(0);
+      for (const auto& [target, source] : *moves) lanes[target] = lanes[source];
+      return true;
+    });
+    open_moves_ = moves;
+  }
+  for (std::int64_t index = 0; index < count; ++index) open_moves_->emplace_back(to + index, from + index);
+}
+
 inline void translator::emit_copies(mlir::ValueRange targets, mlir::ValueRange sources) {
   struct move {
     slot to;
     slot from;
     std::int64_t width;
   };
-  std::vector<move> moves;
   std::vector<move> afterwards;
   const std::vector<slot> overwritten = slots_of(targets);
   for (const auto& [to, source] : llvm::zip(overwritten, sources)) {
     move next{to, slot_of(source), width_of(source)};
     if (next.to == next.from) continue;
-    const bool is_threatened = llvm::is_contained(overwritten, next.from);
-    if (is_threatened) moves.push_back({reserve(next.width), next.from, next.width});
-    if (is_threatened) next.from = moves.back().to;
+    if (llvm::is_contained(overwritten, next.from)) {
+      const slot aside = reserve(next.width);
+      emit_move(aside, std::exchange(next.from, aside), next.width);
+    }
     afterwards.push_back(next);
   }
-  llvm::append_range(moves, afterwards);
-  if (moves.empty()) return;
-  emit([moves](agent& self) {
-    for (const move& each : moves) std::copy_n(self.at(each.from), each.width, self.at(each.to));
-    return true;
-  });
+  for (const move& each : afterwards) emit_move(each.to, each.from, each.width);
 }
 
 inline void translator::translate(mlir::Region& body, mlir::ValueRange results) {

@@ -91,11 +91,11 @@ struct memory {
 
   void read(std::int64_t start, number_type type, lane* values, std::int64_t count) const {
     check_access(start, count * type.bytes(), access_guard::kind::read);
-    for_width(type.bytes(), [&](auto raw) {
+    for_width(type.bytes(), [=, this, state = states.data(), byte = bytes.data()](auto raw) {
       for (std::int64_t index = 0, at = start; index < count; ++index, at += sizeof raw) {
-        std::memcpy(&raw, states.data() + at, sizeof raw);
+        std::memcpy(&raw, state + at, sizeof raw);
         const bool is_number = raw == static_cast<decltype(raw)>(0x0101010101010101U * defined);
-        std::memcpy(&raw, bytes.data() + at, sizeof raw);
+        std::memcpy(&raw, byte + at, sizeof raw);
         values[index] = is_number ? type.from_bits(raw) : mark_at(at, sizeof raw);
       }
     });
@@ -144,7 +144,7 @@ struct memory {
     if (guard != nullptr && how) guard->touch(start, count, *how);
   }
 
-  [[nodiscard]] lane mark_at(std::int64_t start, unsigned count) const {
+  [[nodiscard, gnu::noinline]] lane mark_at(std::int64_t start, unsigned count) const {
     unsigned followed_bytes = 0;
     for (unsigned byte = 0; byte < count; ++byte) {
       const byte_state state = states[start + byte];
@@ -158,7 +158,7 @@ struct memory {
   }
 
   template <class Action>
-  static void for_width(int width, const Action& action) {
+  [[gnu::always_inline]] static void for_width(int width, const Action& action) {
     switch (width) {
       case 1: return action(std::uint8_t{});
       case 2: return action(std::uint16_t{});

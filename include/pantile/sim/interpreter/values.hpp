@@ -92,31 +92,33 @@ class number_type {
     return std::array{0.0, 0x1p-10, 0x1p-7, 0x1p-23, 0x1p-52}.at(static_cast<std::size_t>(format_));
   }
 
-  [[nodiscard]] std::uint64_t to_bits(lane value) const {
-    switch (format_) {
-      case format::half: return half_bits(value);
-      case format::brain: return std::bit_cast<std::uint16_t>(bf16(real_of(value)));
-      case format::single: return std::bit_cast<std::uint32_t>(static_cast<float>(real_of(value)));
-      default: return static_cast<std::uint64_t>(value) & (~std::uint64_t{0} >> (64 - bits_));
-    }
+  [[nodiscard, gnu::always_inline]] std::uint64_t to_bits(lane value) const {
+    if (!is_real()) return static_cast<std::uint64_t>(value) & (~std::uint64_t{0} >> (64 - bits_));
+    if (format_ == format::single) return std::bit_cast<std::uint32_t>(static_cast<float>(real_of(value)));
+    return format_ == format::half ? half_bits(value) : format_ == format::brain ? brain_bits(value) : value;
   }
 
-  [[nodiscard]] lane from_bits(std::uint64_t raw) const {
-    switch (format_) {
-      case format::half: return half_value(raw);
-      case format::brain: return lane_of(std::bit_cast<float>(static_cast<std::uint32_t>(raw << 16U)));
-      case format::single: return lane_of(std::bit_cast<float>(static_cast<std::uint32_t>(raw)));
-      default: return static_cast<lane>(raw << (64 - bits_)) >> (64 - bits_);
-    }
+  [[nodiscard, gnu::always_inline]] lane from_bits(std::uint64_t raw) const {
+    if (!is_real()) return static_cast<lane>(raw << (64 - bits_)) >> (64 - bits_);
+    if (format_ == format::half) return half_value(raw);
+    if (format_ == format::full) return static_cast<lane>(raw);
+    // A bf16 is the upper half of a float.
+    return lane_of(std::bit_cast<float>(static_cast<std::uint32_t>(raw << (32 - bits_))));
   }
 
   /// Wraps an integer, or rounds a float to nearest even.
-  [[nodiscard]] lane narrowed(lane value) const { return from_bits(to_bits(value)); }
+  [[nodiscard, gnu::always_inline]] lane narrowed(lane value) const {
+    if (!is_real()) return from_bits(value);
+    return format_ == format::single ? lane_of(static_cast<float>(real_of(value))) : from_bits(to_bits(value));
+  }
 
  private:
   // These are calls into the compiler's library, which clang would otherwise make for every type, just in case.
   [[gnu::noinline]] static std::uint16_t half_bits(lane value) {
     return std::bit_cast<std::uint16_t>(f16(real_of(value)));
+  }
+  [[gnu::noinline]] static std::uint16_t brain_bits(lane value) {
+    return std::bit_cast<std::uint16_t>(bf16(real_of(value)));
   }
   [[gnu::noinline]] static lane half_value(std::uint16_t raw) {
     return lane_of(static_cast<float>(std::bit_cast<f16>(raw)));

@@ -18,11 +18,9 @@ inline llvm::ArrayRef<std::int64_t> shape_of(mlir::Value value) {
 }
 
 /// Each lane of `result` becomes a copy of the lane that `sources` lists for it.
-inline void emit_rearrangement(translator& code, mlir::Value result, std::vector<slot> sources) {
-  code.emit([sources = std::move(sources), to = code.slot_of(result)](agent& self) {
-    for (std::size_t index = 0; index < sources.size(); ++index) self[to + index] = self[sources[index]];
-    return true;
-  });
+inline void emit_rearrangement(translator& code, mlir::Value result, const std::vector<slot>& sources) {
+  slot to = code.slot_of(result);
+  for (const slot from : sources) code.emit_move(to++, from);
 }
 
 /// The lanes that a loop nest visits, from `first`.
@@ -124,11 +122,7 @@ inline void emit_insertion(translator& code, mlir::Operation* op, mlir::Value wh
   } else {
     code.emit_copies(op->getResults(), whole);
   }
-  code.emit([from = code.slot_of(part), count = code.width_of(part),
-             to = code.slot_of(op->getResult(0)) + start](agent& self) {
-    std::copy_n(self.at(from), count, self.at(to));
-    return true;
-  });
+  code.emit_move(code.slot_of(op->getResult(0)) + start, code.slot_of(part), code.width_of(part));
 }
 
 inline void add_vectors(handler_table& handlers) {
