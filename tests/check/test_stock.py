@@ -1,7 +1,7 @@
 """Every stock kernel checks clean at 128 cubed on every target, with all of its MLIR run, in at most 10 s of CPU time.
 
-PANTILE_TEST_TYPES=all takes every element type, and not just the target's usual one and i8. docs/check.md has the times,
-and names the three of those that miss the limit.
+PANTILE_TEST_TYPES=all takes every element type, and not just the target's usual one and i8. docs/check.md has the
+times, and names the three of those that miss the limit.
 """
 
 import os

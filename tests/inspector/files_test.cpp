@@ -115,6 +115,7 @@ TEST_CASE("a log reads the same with colour codes, CRLF, padding and stray lines
   log = replaced(log, "// -----// IR Dump After CSE", "no line break\x1b[1;32m// -----// IR Dump After CSE");
   log = replaced(replaced(log, "arith.addi", "\x1b[35marith.addi\x1b[0m"), "\n", "  \r\n");
   CHECK(outline_of("\xef\xbb\xbf[1/2] Running\r\n" + log + "module {\r\n}\r\ndone") == nested_outline);
+  CHECK(outline_of(replaced(sample("after.log"), " ", "\xc2\xa0")) == nested_outline);
 }
 
 TEST_CASE("a log with both sides of each pass lists it once") {

@@ -99,9 +99,10 @@ class dump_scanner {
  private:
   enum class state : std::uint8_t { outside, aliases, body, locations };
 
-  /// Drops colour codes and carriage returns, and returns the length that is left.
+  /// Drops colour codes and carriage returns, and returns the length that is left. No-break spaces become plain ones:
+  /// web pages put them in, and MLIR never prints one.
   static std::size_t without_terminal_codes(std::string& log) {
-    if (!contains(log, "\r") && !contains(log, "\x1b")) return log.size();
+    if (!contains(log, "\r") && !contains(log, "\x1b") && !contains(log, "\xc2\xa0")) return log.size();
     char* to = log.data();
     const char* end = to + log.size();
     for (const char* from = to; from != end; ++from) {
@@ -109,6 +110,9 @@ class dump_scanner {
         ++from;
         while (from[1] >= ' ' && from[1] < '@') ++from;
         if (from[1] >= '@') ++from;
+      } else if (*from == '\xc2' && from[1] == '\xa0') {
+        ++from;
+        *to++ = ' ';
       } else if (*from != '\r') {
         *to++ = *from;
       }
