@@ -1,5 +1,7 @@
 #include "check_command.hpp"
 
+#include <pantile/trace/pass_dumps.hpp>
+
 namespace apps {
 namespace {
 
@@ -27,8 +29,8 @@ std::optional<std::string> read_log(const std::string& path) {
   if (!names_file(path)) return std::nullopt;
   std::string text = detail::read_file(path);
   std::error_code unknown;
-  const bool is_log = text.find(" IR Dump ") != std::string::npos || !std::filesystem::is_regular_file(path, unknown) ||
-                      path.ends_with(".log");
+  const bool is_log =
+      detail::mentions_dumps(text) || !std::filesystem::is_regular_file(path, unknown) || path.ends_with(".log");
   return is_log ? std::optional(std::move(text)) : std::nullopt;
 }
 

@@ -54,7 +54,7 @@ inline file_kind kind_of(std::string_view bytes) {
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
   if (bytes.starts_with("{\"") && contains(bytes.substr(0, bytes.find('\n')), pantile::detail::trace_format))
     return file_kind::trace;
-  return contains(bytes, " IR Dump After ") || contains(bytes, " IR Dump Before ") ? file_kind::log : file_kind::other;
+  return pantile::detail::mentions_dumps(bytes) ? file_kind::log : file_kind::other;
 }
 
 class document {

@@ -42,6 +42,11 @@ inline bool is_alias_line(std::string_view line) {
          line.substr(std::min(line.find(' '), line.size())).starts_with(" = ");
 }
 
+/// Tells a log from other files, before it is cleaned up.
+inline bool mentions_dumps(std::string_view file) {
+  return contains(file, " IR Dump After ") || contains(file, " IR Dump Before ") || contains(file, "IR\u00a0Dump");
+}
+
 /// The op that a dump shows, such as `func.func @main`.
 struct dump_scope {
   std::string_view op;
