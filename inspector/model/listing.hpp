@@ -2,6 +2,7 @@
 // It goes by the printer's habits rather than by any dialect's grammar, so it reads IR from any tool.
 #pragma once
 
+#include "search.hpp"
 #include "tokens.hpp"
 
 #include <span>
@@ -92,9 +93,8 @@ class listing {
   [[nodiscard]] std::vector<int> lines_with(std::string_view words) const {
     std::vector<int> found;
     for (std::size_t from = 0; !words.empty() && from < text_.size(); from = starts_[found.back() + 1]) {
-      const void* match = ::memmem(text_.data() + from, text_.size() - from, words.data(), words.size());
-      if (match == nullptr) break;
-      const std::size_t position = static_cast<const char*>(match) - text_.data();
+      const std::size_t position = find_words(text_, words, from);
+      if (position == std::string_view::npos) break;
       int number = found.empty() ? 0 : found.back() + 1;
       while (starts_[number + 1] <= position) ++number;
       found.push_back(number);

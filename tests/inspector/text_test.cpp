@@ -148,3 +148,19 @@ TEST_CASE("the reader searches, follows uses and changes, and copies lines") {
   place.extend_to(4);
   CHECK(place.selected_text() == "    %1 = arith.muli %0, %0 : i32\n    return %1 : i32");
 }
+
+TEST_CASE("a search finds what the standard library does, at any place in a block") {
+  std::mt19937 random(1);
+  const auto letters = [&](std::size_t count) {
+    std::string text(count, 0);
+    for (char& each : text) each = std::string_view("ab\xe9")[random() % 3];
+    return text;
+  };
+  for (int round = 0; round < 2000; ++round) {
+    const std::string text = letters(random() % 90);
+    const std::string words =
+        round % 4 == 0 && !text.empty() ? text.substr(random() % text.size()) : letters(1 + (random() % 5));
+    const std::size_t from = random() % (text.size() + 2);
+    REQUIRE(find_words(text, words, from) == text.find(words, from));
+  }
+}
