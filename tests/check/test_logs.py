@@ -51,8 +51,9 @@ class Logs(ProgramTest):
         (self.folder / "passes.log").write_text(done.stderr)
         return done.stderr
 
-    def doubling(self, limit="ult"):
-        return self.log(DOUBLING.replace("LIMIT", limit), "--cse", "--canonicalize", "--mlir-print-ir-after-all")
+    def doubling(self, limit="ult", more_passes=()):
+        passes = ("--cse", "--canonicalize", *more_passes)
+        return self.log(DOUBLING.replace("LIMIT", limit), *passes, "--mlir-print-ir-after-all")
 
     def test_a_product_is_right_from_workgroup_level_to_llvm(self):
         self.log(PLAIN)
@@ -92,8 +93,7 @@ class Logs(ProgramTest):
         self.assertIn("lane 0", text)
 
     def test_a_finding_after_a_dump_that_is_not_checked_says_so(self):
-        flags = ("--cse", "--canonicalize", "--symbol-dce", "--mlir-print-ir-after-all")
-        first, second, third, rest = self.log(DOUBLING.replace("LIMIT", "ult"), *flags).split("arith.addf")
+        first, second, third, rest = self.doubling(more_passes=["--symbol-dce"]).split("arith.addf")
         (self.folder / "passes.log").write_text(f"{first}arith.addf{second}other.add{third}arith.mulf{rest}")
         text = self.pantile(f"check passes.log {DOUBLING_LAUNCH}", status=1)
         self.assertIn("the first wrong pass is 2, symbol-dce", text)
@@ -115,8 +115,7 @@ class Logs(ProgramTest):
             self.assertEqual(verdicts_in(text), [("cse", "reference"), ("canonicalize", "not checked")])
 
     def test_the_dumps_after_one_that_crashes_mlir_are_still_checked(self):
-        flags = ("--cse", "--canonicalize", "--symbol-dce", "--mlir-print-ir-after-all")
-        first, second, third, rest = self.log(DOUBLING.replace("LIMIT", "ult"), *flags).split("gpu.return")
+        first, second, third, rest = self.doubling(more_passes=["--symbol-dce"]).split("gpu.return")
         deep = "gpu.return {deep = " + "[" * 1_000_000
         (self.folder / "passes.log").write_text(f"{first}gpu.return{second}{deep}{third}gpu.return{rest}")
         text = self.pantile(f"check passes.log {DOUBLING_LAUNCH}")

@@ -1,4 +1,4 @@
-"""The inspector's limits of time and memory. Times are CPU times, which a busy machine does not stretch."""
+"""The inspector's limits of time and memory. Times are CPU times, so other processes count for little."""
 
 import functools
 import os
