@@ -1,7 +1,7 @@
 // The stock kernels by name, for each element type that they take.
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
+#include <pantile/driver/compile.hpp>
 
 #include <map>
 

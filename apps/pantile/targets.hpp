@@ -1,8 +1,8 @@
 // What the commands know of targets. Each file in targets/ registers one family of them.
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
 #include <pantile/core/layout.hpp>
+#include <pantile/driver/compile.hpp>
 #include <pantile/runtime/launch.hpp>
 
 #include "commands.hpp"

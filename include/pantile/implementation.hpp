@@ -3,7 +3,7 @@
 #pragma once
 
 #include <pantile/check/implementation.hpp>
-#include <pantile/compiler/implementation.hpp>
+#include <pantile/driver/implementation.hpp>
 #include <pantile/import/implementation.hpp>
 #include <pantile/lang/implementation.hpp>
 #include <pantile/sim/aie/implementation.hpp>

@@ -3,8 +3,8 @@
 //   compile(linalg_file{"model.mlir"}, xe::bmg);
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
 #include <pantile/core/isolation.hpp>
+#include <pantile/driver/compile.hpp>
 #include <pantile/import/linalg.hpp>
 #include <pantile/runtime/package_file.hpp>
 

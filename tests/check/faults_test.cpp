@@ -1,8 +1,8 @@
 // Each test plants a fault with a pass of its own, between two harmless ones. check() must name that pass, and say why.
 #include <catch2/catch.hpp>
 #include <pantile/check.hpp>
-#include <pantile/compiler/dialect.hpp>
-#include <pantile/compiler/ir.hpp>
+#include <pantile/dialect/dialect.hpp>
+#include <pantile/dialect/ir.hpp>
 #include <pantile/kernels/stock.hpp>
 #include <pantile/pantile.hpp>
 

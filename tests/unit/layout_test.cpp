@@ -1,4 +1,4 @@
-#include <pantile/compiler/machine.hpp>
+#include <pantile/simt/machine.hpp>
 #include <pantile/targets/nv/hardware.hpp>
 #include <pantile/targets/xe/hardware.hpp>
 

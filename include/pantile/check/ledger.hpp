@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pantile/check/judge.hpp>
-#include <pantile/compiler/printing.hpp>
+#include <pantile/driver/printing.hpp>
 #include <pantile/trace/check_records.hpp>
 
 namespace pantile::detail::checking {

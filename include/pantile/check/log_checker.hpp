@@ -3,7 +3,7 @@
 
 #include <pantile/check/ledger.hpp>
 #include <pantile/check/logged_kernel.hpp>
-#include <pantile/compiler/recorder.hpp>
+#include <pantile/driver/recorder.hpp>
 #include <pantile/trace/pass_log.hpp>
 
 #include <mlir/InitAllDialects.h>

@@ -4,7 +4,7 @@
 
 #include <pantile/check/final_code.hpp>
 #include <pantile/check/ledger.hpp>
-#include <pantile/compiler/observer.hpp>
+#include <pantile/driver/observer.hpp>
 #include <pantile/sim/cpu/stage.hpp>
 #include <pantile/sim/gpu/stage.hpp>
 
@@ -98,8 +98,7 @@ class program_checker final : public pass_observer {
       tensor& next = tensors_.emplace_back(buffer.name, number_type(buffer.type), geometry.shape);
       next.is_unsigned = is_unsigned(buffer.type);
       if (buffer.needs_clearing) next.contents.clear(0, std::ssize(next.contents.bytes));
-      if (buffer.role == buffer_role::constant)
-        next.contents = memory(buffer.name, std::as_bytes(std::span(buffer.contents)));
+      if (buffer.role == buffer_role::constant) next.contents = memory(buffer.name, buffer.contents.bytes());
       if (buffer.role != buffer_role::input) continue;
       next.contents = memory(buffer.name, sources_.at(input_buffers.size()).bytes());
       input_buffers.push_back(number);

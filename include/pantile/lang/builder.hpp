@@ -4,6 +4,7 @@
 
 #include <pantile/core/element.hpp>
 #include <pantile/core/error.hpp>
+#include <pantile/core/shared_bytes.hpp>
 
 #include <cstdint>
 #include <span>
@@ -80,8 +81,8 @@ class builder {
   [[nodiscard]] virtual place latest_place() const = 0;
 
   /// `contents` are the bytes of a constant, and empty for other roles.
-  virtual tensor_handle tensor(buffer_role role, element type, name_list dimensions,
-                               std::span<const std::byte> contents, place where) = 0;
+  virtual tensor_handle tensor(buffer_role role, element type, name_list dimensions, shared_bytes contents,
+                               place where) = 0;
 
   virtual std::vector<loop_handle> open_kernel(name_list dimensions, place where) = 0;
   virtual void close_kernel(place where) = 0;

@@ -68,7 +68,8 @@ in<T, Dimensions...> constant(std::span<const std::type_identity_t<T>> values,
   using namespace detail;
   const place where = here(caller);
   return access::wrap<in<T, Dimensions...>>(building(where).tensor(
-      buffer_role::constant, element_of<T>, list<Dimensions...>::names, std::as_bytes(values), where));
+      buffer_role::constant, element_of<T>, list<Dimensions...>::names,
+      shared_bytes(std::string(reinterpret_cast<const char*>(values.data()), values.size_bytes())), where));
 }
 
 /// The same tensor, indexed along `To` where it had `From`. For x * transpose(x): load(rename<M, N>(x), n, k).

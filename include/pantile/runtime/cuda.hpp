@@ -126,7 +126,7 @@ class loaded_program {
 
   void upload_constants() {
     for (std::size_t index = 0; index < contents().buffers.size(); ++index) {
-      const std::string& values = contents().buffers[index].contents;
+      const std::string_view values = contents().buffers[index].contents.view();
       if (values.empty()) continue;
       address memory = 0;
       api().check(api().allocate(&memory, values.size()), "allocate a constant");

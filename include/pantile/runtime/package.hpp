@@ -4,6 +4,7 @@
 
 #include <pantile/core/element.hpp>
 #include <pantile/core/extents.hpp>
+#include <pantile/core/shared_bytes.hpp>
 
 #include <memory>
 #include <string>
@@ -33,7 +34,7 @@ struct buffer_info {
   int base_alignment = 1;
   int row_alignment = 1;
   bool needs_clearing = false;  ///< A temporary that may be loaded where it was not stored.
-  std::string contents;         ///< Of a constant.
+  shared_bytes contents;        ///< Of a constant.
 
   [[nodiscard]] bool is_argument() const { return role == buffer_role::input || role == buffer_role::output; }
 };

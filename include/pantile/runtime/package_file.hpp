@@ -64,7 +64,7 @@ inline nlohmann::json encode_manifest(const program& contents, blob_store& blobs
                                    {"base_alignment", buffer.base_alignment},
                                    {"row_alignment", buffer.row_alignment},
                                    {"needs_clearing", buffer.needs_clearing},
-                                   {"contents", blobs.add(buffer.contents)}});
+                                   {"contents", blobs.add(buffer.contents.view())}});
   }
   manifest["tuning"] = contents.tuning;
   return manifest;
@@ -150,7 +150,7 @@ inline program decode_manifest(const nlohmann::json& manifest, std::string_view 
                                 .base_alignment = entry.at("base_alignment"),
                                 .row_alignment = entry.at("row_alignment"),
                                 .needs_clearing = entry.at("needs_clearing"),
-                                .contents = blob(entry.at("contents"))});
+                                .contents = shared_bytes(blob(entry.at("contents")))});
   }
   validate(contents);
   return contents;

@@ -28,7 +28,7 @@ class emulated_queue final : public device_queue {
   }
 
   device_address constant(std::size_t buffer) override {
-    const std::string& values = contents_.buffers[buffer].contents;
+    const std::string_view values = contents_.buffers[buffer].contents.view();
     const device_address address = allocate(values.size());
     upload(address, std::as_bytes(std::span(values)));
     return address;

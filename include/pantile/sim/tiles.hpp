@@ -1,7 +1,7 @@
 // What the interpreter must know of pantile's own additions to tile IR.
 #pragma once
 
-#include <pantile/compiler/dialect.hpp>
+#include <pantile/dialect/dialect.hpp>
 #include <pantile/sim/interpreter.hpp>
 
 namespace pantile::detail::interpreter {

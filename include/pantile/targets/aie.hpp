@@ -1,8 +1,8 @@
 // AMD's NPU arrays: Phoenix and Hawk Point (npu1), and Strix (npu2). A package's code is a design for mlir-aie.
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
-#include <pantile/compiler/schedule.hpp>
+#include <pantile/driver/compile.hpp>
+#include <pantile/driver/schedule.hpp>
 
 #define PANTILE_AIE_RULES(RULE)                                                                             \
   RULE(detail::all_between(choice.tile, 1, detail::largest_tile), "each tile size must be from 1 to 65536") \

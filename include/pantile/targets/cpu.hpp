@@ -1,8 +1,8 @@
 // x86-64 processors with AVX2 or AVX-512. Packages run through cpu::module; compile_object() serves C programs.
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
-#include <pantile/compiler/schedule.hpp>
+#include <pantile/driver/compile.hpp>
+#include <pantile/driver/schedule.hpp>
 #include <pantile/runtime/host.hpp>
 
 #define PANTILE_CPU_RULES(RULE) \

@@ -1,8 +1,8 @@
 // NVIDIA Hopper GPUs: H100 and H200.
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
-#include <pantile/compiler/schedule.hpp>
+#include <pantile/driver/compile.hpp>
+#include <pantile/driver/schedule.hpp>
 
 #define PANTILE_NV_RULES(RULE)                                                                              \
   RULE(detail::all_between(choice.tile, 1, detail::largest_tile), "each tile size must be from 1 to 65536") \

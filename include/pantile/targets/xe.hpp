@@ -1,8 +1,8 @@
 // Intel Xe GPUs: Data Center GPU Max (pvc) and Arc B-series (bmg).
 #pragma once
 
-#include <pantile/compiler/compile.hpp>
-#include <pantile/compiler/schedule.hpp>
+#include <pantile/driver/compile.hpp>
+#include <pantile/driver/schedule.hpp>
 
 #define PANTILE_XE_RULES(RULE)                                                                                      \
   RULE(detail::all_between(choice.tile, 1, detail::largest_tile), "each tile size must be from 1 to 65536")         \

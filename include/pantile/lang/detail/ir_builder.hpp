@@ -28,9 +28,9 @@ class ir_builder final : public builder {
 
   [[nodiscard]] place latest_place() const override { return where_; }
 
-  tensor_handle tensor(buffer_role role, element type, name_list dimensions, std::span<const std::byte> contents,
+  tensor_handle tensor(buffer_role role, element type, name_list dimensions, shared_bytes contents,
                        place where) override {
-    return {build_, program_.add_buffer(role, type, dimensions, contents, where)};
+    return {build_, program_.add_buffer(role, type, dimensions, std::move(contents), where)};
   }
 
   std::vector<loop_handle> open_kernel(name_list dimensions, place where) override {

@@ -50,8 +50,7 @@ class program_emitter {
 
   extent_value extent(std::string_view name, place where) { return extent(extent_number(name, where)); }
 
-  std::size_t add_buffer(buffer_role role, element type, name_list dimensions, std::span<const std::byte> values,
-                         place where) {
+  std::size_t add_buffer(buffer_role role, element type, name_list dimensions, shared_bytes values, place where) {
     const std::size_t number = contents().buffers.size();
     buffer_info buffer{
         .role = role, .type = type, .base_alignment = bytes_of(type), .needs_clearing = role == buffer_role::temporary};
@@ -72,7 +71,7 @@ class program_emitter {
       refuse_at(where, "a constant of {} needs {} values, not {}", format_shape(least_shape), bytes / bytes_of(type),
                 values.size() / bytes_of(type));
     }
-    if (!values.empty()) buffer.contents.assign(reinterpret_cast<const char*>(values.data()), values.size());
+    buffer.contents = std::move(values);
     contents().buffers.push_back(std::move(buffer));
     return number;
   }

@@ -73,7 +73,7 @@ class built_program {
                                 kernel.name.c_str()));
     }
     for (std::size_t index = 0; index < contents().buffers.size(); ++index) {
-      const std::string& values = contents().buffers[index].contents;
+      const std::string_view values = contents().buffers[index].contents.view();
       if (values.empty()) continue;
       opaque buffer = constants_.emplace(index, new_buffer(queue, values.size())).first->second.get();
       check(api().write(queue, buffer, 1, 0, values.size(), values.data(), 0, nullptr, nullptr), "upload a constant");

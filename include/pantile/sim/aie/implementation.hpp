@@ -16,7 +16,7 @@ inline std::vector<tensor> starting_tensors(const package& compiled, const input
   for (const auto& [number, buffer] : llvm::enumerate(contents.buffers)) {
     memory& values = tensors.emplace_back(buffer.name, number_type(buffer.type), sized.buffers[number].shape).contents;
     values.clear(0, std::ssize(values.bytes));
-    std::ranges::copy(buffer.is_argument() ? arguments[number]->bytes() : std::as_bytes(std::span(buffer.contents)),
+    std::ranges::copy(buffer.is_argument() ? arguments[number]->bytes() : buffer.contents.bytes(),
                       values.bytes.begin());
   }
   return tensors;

@@ -2,7 +2,7 @@
 // pair registers by number, as the distributed code will. So a wrong layout is wrong in the pass that set it.
 #pragma once
 
-#include <pantile/compiler/dialect.hpp>
+#include <pantile/dialect/dialect.hpp>
 #include <pantile/sim/gpu/gpu_ops.hpp>
 #include <pantile/sim/tiles.hpp>
 

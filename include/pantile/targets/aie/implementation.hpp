@@ -1,8 +1,8 @@
 // The AIE pipeline, top to bottom. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
-#include <pantile/compiler/pipeline.hpp>
 #include <pantile/core/isolation.hpp>
+#include <pantile/driver/pipeline.hpp>
 #include <pantile/targets/aie/passes/vectorise.hpp>
 #include <pantile/targets/aie/pictures.hpp>
 #include <pantile/targets/aie/plan_streams.hpp>

@@ -1,7 +1,7 @@
 // A kernel's loops, and its loads and stores as affine functions of them.
 #pragma once
 
-#include <pantile/compiler/ir.hpp>
+#include <pantile/dialect/ir.hpp>
 #include <pantile/lang/tile_ir.hpp>
 
 #include <mlir/Dialect/Func/IR/FuncOps.h>

@@ -4,7 +4,7 @@
 // one coordinate per loop whatever the order of a tile's axes, so transposes and broadcasts need no code at all.
 #pragma once
 
-#include <pantile/compiler/ir.hpp>
+#include <pantile/dialect/ir.hpp>
 
 #include <llvm/ADT/IntEqClasses.h>
 

@@ -1,14 +1,14 @@
 // The CPU pipeline, top to bottom. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
-#include <pantile/compiler/backend.hpp>
-#include <pantile/compiler/passes/expand_math.hpp>
-#include <pantile/compiler/simt_pipeline.hpp>
 #include <pantile/core/file.hpp>
+#include <pantile/driver/llvm_backend.hpp>
+#include <pantile/simt/pipeline.hpp>
 #include <pantile/targets/cpu.hpp>
 #include <pantile/targets/cpu/c_header.hpp>
 #include <pantile/targets/cpu/lower_tiles.hpp>
 #include <pantile/targets/cpu/planner.hpp>
+#include <pantile/transforms/expand_math.hpp>
 
 #include <llvm/IR/Constants.h>
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
@@ -71,7 +71,7 @@ inline void expand_exponentials(mlir::Operation* module) {
 inline void embed_constants(llvm::Module& module, const program& contents) {
   for (const auto& [number, buffer] : llvm::enumerate(contents.buffers)) {
     if (buffer.role != buffer_role::constant) continue;
-    llvm::Constant* bytes = llvm::ConstantDataArray::getString(module.getContext(), buffer.contents, false);
+    llvm::Constant* bytes = llvm::ConstantDataArray::getString(module.getContext(), buffer.contents.view(), false);
     auto* global =
         llvm::cast<llvm::GlobalVariable>(module.getOrInsertGlobal(constant_symbol(contents, number), bytes->getType()));
     global->setInitializer(bytes);

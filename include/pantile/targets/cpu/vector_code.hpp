@@ -1,7 +1,7 @@
 // The pieces that CPU code is made of: loops over i64, registers of a few lanes, and their loads and stores.
 #pragma once
 
-#include <pantile/compiler/ir.hpp>
+#include <pantile/dialect/ir.hpp>
 #include <pantile/runtime/host/processor.hpp>
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>

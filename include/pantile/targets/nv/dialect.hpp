@@ -1,7 +1,7 @@
 // Hopper's ops on whole tiles. Everything else that it needs is uniform, and is written in NVVM from the start.
 #pragma once
 
-#include <pantile/compiler/dialect.hpp>
+#include <pantile/dialect/dialect.hpp>
 
 namespace pantile::detail::nv {
 

@@ -1,7 +1,7 @@
 // Block level to thread level: Hopper's tile ops become wgmma, stmatrix and TMA instructions.
 #pragma once
 
-#include <pantile/compiler/passes/distribute.hpp>
+#include <pantile/simt/passes/distribute.hpp>
 #include <pantile/targets/nv/lane_stores.hpp>
 #include <pantile/targets/nv/specialise.hpp>
 

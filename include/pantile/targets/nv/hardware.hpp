@@ -1,7 +1,7 @@
 // Hopper's matrix instruction and shared-memory tiles as data. Source: the PTX ISA's chapter on wgmma.
 #pragma once
 
-#include <pantile/compiler/machine.hpp>
+#include <pantile/simt/machine.hpp>
 
 namespace pantile::detail::nv {
 

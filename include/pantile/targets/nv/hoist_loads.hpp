@@ -1,7 +1,7 @@
 // Moves an epilogue's small loads, such as a bias, ahead of the product's loop, which then hides their latency.
 #pragma once
 
-#include <pantile/compiler/product.hpp>
+#include <pantile/simt/mma.hpp>
 #include <pantile/targets/nv/hardware.hpp>
 
 namespace pantile::detail::nv {

@@ -1,12 +1,12 @@
 // The Hopper pipeline, top to bottom. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
-#include <pantile/compiler/backend.hpp>
-#include <pantile/compiler/passes/align_buffers.hpp>
-#include <pantile/compiler/passes/expand_math.hpp>
+#include <pantile/driver/llvm_backend.hpp>
+#include <pantile/simt/passes/align_buffers.hpp>
 #include <pantile/targets/nv.hpp>
 #include <pantile/targets/nv/distribute_lanes.hpp>
 #include <pantile/targets/nv/to_nvvm.hpp>
+#include <pantile/transforms/expand_math.hpp>
 
 #include <mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>

@@ -2,7 +2,7 @@
 // barrier but its own.
 #pragma once
 
-#include <pantile/compiler/passes/lane_memory.hpp>
+#include <pantile/simt/lane_memory.hpp>
 #include <pantile/targets/nv/dialect.hpp>
 #include <pantile/targets/nv/stage_stores.hpp>
 

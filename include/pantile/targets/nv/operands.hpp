@@ -2,7 +2,7 @@
 // any other is computed in registers and written by the lanes.
 #pragma once
 
-#include <pantile/compiler/product.hpp>
+#include <pantile/simt/mma.hpp>
 #include <pantile/targets/nv/primitives.hpp>
 
 namespace pantile::detail::nv {

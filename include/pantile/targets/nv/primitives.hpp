@@ -1,7 +1,7 @@
 // Short names for the NVVM that the passes emit. A shared-memory address is an i32 here, as it is in the hardware.
 #pragma once
 
-#include <pantile/compiler/passes/outline_kernels.hpp>
+#include <pantile/simt/passes/outline_kernels.hpp>
 #include <pantile/targets/nv/dialect.hpp>
 #include <pantile/targets/nv/hardware.hpp>
 

@@ -5,7 +5,7 @@
 // and the ring.
 #pragma once
 
-#include <pantile/compiler/passes/materialise.hpp>
+#include <pantile/simt/passes/materialise.hpp>
 #include <pantile/targets/nv/producer.hpp>
 #include <pantile/targets/nv/split_depth.hpp>
 #include <pantile/targets/nv/stage_stores.hpp>

@@ -2,8 +2,8 @@
 // cl_intel_subgroup_matrix_multiply_accumulate 1.0.0 and cl_intel_subgroup_2d_block_io 1.1.0.
 #pragma once
 
-#include <pantile/compiler/machine.hpp>
 #include <pantile/core/text.hpp>
+#include <pantile/simt/machine.hpp>
 
 #include <algorithm>
 #include <optional>

@@ -1,18 +1,18 @@
 // The Xe pipeline, top to bottom. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
-#include <pantile/compiler/backend.hpp>
-#include <pantile/compiler/passes/align_buffers.hpp>
-#include <pantile/compiler/passes/expand_math.hpp>
-#include <pantile/compiler/passes/form_branches.hpp>
-#include <pantile/compiler/passes/materialise.hpp>
 #include <pantile/core/isolation.hpp>
+#include <pantile/driver/llvm_backend.hpp>
+#include <pantile/simt/passes/align_buffers.hpp>
+#include <pantile/simt/passes/form_branches.hpp>
+#include <pantile/simt/passes/materialise.hpp>
 #include <pantile/targets/xe.hpp>
-#include <pantile/targets/xe/distribute_lanes.hpp>
-#include <pantile/targets/xe/distribute_subgroups.hpp>
+#include <pantile/targets/xe/passes/distribute_lanes.hpp>
+#include <pantile/targets/xe/passes/distribute_subgroups.hpp>
+#include <pantile/targets/xe/passes/workarounds.hpp>
 #include <pantile/targets/xe/spirv.hpp>
 #include <pantile/targets/xe/verify_file.hpp>
-#include <pantile/targets/xe/workarounds.hpp>
+#include <pantile/transforms/expand_math.hpp>
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <mlir/Conversion/GPUToLLVMSPV/GPUToLLVMSPVPass.h>

@@ -1,7 +1,7 @@
 // What a kernel's IR asks of the hardware. Amounts are doubles, since foreign IR may hold any sizes.
 #pragma once
 
-#include <pantile/compiler/ir.hpp>
+#include <pantile/dialect/ir.hpp>
 
 #include <mlir/Dialect/GPU/IR/GPUDialect.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>

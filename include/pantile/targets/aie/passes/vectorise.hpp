@@ -1,9 +1,9 @@
 // Turns a core's tiles into loops over vectors, and then those into the AIE's own instructions.
 #pragma once
 
-#include <pantile/compiler/passes/expand_math.hpp>
 #include <pantile/targets/aie/passes/vector_loops.hpp>
 #include <pantile/targets/aie/storage.hpp>
+#include <pantile/transforms/expand_math.hpp>
 
 namespace pantile::detail::aie {
 

@@ -1,1 +1,0 @@
-#include <pantile/compiler/implementation.hpp>

@@ -1,0 +1,1 @@
+#include <pantile/driver/implementation.hpp>

@@ -1,0 +1,139 @@
+// compile() turns a kernel function into a package:
+//
+//   compile(linear<f16>, extents{M{512}, N{512}, K{512}}, xe::bmg);
+//   compile<my_schedule>(linear<f16>, extents{M{512}, N{512}, K{512}}, xe::bmg);
+#pragma once
+
+#include <pantile/lang/source.hpp>
+#include <pantile/lang/tensor.hpp>
+#include <pantile/runtime/package.hpp>
+
+#include <functional>
+#include <string>
+#include <tuple>
+
+namespace mlir {
+class Operation;
+}  // namespace mlir
+
+namespace pantile {
+
+/// A pass to run after one of pantile's own. It is verified, traced and checked like them.
+struct inserted_pass {
+  std::string after;  ///< As a trace names it. "cse#2" is the second of that name.
+  /// Passes that MLIR has registered, as mlir-opt's --pass-pipeline takes them: "canonicalize,cse". With `run`, its
+  /// name.
+  std::string name;
+  std::function<void(mlir::Operation* module)> run{};
+};
+
+struct options {
+  std::string name = "kernel";
+  std::vector<std::string> argument_names{};  ///< For messages. C++ cannot tell us the parameters' own.
+  std::string schedule{};                     ///< As on the command line: "tile=M:128,N:128 prefetch=2".
+  std::string trace{};                        ///< A file to record every pass in. PANTILE_TRACE is the default.
+  /// Compile in a child process, so that a fatal error inside LLVM becomes an exception instead of an abort.
+  bool isolated = false;
+  /// On a GPU, compile up to this many of the likeliest schedules into the package, for `pantile-bench tune`.
+  int candidates = 1;
+  std::vector<inserted_pass> passes{};
+};
+
+namespace detail {
+
+class pass_observer;
+
+struct request {
+  program_source source;
+  std::string_view target;
+  std::string schedule;
+  std::string trace;
+  /// A stage such as "tile" or "llvm" to stop at. Its text then comes back as the program's `code`.
+  std::string listing;
+  int candidates = 1;
+  /// Hears the name of each pass as it starts.
+  std::function<void(std::string_view)> on_pass;
+  std::vector<inserted_pass> passes;
+  std::vector<std::string> plugins;  ///< Libraries that register passes.
+  pass_observer* observer = nullptr;
+};
+
+}  // namespace detail
+
+/// One of the constants that the targets define, such as xe::pvc or nv::sm90.
+struct target {
+  std::string_view name;
+  detail::program (*detail_lower)(const detail::request&) = nullptr;
+};
+
+namespace detail {
+
+program compile_request(request job, const target& machine, bool isolated);
+
+template <class Parameter>
+struct parameter_traits {
+  static_assert(!std::is_same_v<Parameter, Parameter>,
+                "pantile: each parameter of a kernel function is an in<...> or an out<...>");
+};
+
+template <buffer_role Role, class T, class... Dimensions>
+struct parameter_traits<basic_tensor<Role, T, Dimensions...>> {
+  static package::argument describe() {
+    return {.type = element_of<T>,
+            .is_output = Role == buffer_role::output,
+            .dimensions = {std::string(Dimensions::name)...}};
+  }
+
+  static auto declare(place where) {
+    return access::wrap<basic_tensor<Role, T, Dimensions...>>(
+        building(where).tensor(Role, element_of<T>, list<Dimensions...>::names, {}, where));
+  }
+};
+
+template <class Result, class... Parameters>
+std::function<void()> emitter_of(std::function<Result(Parameters...)> kernel, place where) {
+  return [kernel = std::move(kernel), where] {
+    // Braces evaluate in order, which keeps the arguments in the order of the parameters.
+    std::apply(kernel, std::tuple{parameter_traits<std::remove_cvref_t<Parameters>>::declare(where)...});
+  };
+}
+
+template <class Kernel>
+std::function<void()> emitter_of(const Kernel& kernel, place where) {
+  return emitter_of(std::function(kernel), where);
+}
+
+inline request make_request(std::function<void()> emit, const extents& sizes, const options& settings) {
+  request job;
+  job.source = {settings.name, settings.argument_names, sizes, std::move(emit)};
+  job.schedule = settings.schedule;
+  job.trace = settings.trace;
+  job.candidates = settings.candidates;
+  job.passes = settings.passes;
+  return job;
+}
+
+}  // namespace detail
+
+/// `kernel` is a function or a lambda whose parameters are `in` and `out` tensors. It is called several times.
+template <class Kernel>
+package compile(Kernel kernel, const extents& sizes, const target& machine, const options& settings = {},
+                std::source_location caller = std::source_location::current()) {
+  using namespace detail;
+  return package(
+      compile_request(make_request(emitter_of(kernel, here(caller)), sizes, settings), machine, settings.isolated));
+}
+
+/// With a constant schedule, checked as far as it can be while the C++ is compiled.
+template <auto Schedule, class Kernel, class Target>
+package compile(Kernel kernel, const extents& sizes, const Target& machine, options settings = {},
+                std::source_location caller = std::source_location::current()) {
+  using schedule_type = std::remove_cv_t<decltype(Schedule)>;
+  static_assert(std::is_same_v<schedule_type, typename Target::schedule_type>,
+                "pantile: the schedule is for another kind of target");
+  static_assert(schedule_type::template detail_check<Schedule>());
+  settings.schedule = to_string(Schedule);
+  return compile(kernel, sizes, machine, settings, caller);
+}
+
+}  // namespace pantile

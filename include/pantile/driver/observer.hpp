@@ -1,0 +1,27 @@
+// The seam between pipelines and whoever wants to see the IR after each pass, as `check` does.
+#pragma once
+
+#include <pantile/driver/compile.hpp>
+
+#include <any>
+
+namespace pantile::detail {
+
+class pass_observer {
+ public:
+  pass_observer() = default;
+  pass_observer(const pass_observer&) = delete;
+  pass_observer& operator=(const pass_observer&) = delete;
+  virtual ~pass_observer() = default;
+
+  /// A pipeline starts. If its plan turns out not to fit, another follows.
+  virtual void on_start(const request& job) = 0;
+  /// `module` is null once the IR has left MLIR.
+  virtual void on_pass(std::string_view name, mlir::Operation* module, const program& contents,
+                       const std::any& notes) = 0;
+  /// The pipeline's MLIR context is about to go.
+  virtual void on_end() noexcept = 0;
+  virtual void on_package(const program& contents) = 0;
+};
+
+}  // namespace pantile::detail

@@ -1,0 +1,166 @@
+// Emits the language's elementwise operations and conversions as ops of `arith` and `math`. This is where their
+// rounding, their overflow and their special cases are defined.
+#pragma once
+
+#include <pantile/lang/builder.hpp>
+
+#include <mlir/Dialect/Arith/IR/Arith.h>
+#include <mlir/Dialect/Math/IR/Math.h>
+#include <mlir/IR/Builders.h>
+#include <mlir/IR/TypeUtilities.h>
+
+namespace pantile::detail {
+
+constexpr bool is_comparison(operation what) { return what >= operation::less && what <= operation::not_equal; }
+
+class arithmetic_emitter {
+ public:
+  explicit arithmetic_emitter(mlir::MLIRContext& context) : ops(&context), location(ops.getUnknownLoc()) {}
+  arithmetic_emitter(const arithmetic_emitter&) = delete;
+  arithmetic_emitter& operator=(const arithmetic_emitter&) = delete;
+  virtual ~arithmetic_emitter() = default;
+
+  mlir::OpBuilder ops;
+  mlir::Location location;
+
+  template <class Op, class... Arguments>
+  Op make(Arguments&&... arguments) {
+    return Op::create(ops, location, std::forward<Arguments>(arguments)...);
+  }
+
+  mlir::Type scalar_type(element type) {
+    switch (type) {
+      case element::f16: return ops.getF16Type();
+      case element::bf16: return ops.getBF16Type();
+      case element::f32: return ops.getF32Type();
+      case element::boolean: return ops.getI1Type();
+      default: return ops.getIntegerType(8 * bytes_of(type));
+    }
+  }
+
+  /// A tile whose every element is `value`.
+  virtual mlir::Value splat(mlir::ShapedType type, double value) = 0;
+
+  mlir::Value splat_like(mlir::Value model, double value) {
+    return splat(mlir::cast<mlir::ShapedType>(model.getType()), value);
+  }
+
+  /// `type` is the element type of the last operand. All operands have the same axes.
+  mlir::Value compute(operation what, element type, mlir::ValueRange operands) {
+    if (what == operation::select) return make<mlir::arith::SelectOp>(operands[0], operands[1], operands[2]);
+    // Computing in 32 bits and rounding back gives the same bits, and spares targets narrow arithmetic.
+    const element wide = type == element::boolean ? type : accumulator_of(type);
+    const mlir::Value left = convert(operands.front(), type, wide);
+    const mlir::Value right = operands.size() == 1 ? left : convert(operands.back(), type, wide);
+    if (is_comparison(what)) return compare(what, left, right);
+    return convert(is_floating(wide) ? on_floats(what, left, right) : on_integers(what, left, right), wide, type);
+  }
+
+  mlir::Value compare(operation what, mlir::Value left, mlir::Value right) {
+    using floating = mlir::arith::CmpFPredicate;
+    using integer = mlir::arith::CmpIPredicate;
+    constexpr std::array of_floats{floating::OLT, floating::OLE, floating::OGT,
+                                   floating::OGE, floating::OEQ, floating::UNE};
+    constexpr std::array of_integers{integer::slt, integer::sle, integer::sgt, integer::sge, integer::eq, integer::ne};
+    const std::size_t which = static_cast<std::size_t>(what) - static_cast<std::size_t>(operation::less);
+    if (mlir::getElementTypeOrSelf(left).isFloat()) return make<mlir::arith::CmpFOp>(of_floats.at(which), left, right);
+    return make<mlir::arith::CmpIOp>(of_integers.at(which), left, right);
+  }
+
+  /// Every conversion goes through f32 or i32.
+  mlir::Value convert(mlir::Value value, element from, element to) {
+    namespace arith = mlir::arith;
+    if (from == to) return value;
+    const mlir::ShapedType type = retyped(value, to);
+    if (from == element::boolean) return make<arith::SelectOp>(value, splat(type, 1), splat(type, 0));
+    const element from_wide = accumulator_of(from);
+    const element to_wide = accumulator_of(to);
+    if (from != from_wide) {
+      const mlir::ShapedType wide = retyped(value, from_wide);
+      value = is_floating(from)   ? ops.createOrFold<arith::ExtFOp>(location, wide, value)
+              : is_unsigned(from) ? ops.createOrFold<arith::ExtUIOp>(location, wide, value)
+                                  : ops.createOrFold<arith::ExtSIOp>(location, wide, value);
+    }
+    if (from_wide != to_wide) {
+      value = is_floating(to) ? make<arith::SIToFPOp>(retyped(value, to_wide), value) : saturate(value, to);
+    }
+    if (to == to_wide) return value;
+    if (is_floating(to)) return make<arith::TruncFOp>(type, value);
+    return make<arith::TruncIOp>(type, value);
+  }
+
+ private:
+  mlir::ShapedType retyped(mlir::Value value, element type) {
+    return mlir::cast<mlir::ShapedType>(value.getType()).clone(scalar_type(type));
+  }
+
+  /// f32 to an i32 within the range of `to`. `arith.fptosi` alone is undefined outside its range.
+  mlir::Value saturate(mlir::Value value, element to) {
+    using mlir::arith::SelectOp;
+    const mlir::ShapedType type = retyped(value, element::i32);
+    const auto least = static_cast<double>(range_of(to).least);
+    const auto most = static_cast<double>(range_of(to).most);
+    const mlir::Value low = compare(operation::less_equal, value, splat_like(value, least));
+    const mlir::Value high = compare(operation::greater_equal, value, splat_like(value, most));
+    const mlir::Value outside =
+        make<mlir::arith::OrIOp>(make<mlir::arith::OrIOp>(low, high), compare(operation::not_equal, value, value));
+    const mlir::Value inside = make<mlir::arith::FPToSIOp>(type, make<SelectOp>(outside, splat_like(value, 0), value));
+    return make<SelectOp>(high, splat(type, most), make<SelectOp>(low, splat(type, least), inside));
+  }
+
+  mlir::Value on_floats(operation what, mlir::Value left, mlir::Value right) {
+    constexpr auto may_fuse = mlir::arith::FastMathFlags::contract;
+    switch (what) {
+      case operation::add: return make<mlir::arith::AddFOp>(left, right, may_fuse);
+      case operation::subtract: return make<mlir::arith::SubFOp>(left, right, may_fuse);
+      case operation::multiply: return make<mlir::arith::MulFOp>(left, right, may_fuse);
+      case operation::divide: return make<mlir::arith::DivFOp>(left, right);
+      case operation::minimum: return make<mlir::arith::MinimumFOp>(left, right);
+      case operation::maximum: return make<mlir::arith::MaximumFOp>(left, right);
+      case operation::negate: return make<mlir::arith::NegFOp>(left);
+      case operation::absolute: return make<mlir::math::AbsFOp>(left);
+      case operation::exponential: return make<mlir::math::ExpOp>(left);
+      case operation::logarithm: return make<mlir::math::LogOp>(left);
+      case operation::square_root: return make<mlir::math::SqrtOp>(left);
+      case operation::hyperbolic_tangent: return make<mlir::math::TanhOp>(left);
+      case operation::error_function: return make<mlir::math::ErfOp>(left);
+      default: fail("operation {} does not apply to floats", static_cast<int>(what));
+    }
+  }
+
+  mlir::Value on_integers(operation what, mlir::Value left, mlir::Value right) {
+    switch (what) {
+      case operation::add: return make<mlir::arith::AddIOp>(left, right);
+      case operation::subtract: return make<mlir::arith::SubIOp>(left, right);
+      case operation::multiply: return make<mlir::arith::MulIOp>(left, right);
+      case operation::divide: return divide_integers(left, right);
+      case operation::minimum: return make<mlir::arith::MinSIOp>(left, right);
+      case operation::maximum: return make<mlir::arith::MaxSIOp>(left, right);
+      case operation::both: return make<mlir::arith::AndIOp>(left, right);
+      case operation::either: return make<mlir::arith::OrIOp>(left, right);
+      case operation::exclusive_or: return make<mlir::arith::XOrIOp>(left, right);
+      case operation::shift_left: return make<mlir::arith::ShLIOp>(left, shift_distance(right));
+      case operation::shift_right: return make<mlir::arith::ShRSIOp>(left, shift_distance(right));
+      case operation::shift_right_unsigned: return make<mlir::arith::ShRUIOp>(left, shift_distance(right));
+      case operation::negate: return make<mlir::arith::SubIOp>(splat_like(left, 0), left);
+      case operation::absolute: return make<mlir::arith::MaxSIOp>(left, on_integers(operation::negate, left, left));
+      default: fail("operation {} does not apply to integers", static_cast<int>(what));
+    }
+  }
+
+  mlir::Value shift_distance(mlir::Value distance) {
+    return ops.createOrFold<mlir::arith::AndIOp>(location, distance, splat_like(distance, 31));
+  }
+
+  /// Padding is zero, so division by zero happens in correct kernels and must be defined. For divisors of 0 and -1,
+  /// where `arith.divsi` may not be, the product is the answer.
+  mlir::Value divide_integers(mlir::Value left, mlir::Value right) {
+    using mlir::arith::SelectOp;
+    const mlir::Value special = make<mlir::arith::OrIOp>(compare(operation::equal, right, splat_like(right, 0)),
+                                                         compare(operation::equal, right, splat_like(right, -1)));
+    const mlir::Value quotient = make<mlir::arith::DivSIOp>(left, make<SelectOp>(special, splat_like(right, 1), right));
+    return make<SelectOp>(special, make<mlir::arith::MulIOp>(left, right), quotient);
+  }
+};
+
+}  // namespace pantile::detail

@@ -1,0 +1,117 @@
+// Estimates the cycles that a kernel with products takes under a plan. It serves only to rank plans.
+#pragma once
+
+#include <pantile/simt/machine.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace pantile::detail {
+
+constexpr std::int64_t assumed_extent(const loop_summary& loop) { return loop.extent == dynamic ? 4096 : loop.extent; }
+
+class cost_model {
+ public:
+  cost_model(const simt_machine& machine, const kernel_summary& kernel, const kernel_plan& plan)
+      : machine_(machine), speed_(machine.speed), kernel_(kernel), plan_(plan) {
+    for (const product_summary& each : kernel.products) products_.push_back(measure(each));
+    for (const loop_summary& loop : kernel.loops) tiles_ *= loop.is_parallel ? tiles_along(loop.dimension) : 1;
+  }
+
+  [[nodiscard]] double cycles(const cluster_shape& cluster) const {
+    double cycles = speed_.tile_cycles + (cluster.size() > 1 ? speed_.cluster_cycles : 0);
+    double stage_bytes = 0;
+    for (const product_cost& each : products_) {
+      const double fetched = (each.left_bytes / cluster.columns) + (each.right_bytes / cluster.rows);
+      const std::array limits{each.multiplying, each.feeding, fetched * each.fetch_cost / speed_.cache_bytes};
+      // The three overlap, though never perfectly, and not at all in the first step.
+      const double step = std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + speed_.step_cycles;
+      cycles += (std::ceil(each.steps / cluster.depth) * step) + (limits[2] / 2) + each.storing;
+      if (cluster.depth > 1) cycles += speed_.tile_cycles + (each.result_bytes * (cluster.depth - 1) / 16);
+      stage_bytes += each.stage_bytes;
+    }
+    // Fetches that go through shared memory need several stages to hide their latency.
+    if (!machine_.operands_in_registers) cycles *= std::max(1.0, 4.2 * stage_bytes / machine_.shared_bytes);
+    // Large clusters do not fill the groups of cores evenly, and wait for their slowest member at every step.
+    if (cluster.size() > 2) cycles *= 1.3;
+    const double at_once = std::floor(speed_.cores * (cluster.size() > 2 ? 0.91 : 1) / cluster.depth);
+    return std::ceil(tiles_ / at_once) * cycles;
+  }
+
+ private:
+  struct product_cost {
+    double steps = 1;
+    double multiplying = 0;  ///< Cycles per step.
+    double feeding = 0;
+    double left_bytes = 0;  ///< Fetched per step.
+    double right_bytes = 0;
+    double stage_bytes = 0;
+    double fetch_cost = 1;
+    double storing = 0;  ///< Cycles per tile.
+    double result_bytes = 0;
+  };
+
+  [[nodiscard]] const loop_summary& loop_over(std::string_view name) const {
+    return *std::ranges::find(kernel_.loops, name, &loop_summary::dimension);
+  }
+  [[nodiscard]] double size(std::string_view name) const {
+    return static_cast<double>(plan_.tile.find(name).value_or(1));
+  }
+  [[nodiscard]] double extent(std::string_view name) const {
+    return static_cast<double>(assumed_extent(loop_over(name)));
+  }
+  [[nodiscard]] double tiles_along(std::string_view name) const { return std::ceil(extent(name) / size(name)); }
+  [[nodiscard]] double per_unit(std::string_view name) const {
+    return size(name) / static_cast<double>(plan_.split.find(name).value_or(1));
+  }
+
+  [[nodiscard]] product_cost measure(const product_summary& product) const {
+    constexpr int cache_line = 128;
+    const matrix_instruction one = machine_.instruction(product.left, product.right);
+    const int bytes = bytes_of(product.left);
+    const double units = static_cast<double>(plan_.subgroups) / machine_.subgroups_per_unit;
+    const double rows = per_unit(product.rows);
+    const double columns = per_unit(product.columns);
+    const double depth_bytes = size(product.depth) * bytes;
+    const double rate = is_multiply_add(one) ? speed_.multiply_adds / 16 : speed_.multiply_adds * 2 / bytes;
+    // From shared memory, the right operand is read again for each instruction down the rows.
+    const double reads = machine_.operands_in_registers || is_multiply_add(one) ? 1 : rows / one.rows();
+    const double live_rows = std::min(size(product.rows), extent(product.rows));
+    const double live_columns = std::min(size(product.columns), extent(product.columns));
+    const bool is_transposed = std::cmp_greater(loop_over(product.depth).contiguous_accesses, kernel_.products.size());
+    const bool is_near =
+        (extent(product.rows) + extent(product.columns)) * extent(product.depth) * bytes <= speed_.near_cache_bytes;
+    const bool is_aligned = assumed_extent(loop_over(product.depth)) * bytes % cache_line == 0;
+    // The smaller operand is the likelier to be in a cache nearby.
+    const double left_cost = extent(product.rows) <= extent(product.columns) ? 0.95 : 1.05;
+    product_cost cost{.multiplying = std::max(units, speed_.busy_units) * rows * columns * size(product.depth) / rate,
+                      .feeding = units * (rows + (reads * columns * (is_transposed ? speed_.transposed_cost : 1))) *
+                                 depth_bytes / speed_.operand_bytes,
+                      .left_bytes = live_rows * depth_bytes * left_cost,
+                      .right_bytes = live_columns * depth_bytes,
+                      .stage_bytes = (size(product.rows) + size(product.columns)) * depth_bytes,
+                      .fetch_cost = (is_aligned ? 1 : speed_.misaligned_cost) * (is_near ? 0.65 : 1),
+                      .storing = 4 * rows * columns / speed_.result_bytes,
+                      .result_bytes = 4 * live_rows * live_columns};
+    for (const std::string& name : {product.rows, product.columns, product.depth}) {
+      cost.steps *= loop_over(name).is_parallel ? 1 : tiles_along(name);
+    }
+    // Products of the same shape mostly share their left operand.
+    const product_summary& first = kernel_.products.front();
+    if (&product != &first && product.rows == first.rows && product.depth == first.depth) {
+      cost.stage_bytes -= size(product.rows) * depth_bytes;
+      cost.left_bytes = 0;
+    }
+    return cost;
+  }
+
+  const simt_machine& machine_;
+  const simt_machine::rates& speed_;
+  const kernel_summary& kernel_;
+  const kernel_plan& plan_;
+  std::vector<product_cost> products_;
+  double tiles_ = 1;
+};
+
+}  // namespace pantile::detail

@@ -1,0 +1,163 @@
+// Gives every tile a layout.
+//
+// Products, reductions, loops and branches *anchor* their results, and what is computed from those follows them.
+// Everything else (loads, constants, coordinates, broadcasts) is *free*: it is made again in whichever layout each user
+// needs. So a bias is loaded straight into the accumulator's layout, and a conversion appears only where two anchors
+// disagree.
+#pragma once
+
+#include <pantile/simt/mma.hpp>
+
+#include <map>
+
+namespace pantile::detail {
+
+/// The layout that reducing `dimension` away leaves.
+inline layout reduced_layout(const layout& source, int dimension) {
+  std::vector<int> target(source.rank());
+  for (int each = 0; each < source.rank(); ++each)
+    target[each] = each == dimension ? replicated : each - int{each > dimension};
+  return source.projected(source.rank() - 1, target);
+}
+
+inline int reduced_dimension(mlir::vector::MultiDimReductionOp reduction) {
+  return static_cast<int>(reduction.getReductionDims().front());
+}
+
+class layout_assigner {
+ public:
+  explicit layout_assigner(const kernel_context& kernel) : kernel_(kernel), ops_(ops_in(kernel.function)) {}
+
+  void run() {
+    // Each sweep carries layouts once more around the loops. Any outcome is correct; more sweeps only save conversions.
+    constexpr int sweeps = 4;
+    for (int sweep = 0; sweep < sweeps; ++sweep) propagate(true);
+    for (mlir::Operation* op : ops_) {
+      auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op);
+      for (unsigned number = 0; loop && number < loop.getNumResults(); ++number) {
+        const layout chosen = preferred(loop.getResult(number));
+        anchors_[loop.getResult(number)] = chosen;
+        anchors_[loop.getRegionIterArg(number)] = chosen;
+      }
+    }
+    propagate(false);
+    for (mlir::Operation* op : ops_) {
+      if (op->getNumResults() > 0 && anchors_.contains(op->getResult(0))) {
+        set_layouts(op,
+                    llvm::map_to_vector<1>(op->getResults(), [&](mlir::Value result) { return anchors_.at(result); }));
+      }
+    }
+    for (mlir::Operation* op : ops_) {
+      if (op->getNumResults() == 0 || op->hasAttr(layouts_attribute) || mlir::isa<mlir::vector::ExtractOp>(op))
+        supply_operands(op);
+    }
+    erase_dead_ops(kernel_.function);
+  }
+
+ private:
+  layout preferred(mlir::Value tile) {
+    if (const auto found = anchors_.find(tile); found != anchors_.end()) return found->second;
+    return spread_layout(vector_type_of(tile).getShape(), kernel_.plan, kernel_.machine.lanes);
+  }
+
+  std::optional<layout> first_anchor(mlir::ValueRange values) {
+    for (const mlir::Value value : values) {
+      if (const auto found = anchors_.find(value); found != anchors_.end()) return found->second;
+    }
+    return std::nullopt;
+  }
+
+  void propagate(bool may_revise) {
+    for (mlir::Operation* op : ops_) {
+      if (op->getNumResults() == 0 || !is_tile(op->getResult(0))) continue;
+      if (!may_revise && anchors_.contains(op->getResult(0))) continue;
+      if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op)) {
+        for (const auto& [start, next, carried, result] :
+             llvm::zip(loop.getInitArgs(), loop.getYieldedValues(), loop.getRegionIterArgs(), loop.getResults())) {
+          const auto found = first_anchor({next, start});
+          if (!found) continue;
+          anchors_[carried] = *found;
+          anchors_[result] = *found;
+        }
+      } else if (const auto found = anchor_for(op)) {
+        anchors_[op->getResult(0)] = *found;
+      }
+    }
+  }
+
+  std::optional<layout> anchor_for(mlir::Operation* op) {
+    if (auto product = mlir::dyn_cast<mlir::vector::ContractionOp>(op)) return layouts_for(product, kernel_).c;
+    if (auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op)) {
+      reduced_from_[op] = preferred(reduction.getSource());
+      return reduced_layout(reduced_from_[op], reduced_dimension(reduction));
+    }
+    if (auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op)) {
+      const auto found = first_anchor({branch.thenYield().getOperand(0), branch.elseYield().getOperand(0)});
+      return found ? found : preferred(op->getResult(0));
+    }
+    if (mlir::isa<mlir::vector::BroadcastOp>(op)) return std::nullopt;
+    const std::optional<layout> source = first_anchor(op->getOperands());
+    if (!source || !mlir::isa<mlir::vector::TransposeOp>(op)) return source;
+    std::vector<int> target(source->rank());
+    for (const auto& [to, from] : llvm::enumerate(source_dimensions(op))) target[from] = static_cast<int>(to);
+    return source->projected(source->rank(), target);
+  }
+
+  /// The layout in which `op`, whose results have theirs, needs an operand.
+  layout needed(mlir::Operation* op, unsigned number) {
+    const mlir::Value operand = op->getOperand(number);
+    if (auto product = mlir::dyn_cast<mlir::vector::ContractionOp>(op); product && number < 2) {
+      if (uses_matrix_unit(op) && !kernel_.machine.operands_in_registers) return preferred_in_memory_order(operand);
+      const matrix_instruction layouts = layouts_for(product, kernel_);
+      return number == 0 ? layouts.a : layouts.b;
+    }
+    if (mlir::isa<mlir::vector::MultiDimReductionOp>(op) && number == 0) return reduced_from_.at(op);
+    if (mlir::isa<mlir::vector::BroadcastOp, mlir::vector::TransposeOp>(op)) {
+      return layout_of(op->getResult(0))
+          .projected(static_cast<int>(vector_type_of(operand).getRank()), source_dimensions(op));
+    }
+    if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op))
+      return layout_of(loop.getResult(number - loop.getNumControlOperands()));
+    if (mlir::isa<mlir::scf::YieldOp>(op)) return layout_of(op->getParentOp()->getResult(number));
+    if (auto scatter = mlir::dyn_cast<mlir::vector::ScatterOp>(op)) return preferred(scatter.getValueToStore());
+    return op->getNumResults() == 0 || !is_tile(op->getResult(0)) ? preferred(operand) : layout_of(op->getResult(0));
+  }
+
+  /// For a tile that only passes through registers: spread as it was before any transpose, which is as it lies.
+  layout preferred_in_memory_order(mlir::Value tile) {
+    auto transpose = tile.getDefiningOp<mlir::vector::TransposeOp>();
+    if (!transpose || anchors_.contains(tile)) return preferred(tile);
+    return preferred(transpose.getVector()).projected(2, source_dimensions(transpose));
+  }
+
+  void supply_operands(mlir::Operation* op) {
+    llvm::SmallVector<mlir::Value> operands = op->getOperands();
+    for (auto [number, operand] : llvm::enumerate(operands)) {
+      if (is_tile(operand)) operand = in_layout(operand, needed(op, number));
+    }
+    op->setOperands(operands);
+  }
+
+  mlir::Value in_layout(mlir::Value tile, const layout& wanted) {
+    const bool is_anchored = anchors_.contains(tile);
+    if (is_anchored && anchors_.at(tile) == wanted) return tile;
+    const std::pair<mlir::Value, mlir::Attribute> key{tile, layout_attribute::get(tile.getContext(), wanted)};
+    if (const mlir::Value known = versions_.lookup(key)) return known;
+    op_builder ops = builder_after(tile);
+    mlir::Operation* version = is_anchored ? convert_op::create(ops, tile.getType(), tile)
+                                           : builder_before(tile.getDefiningOp()).clone(*tile.getDefiningOp());
+    set_layouts(version, wanted);
+    if (!is_anchored) supply_operands(version);
+    return versions_[key] = version->getResult(0);
+  }
+
+  const kernel_context& kernel_;
+  std::vector<mlir::Operation*> ops_;
+  llvm::DenseMap<mlir::Value, layout> anchors_;
+  std::map<mlir::Operation*, layout> reduced_from_;
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Attribute>, mlir::Value> versions_;
+};
+
+inline void assign_layouts(const kernel_context& kernel) { layout_assigner(kernel).run(); }
+
+}  // namespace pantile::detail

@@ -1,0 +1,55 @@
+// Turns a `select` into a branch where its condition is the same throughout the workgroup and an arm has a loop of its
+// own, so that only the chosen arm runs.
+#pragma once
+
+#include <pantile/simt/pipeline.hpp>
+
+namespace pantile::detail {
+
+/// A tile of one element that holds the same as every element of `condition`; null if there is none.
+inline mlir::Value uniform_source(mlir::Value condition) {
+  while (mlir::isa_and_present<mlir::vector::BroadcastOp, mlir::vector::TransposeOp>(condition.getDefiningOp()) &&
+         is_tile(condition.getDefiningOp()->getOperand(0))) {
+    condition = condition.getDefiningOp()->getOperand(0);
+  }
+  return is_tile(condition) && element_count(condition.getType()) == 1 && vector_type_of(condition).getRank() == 1
+             ? condition
+             : nullptr;
+}
+
+/// The ops, last first, that nothing needs but operand `number` of `choice`.
+inline llvm::SmallVector<mlir::Operation*> exclusive_work(mlir::Operation* choice, unsigned number) {
+  llvm::SetVector<mlir::Operation*> work;
+  const auto is_within = [&](mlir::OpOperand& use) {
+    if (use.getOwner() == choice) return use.getOperandNumber() == number;
+    return work.contains(choice->getBlock()->findAncestorOpInBlock(*use.getOwner()));
+  };
+  for (mlir::Operation* op = choice->getPrevNode(); op != nullptr; op = op->getPrevNode()) {
+    if (!op->use_empty() && llvm::all_of(op->getUses(), is_within) && mlir::wouldOpBeTriviallyDead(op)) work.insert(op);
+  }
+  return work.takeVector();
+}
+
+inline void form_branches(const kernel_context& kernel) {
+  const auto choices = ops_in<mlir::arith::SelectOp>(kernel.function);
+  for (mlir::arith::SelectOp choice : llvm::reverse(choices)) {
+    const mlir::Value uniform = uniform_source(choice.getCondition());
+    if (!uniform) continue;
+    const std::array arms{exclusive_work(choice, 1), exclusive_work(choice, 2)};
+    const auto has_loop = [](const auto& work) { return llvm::any_of(work, llvm::IsaPred<mlir::scf::ForOp>); };
+    if (llvm::none_of(arms, has_loop)) continue;
+    op_builder ops = builder_before(choice);
+    auto branch = mlir::scf::IfOp::create(ops, choice.getType(),
+                                          mlir::vector::ExtractOp::create(ops, uniform, std::int64_t{0}), true);
+    for (const unsigned arm : {0U, 1U}) {
+      mlir::Block& block = branch->getRegion(arm).front();
+      ops.setInsertionPointToEnd(&block);
+      mlir::scf::YieldOp::create(ops, choice->getOperand(1 + arm));
+      for (mlir::Operation* op : arms.at(arm)) op->moveBefore(&block.front());
+    }
+    replace(choice, branch.getResults());
+  }
+  erase_dead_ops(kernel.function);
+}
+
+}  // namespace pantile::detail

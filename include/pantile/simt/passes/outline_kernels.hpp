@@ -1,0 +1,183 @@
+// Turns each kernel function into a `gpu.func` on raw pointers, in which a workgroup finds its tile from its number.
+#pragma once
+
+#include <pantile/simt/pipeline.hpp>
+
+#include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+
+namespace pantile::detail {
+
+inline constexpr unsigned global_space = 1;
+inline constexpr unsigned shared_space = 3;
+
+/// On the ops that give a workgroup's place in its cluster. What is not computed from one is the same all along it.
+inline constexpr llvm::StringLiteral cluster_row_mark = "pantile.cluster_row";
+inline constexpr llvm::StringLiteral cluster_column_mark = "pantile.cluster_column";
+
+/// The start of the kernel's shared memory. Its size must be final by now, unless the launch gives it.
+inline mlir::Value shared_memory(op_builder& ops, const kernel_context& kernel) {
+  const std::string name = kernel.info.name + "_shared";
+  mlir::Operation* module = kernel.function->getParentOp();
+  auto global = mlir::cast_or_null<mlir::LLVM::GlobalOp>(mlir::SymbolTable::lookupSymbolIn(module, name));
+  if (!global) {
+    const bool is_dynamic = kernel.machine.shared_is_dynamic;
+    op_builder top = builder_before(kernel.function);
+    global = mlir::LLVM::GlobalOp::create(
+        top, mlir::LLVM::LLVMArrayType::get(top.getI8Type(), is_dynamic ? 0 : kernel.info.shared_bytes), false,
+        is_dynamic ? mlir::LLVM::Linkage::External : mlir::LLVM::Linkage::Internal, name, mlir::Attribute(),
+        is_dynamic ? 1024 : 64, shared_space);
+  }
+  return mlir::LLVM::AddressOfOp::create(ops, global);
+}
+
+inline mlir::Value advance(op_builder& ops, mlir::Value pointer, mlir::Type element_type, mlir::Value count) {
+  if (mlir::matchPattern(count, mlir::m_Zero())) return pointer;
+  return mlir::LLVM::GEPOp::create(ops, pointer.getType(), element_type, pointer, mlir::ValueRange{count});
+}
+
+class kernel_outliner {
+ public:
+  kernel_outliner(const kernel_context& kernel, mlir::gpu::GPUModuleOp device)
+      : kernel_(kernel), ops_(op_builder::atBlockEnd(kernel.function->getLoc(), device.getBody())) {}
+
+  void run() {
+    mlir::Block& old_body = kernel_.function->getRegion(0).front();
+    const std::size_t buffer_count = kernel_.info.buffers.size();
+    llvm::SmallVector<mlir::Type> parameters(buffer_count,
+                                             mlir::LLVM::LLVMPointerType::get(ops_.getContext(), global_space));
+    parameters.resize(old_body.getNumArguments(), ops_.getI32Type());
+    auto function = mlir::gpu::GPUFuncOp::create(ops_, kernel_.info.name, ops_.getFunctionType(parameters, {}));
+    function->setAttr(mlir::gpu::GPUDialect::getKernelFuncAttrName(), ops_.getUnitAttr());
+    kernel_.info.threads = kernel_.plan.subgroups * kernel_.machine.lanes;
+    ops_.setInsertionPointToStart(&function.front());
+    ops_.setInsertionPoint(mlir::gpu::ReturnOp::create(ops_));
+
+    unsigned taken = 0;
+    for (const extent_info& extent : kernel_.contents.extents) {
+      if (extent.size != dynamic) {
+        extents_.emplace_back(ops_, ops_.getIndexType(), extent.size);
+        continue;
+      }
+      extents_.push_back(scalar(ops_, function.getArgument(buffer_count + taken)).as_index());
+      old_body.getArgument(taken++).replaceAllUsesWith(extents_.back());
+    }
+    for (const auto& [number, buffer] : llvm::enumerate(kernel_.info.buffers)) {
+      mlir::Value memory = old_body.getArgument(taken + number);
+      memory.replaceAllUsesWith(
+          describe(buffer, function.getArgument(number), mlir::cast<mlir::MemRefType>(memory.getType())));
+    }
+    auto tiles = *old_body.getOps<mlir::scf::ForallOp>().begin();
+    place_tiles(tiles);
+    ops_.getBlock()->getOperations().splice(ops_.getInsertionPoint(), tiles.getBody()->getOperations(),
+                                            tiles.getBody()->begin(), std::prev(tiles.getBody()->end()));
+    erase_dead_ops(function);
+  }
+
+ private:
+  mlir::Value describe(int number, mlir::Value pointer, mlir::MemRefType type) {
+    const buffer_info& buffer = kernel_.contents.buffers[number];
+    llvm::SmallVector<mlir::Value> sizes;
+    for (const int dimension : buffer.dimensions) sizes.push_back(extents_[dimension]);
+    if (sizes.empty()) sizes.push_back(scalar(ops_, ops_.getIndexType(), 1));
+    llvm::SmallVector<mlir::Value> strides{scalar(ops_, ops_.getI64Type(), 1)};
+    for (const mlir::Value size : llvm::reverse(llvm::drop_begin(sizes))) {
+      const int step = strides.size() == 1 ? std::max(buffer.row_alignment / bytes_of(buffer.type), 1) : 1;
+      strides.insert(strides.begin(), (scalar(ops_, size).divided_up(step) * step).as_i64() * strides.front());
+    }
+    if (buffer.row_alignment > 1) {
+      llvm::SmallVector<std::int64_t> known;
+      for (const mlir::Value stride : strides)
+        known.push_back(mlir::getConstantIntValue(stride).value_or(mlir::ShapedType::kDynamic));
+      type = mlir::MemRefType::Builder(type).setLayout(mlir::StridedLayoutAttr::get(ops_.getContext(), 0, known));
+    }
+    llvm::SmallVector<mlir::Value> operands{pointer};
+    llvm::append_range(operands, llvm::concat<mlir::Value>(sizes, strides));
+    return tensor_op::create(ops_, type, operands, {{"buffer", ops_.getI32IntegerAttr(number)}})->getResult(0);
+  }
+
+  /// Gives the induction variables their values, and leaves the builder where the body belongs.
+  void place_tiles(mlir::scf::ForallOp tiles) {
+    const kernel_plan& plan = kernel_.plan;
+    std::vector<grid_axis>& grid = kernel_.info.grid;
+    const auto axis_named = [&](const std::string& name) -> std::size_t {
+      return std::ranges::find(grid, name,
+                               [&](const grid_axis& each) { return kernel_.contents.extents[each.extent].name; }) -
+             grid.begin();
+    };
+    const std::size_t rows = axis_named(plan.rows);
+    const std::size_t columns = axis_named(plan.columns);
+    const int cluster = kernel_.info.cluster = plan.cluster.size();
+    if (cluster > 1) {
+      grid[rows].tile *= plan.cluster.rows;
+      grid[columns].tile *= plan.cluster.columns;
+    }
+
+    llvm::SmallVector<scalar> counts;
+    scalar total(ops_, ops_.getIndexType(), 1);
+    for (const grid_axis& each : grid) {
+      counts.push_back(extents_[each.extent].divided_up(each.tile));
+      total = total * counts.back();
+    }
+    const scalar workgroup(ops_, mlir::gpu::BlockIdOp::create(ops_, mlir::gpu::Dimension::x));
+    scalar number = workgroup / cluster;
+    if (kernel_.info.persistent) {
+      const scalar clusters = scalar(ops_, mlir::gpu::GridDimOp::create(ops_, mlir::gpu::Dimension::x)) / cluster;
+      auto loop = mlir::scf::ForOp::create(ops_, number, total, clusters);
+      ops_.setInsertionPoint(loop.getBody()->getTerminator());
+      number = scalar(ops_, loop.getInductionVar());
+    }
+    const llvm::SmallVector<scalar> position = tile_position(number, counts, rows, columns);
+    for (const auto& [index, each] : llvm::enumerate(grid)) {
+      const bool is_alone = mlir::matchPattern(counts[index].value(), mlir::m_One());
+      scalar start = position[index] * (is_alone ? 0 : each.tile);
+      const int members = index == rows ? plan.cluster.rows : index == columns ? plan.cluster.columns : 1;
+      if (members > 1) {
+        const scalar own = (index == rows ? workgroup : workgroup / plan.cluster.rows) % members;
+        own.value().getDefiningOp()->setDiscardableAttr(index == rows ? cluster_row_mark : cluster_column_mark,
+                                                        ops_.getUnitAttr());
+        start = start + own * (each.tile / members);
+      }
+      tiles.getInductionVar(index).replaceAllUsesWith(start);
+    }
+  }
+
+  /// A product's tiles are walked down bands of rows, so that those running together share operands in the cache.
+  llvm::SmallVector<scalar> tile_position(scalar number, llvm::ArrayRef<scalar> counts, std::size_t rows,
+                                          std::size_t columns) {
+    llvm::SmallVector<scalar> position(counts);
+    const bool is_banded = rows < counts.size();
+    if (is_banded) {
+      const std::int64_t height = std::max<std::int64_t>(band_elements / kernel_.info.grid[rows].tile, 1);
+      const scalar within = number % (counts[rows] * counts[columns]);
+      const scalar top = within / (counts[columns] * height) * height;
+      const scalar in_band = within % (counts[columns] * height);
+      const scalar band_height = (counts[rows] - top).at_most(height);
+      position[rows] = top + in_band % band_height;
+      position[columns] = in_band / band_height;
+      number = number / (counts[rows] * counts[columns]);
+    }
+    for (std::size_t index = counts.size(); index-- > 0;) {
+      if (is_banded && (index == rows || index == columns)) continue;
+      position[index] = index == 0 ? number : number % counts[index];
+      number = number / counts[index];
+    }
+    return position;
+  }
+
+  static constexpr std::int64_t band_elements = 2048;
+  const kernel_context& kernel_;
+  op_builder ops_;
+  llvm::SmallVector<scalar> extents_;
+};
+
+inline void outline_kernels(simt_pipeline& flow) {
+  const std::vector<kernel_context> kernels = flow.kernels();
+  mlir::Block* top = flow.module().getBody();
+  op_builder ops = op_builder::atBlockEnd(flow.module().getLoc(), top);
+  auto device = mlir::gpu::GPUModuleOp::create(ops, "kernels");
+  for (const kernel_context& kernel : kernels) kernel_outliner(kernel, device).run();
+  // What the entry function said is in the package.
+  while (&top->front() != device) top->front().erase();
+}
+
+}  // namespace pantile::detail

@@ -1,0 +1,281 @@
+// Chooses tile sizes. It lists the plans that fit the machine and the user's schedule, fastest first by a rough model.
+#pragma once
+
+#include <pantile/driver/schedule.hpp>
+#include <pantile/simt/cost_model.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+namespace pantile::detail {
+
+class planner {
+ public:
+  planner(const simt_machine& machine, const kernel_summary& kernel, const tiling_choice& choice)
+      : machine_(machine), kernel_(kernel) {
+    // One schedule serves every kernel of a program, so each takes the part that concerns it.
+    for (const named_size& entry : choice.tile) {
+      if (find_loop(entry.name()) != nullptr) fixed_.tile.set(entry.name(), entry.size);
+    }
+    for (const named_size& entry : choice.split) {
+      if (find_loop(entry.name()) != nullptr) fixed_.split.set(entry.name(), entry.size);
+    }
+    fixed_.cluster = choice.cluster;
+  }
+
+  [[nodiscard]] std::deque<kernel_plan> plans() const {
+    return kernel_.products.empty() ? streaming_plans() : product_plans();
+  }
+
+ private:
+  static constexpr std::size_t plans_kept = 64;
+  static constexpr std::int64_t most_elements_per_lane = 512;
+
+  [[nodiscard]] const loop_summary* find_loop(std::string_view name) const {
+    const auto found = std::ranges::find(kernel_.loops, name, &loop_summary::dimension);
+    return found == kernel_.loops.end() ? nullptr : &*found;
+  }
+
+  /// A power of two, no larger than `most` nor than is needed to cover the dimension.
+  [[nodiscard]] std::int64_t covering(std::string_view name, std::int64_t most) const {
+    const auto needed = std::bit_ceil<std::uint64_t>(assumed_extent(*find_loop(name)));
+    return static_cast<std::int64_t>(std::min(needed, std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 1))));
+  }
+
+  [[nodiscard]] kernel_plan blank_plan() const {
+    kernel_plan plan;
+    plan.vector_width = std::min(16 / kernel_.widest_element_bytes, 8);
+    return plan;
+  }
+
+  /// With no product, a tile is a few full-width accesses for each lane.
+  [[nodiscard]] std::deque<kernel_plan> streaming_plans() const {
+    // The most contiguous dimension first, and of equals the one named last.
+    std::vector<loop_summary> loops;
+    for (const loop_summary& loop : kernel_.loops) {
+      loops.insert(
+          std::ranges::lower_bound(loops, loop.contiguous_accesses, std::greater(), &loop_summary::contiguous_accesses),
+          loop);
+    }
+    kernel_plan plan = blank_plan();
+    const std::int64_t per_subgroup = std::int64_t{machine_.lanes} * plan.vector_width * (kernel_.accesses > 6 ? 1 : 2);
+    std::int64_t room = 8 * per_subgroup / product_of(fixed_.tile);
+    for (const auto& [dimension, extent, is_parallel, contiguous_accesses] : loops) {
+      // A transposing kernel has two contiguous dimensions, and both need length.
+      const bool shares = &dimension == &loops.front().dimension && loops.size() > 1;
+      const std::int64_t most = !shares ? room : std::min(room, loops[1].contiguous_accesses > 1 ? 64 : per_subgroup);
+      const auto given = fixed_.tile.find(dimension);
+      const std::int64_t size = given.value_or(covering(dimension, most));
+      plan.tile.set(dimension, size);
+      if (!given) room /= size;
+    }
+    const std::int64_t elements = product_of(plan.tile);
+    plan.split = fixed_.split;
+    plan.subgroups =
+        static_cast<int>(fixed_.split.count > 0
+                             ? product_of(fixed_.split) * machine_.subgroups_per_unit
+                             : std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(elements / per_subgroup, 1, 8)));
+    if (elements > most_elements_per_lane * plan.subgroups * machine_.lanes) {
+      refuse_at(kernel_.where, "a tile of {} gives each lane over {} elements; use a smaller tile or more {}",
+                format_extents(plan.tile), most_elements_per_lane, machine_.unit_name);
+    }
+    return {plan};
+  }
+
+  [[nodiscard]] std::deque<kernel_plan> product_plans() const {
+    const product_summary& main = *std::ranges::max_element(kernel_.products, {}, [&](const product_summary& each) {
+      return (2 * int{find_loop(each.rows)->is_parallel}) + int{find_loop(each.columns)->is_parallel};
+    });
+    std::string objection;
+    const std::vector<kernel_plan> drafts = all_drafts(main, objection);
+    // Of equals the last drafted comes first, as it has the most units down the rows.
+    using ranking = std::tuple<int, double, std::ptrdiff_t, int, int, int>;
+    std::set<ranking> ranked;
+    for (std::ptrdiff_t number = 0; number < std::ssize(drafts); ++number) {
+      const kernel_plan& plan = drafts[number];
+      const cost_model model(machine_, kernel_, plan);
+      for (const cluster_shape& cluster : clusters_for(plan, objection)) {
+        ranked.emplace(plan.overflow_bytes, model.cycles(cluster), -number, cluster.rows, cluster.columns,
+                       cluster.depth);
+      }
+    }
+    if (ranked.empty()) refuse_at(kernel_.where, "{}", objection);
+    // Past the best few, a plan is wanted only when all before it were ruled out, so it must ask for less.
+    std::deque<kernel_plan> result;
+    std::int64_t smallest = std::numeric_limits<std::int64_t>::max();
+    for (const auto& [overflow, cycles, number, rows, columns, depth] : ranked) {
+      const std::int64_t size = depth == 1 ? product_of(drafts[-number].tile) : smallest;
+      if (result.size() >= plans_kept && size >= smallest) continue;
+      smallest = std::min(smallest, size);
+      result.push_back(drafts[-number]);
+      result.back().cluster = {rows, columns, depth};
+    }
+    return result;
+  }
+
+  /// Every distinct tiling that fits. `objection` gets the fault of the first that does not.
+  [[nodiscard]] std::vector<kernel_plan> all_drafts(const product_summary& main, std::string& objection) const {
+    const matrix_instruction one = machine_.instruction(main.left, main.right);
+    const int step = is_multiply_add(one) ? 0 : machine_.column_step;
+    std::vector<kernel_plan> drafts;
+    std::set<std::string> seen;
+    const auto consider = [&](kernel_plan plan) {
+      if (!seen.insert(format_extents(plan.tile) + ' ' + format_extents(plan.split)).second) return;
+      const std::string fault = complete(plan);
+      if (objection.empty()) objection = fault;
+      if (fault.empty()) drafts.push_back(std::move(plan));
+    };
+    for (int down = 1; down <= 8; down *= 2) {
+      for (int across = 1; across <= 8 && down * across <= machine_.most_units; across *= 2) {
+        for (int rows = one.rows(); rows <= 128; rows *= 2) {
+          for (int columns = one.columns(); columns <= 256; columns += step > 0 && columns >= 64 ? step : columns) {
+            for (int depth = machine_.depth_bytes; depth <= machine_.deepest_bytes; depth *= 2) {
+              consider(draft(main, down, across, rows, columns, depth));
+            }
+          }
+        }
+      }
+    }
+    return drafts;
+  }
+
+  [[nodiscard]] std::vector<cluster_shape> clusters_for(const kernel_plan& plan, std::string& objection) const {
+    const auto is_copied = [&](const product_summary& each) {
+      return each.operands_are_loads && !is_multiply_add(machine_.instruction(each.left, each.right));
+    };
+    if (plan.rows.empty() || std::ranges::none_of(kernel_.products, is_copied)) return {{}};
+    if (fixed_.cluster.count > 0) {
+      const auto given = [&](const std::string& name) {
+        return static_cast<int>(fixed_.cluster.find(name).value_or(1));
+      };
+      const cluster_shape cluster{given(plan.rows), given(plan.columns), given(plan.depth)};
+      const std::string fault = misfit(plan, cluster);
+      if (!fault.empty()) objection = fault;
+      return fault.empty() ? std::vector{cluster} : std::vector<cluster_shape>{};
+    }
+    const int most = std::ranges::all_of(kernel_.products, is_copied) ? machine_.largest_cluster : 1;
+    std::vector<cluster_shape> clusters;
+    for (int rows = 1; rows <= most; rows *= 2) {
+      for (int columns = 1; rows * columns <= most; columns *= 2) {
+        for (int depth = 1; rows * columns * depth <= most; depth *= 2) {
+          if (misfit(plan, {rows, columns, depth}).empty()) clusters.push_back({rows, columns, depth});
+        }
+      }
+    }
+    return clusters;
+  }
+
+  [[nodiscard]] std::string misfit(const kernel_plan& plan, const cluster_shape& cluster) const {
+    // A cluster must not hang over a static edge, which may have no masks.
+    for (const auto& [name, size] : {std::pair{&plan.rows, cluster.rows}, std::pair{&plan.columns, cluster.columns}}) {
+      const std::int64_t extent = find_loop(*name)->extent;
+      const std::int64_t tiles = divide_up(extent, plan.tile.find(*name).value_or(1));
+      if (extent == dynamic || tiles % size == 0) continue;
+      return fmt::format("a cluster of {} along {} needs a multiple of that many tiles, and there are {}", size, *name,
+                         tiles);
+    }
+    const std::int64_t extent = find_loop(plan.depth)->extent;
+    const std::int64_t steps = divide_up(extent, plan.tile.find(plan.depth).value_or(1));
+    if (cluster.depth == 1 || (extent != dynamic && divide_up(steps, cluster.depth) * (cluster.depth - 1) < steps))
+      return "";
+    return fmt::format("a cluster of {} along {} needs a static extent that leaves each block a tile of it",
+                       cluster.depth, plan.depth);
+  }
+
+  /// `rows` and `columns` are one unit's share of the main product.
+  [[nodiscard]] kernel_plan draft(const product_summary& main, std::int64_t down, std::int64_t across,
+                                  std::int64_t rows, std::int64_t columns, int depth_bytes) const {
+    kernel_plan plan = blank_plan();
+    plan.split = fixed_.split;
+    if (plan.split.count == 0) {
+      plan.split.set(main.rows, down);
+      plan.split.set(main.columns, across);
+    }
+    plan.subgroups = static_cast<int>(product_of(plan.split)) * machine_.subgroups_per_unit;
+    if (find_loop(main.rows)->is_parallel && find_loop(main.columns)->is_parallel) {
+      plan.rows = main.rows;
+      plan.columns = main.columns;
+      plan.depth = main.depth;
+    }
+    const auto at_least = [&](std::string_view name, std::int64_t size) {
+      plan.tile.set(name, std::max(size, plan.tile.find(name).value_or(1)));
+    };
+    for (const product_summary& each : kernel_.products) {
+      const matrix_instruction one = machine_.instruction(each.left, each.right);
+      const bool is_plain = is_multiply_add(one);
+      const bool is_held_whole = machine_.operands_in_registers && !each.operands_are_loads;
+      const std::int64_t depth = is_plain ? 4 : is_held_whole ? 2 * one.depth() : depth_bytes / bytes_of(each.left);
+      at_least(each.rows, std::max<std::int64_t>({rows, one.rows(), 2}) * plan.split.find(each.rows).value_or(1));
+      at_least(each.columns,
+               std::max<std::int64_t>(columns, one.columns()) * plan.split.find(each.columns).value_or(1));
+      at_least(each.depth, std::max<std::int64_t>({covering(each.depth, depth), one.depth(), 2}));
+    }
+    for (const loop_summary& loop : kernel_.loops) {
+      const bool is_outer = std::ranges::any_of(kernel_.products, [&](const product_summary& each) {
+        return std::ranges::find(each.outer, loop.dimension) != each.outer.end();
+      });
+      if (!plan.tile.find(loop.dimension))
+        at_least(loop.dimension, loop.is_parallel || is_outer ? 1 : covering(loop.dimension, 16));
+    }
+    for (const named_size& entry : fixed_.tile) plan.tile.set(entry.name(), entry.size);
+    return plan;
+  }
+
+  /// Fills in the register estimate. Returns why the plan cannot work, or nothing.
+  [[nodiscard]] std::string complete(kernel_plan& plan) const {
+    bool is_simple = kernel_.reductions == 0;
+    int largest_accumulator = 0;
+    for (const product_summary& each : kernel_.products) {
+      const matrix_instruction one = machine_.instruction(each.left, each.right);
+      if (std::string fault = misfit(plan, each, one); !fault.empty()) return fault;
+      const matrix_instruction all = tile_instruction(one, plan, each.rows, each.columns, each.depth);
+      largest_accumulator = std::max(largest_accumulator, 4 * all.c.size(axis::slot));
+      plan.register_bytes += 4 * all.c.size(axis::slot);
+      const int operands = all.a.size(axis::slot) + all.b.size(axis::slot);
+      if (is_multiply_add(one)) plan.register_bytes += 4 * operands;
+      if (!is_multiply_add(one) && machine_.operands_in_registers) {
+        // Loads arrive two instructions deep. What is computed may be held whole.
+        const int held = each.operands_are_loads ? std::min(all.depth(), 2 * one.depth()) : all.depth();
+        plan.register_bytes += operands * bytes_of(each.left) * held / all.depth();
+      }
+      is_simple &= each.operands_are_loads && !is_multiply_add(one);
+    }
+    const int units = plan.subgroups / machine_.subgroups_per_unit;
+    const int room = machine_.register_room(units);
+    if (largest_accumulator > room) {
+      return fmt::format(
+          "a tile of {} over {} {} needs {} bytes of accumulator in each lane, and there is room for {}; "
+          "use a smaller tile or more {}",
+          format_extents(plan.tile), units, machine_.unit_name, largest_accumulator, room, machine_.unit_name);
+    }
+    // Addresses and intermediate values need registers too.
+    plan.overflow_bytes = std::max(plan.register_bytes - (is_simple ? room : room / 2), 0);
+    return "";
+  }
+
+  [[nodiscard]] std::string misfit(const kernel_plan& plan, const product_summary& product,
+                                   const matrix_instruction& one) const {
+    for (const std::string& name : product.outer) {
+      if (plan.tile.find(name) != 1)
+        return fmt::format("mma takes {0} one element at a time; give {0} a tile of 1", name);
+    }
+    const std::array<std::pair<std::string_view, int>, 3> roles{
+        {{product.rows, one.rows()}, {product.columns, one.columns()}, {product.depth, one.depth()}}};
+    for (const auto& [name, granule] : roles) {
+      const std::int64_t units = name == product.depth ? 1 : plan.split.find(name).value_or(1);
+      const std::int64_t size = plan.tile.find(name).value_or(1);
+      if (size % (granule * units) == 0 && size > 1 && size <= 1024) continue;
+      return fmt::format("the tile of {} is {}, but {} over {} {} needs a multiple of {} from 2 to 1024; {} would do",
+                         name, size, one.name, units, machine_.unit_name, granule * units,
+                         round_up(std::clamp<std::int64_t>(size, 2, 256), granule * units));
+    }
+    return "";
+  }
+
+  const simt_machine& machine_;
+  const kernel_summary& kernel_;
+  tiling_choice fixed_;
+};
+
+}  // namespace pantile::detail

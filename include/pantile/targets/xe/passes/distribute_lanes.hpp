@@ -1,0 +1,173 @@
+// Subgroup level to lane level: XeGPU's SIMT form, with one op per hardware message or instruction, on 1-D vectors.
+#pragma once
+
+#include <pantile/simt/passes/distribute.hpp>
+#include <pantile/targets/xe/hardware.hpp>
+
+#include <mlir/Dialect/XeGPU/IR/XeGPU.h>
+
+namespace pantile::detail::xe {
+
+class lane_distributor final : public distributor {
+ public:
+  using distributor::distributor;
+
+ protected:
+  bool lower_for_target(mlir::Operation* op) override {
+    if (auto load = mlir::dyn_cast<mlir::xegpu::LoadNdOp>(op)) {
+      lower_load(load);
+    } else if (auto store = mlir::dyn_cast<mlir::xegpu::StoreNdOp>(op)) {
+      fragment& values = code_.of(store.getValue());
+      const block_message message = message_for(store, values.arrangement(), block_use::store);
+      for (const coordinates& origin : origins(values.arrangement(), message.arrangement())) {
+        const mlir::Value block = values.gather(values.slots_of(message.arrangement(), origin));
+        const block_address to = address(store, message, origin);
+        mlir::xegpu::StoreNdOp::create(ops_, block, to.descriptor, to.offsets, nullptr, nullptr, nullptr, nullptr);
+      }
+    } else if (auto prefetch = mlir::dyn_cast<mlir::xegpu::PrefetchNdOp>(op)) {
+      const layout part = layouts_of(op).front();
+      const block_message message = message_for(prefetch, part, block_use::prefetch);
+      for (const coordinates& origin : origins(part, message.arrangement())) {
+        const block_address from = address(prefetch, message, origin);
+        mlir::xegpu::PrefetchNdOp::create(ops_, from.descriptor, from.offsets, prefetch.getL1HintAttr(),
+                                          prefetch.getL2HintAttr(), prefetch.getL3HintAttr(), nullptr);
+      }
+    } else if (auto dpas = mlir::dyn_cast<mlir::xegpu::DpasOp>(op)) {
+      lower_dpas(dpas);
+    } else {
+      return mlir::isa<mlir::xegpu::CreateNdDescOp>(op);
+    }
+    return true;
+  }
+
+ private:
+  /// Where a message goes.
+  struct block_address {
+    mlir::Value descriptor;
+    llvm::SmallVector<mlir::OpFoldResult, 2> offsets;
+  };
+
+  static std::vector<coordinates> origins(const layout& whole, const layout& part) {
+    std::vector<coordinates> result;
+    for (int row = 0; row < whole.extent(0); row += part.extent(0)) {
+      for (int column = 0; column < whole.extent(1); column += part.extent(1)) result.push_back({row, column});
+    }
+    return result;
+  }
+
+  static int bytes_in(auto op) { return static_cast<int>(op.getTensorDescType().getElementTypeBitWidth()) / 8; }
+
+  static block_message message_for(auto op, const layout& part, block_use use) {
+    const auto message = fitting_message(part, use, bytes_in(op));
+    if (!message) fail("no block message fits {}", to_string(part));
+    return *message;
+  }
+
+  scalar mapped(mlir::OpFoldResult old) {
+    const auto constant = mlir::getConstantIntValue(old);
+    return constant ? code_.number(*constant) : code_.mapped(mlir::cast<mlir::Value>(old));
+  }
+
+  block_address address(auto op, const block_message& message, const coordinates& origin) {
+    auto surface = op.getTensorDesc().template getDefiningOp<mlir::xegpu::CreateNdDescOp>();
+    // A transposed load sees the surface as dwords.
+    const int per_unit = message.is_transposed ? 4 / bytes_in(op) : 1;
+    const mlir::Type unit = message.is_transposed ? ops_.getI32Type() : op.getTensorDescType().getElementType();
+    const auto index = [](scalar value) { return mlir::getAsOpFoldResult(value.as_index().value()); };
+    const auto type =
+        mlir::xegpu::TensorDescType::get({message.rows, message.columns / per_unit}, unit, message.count, true);
+    const auto sizes = surface.getMixedSizes();
+    const auto offsets = op.getMixedOffsets();
+    const mlir::Value descriptor = mlir::xegpu::CreateNdDescOp::create(
+        ops_, type, code_.mapped(surface.getSource()).value(),
+        {index(mapped(sizes[0])), index(mapped(sizes[1]) / per_unit)},
+        {index(mapped(surface.getMixedStrides()[0]) / per_unit), ops_.getIndexAttr(1)});
+    return {descriptor,
+            {index(shifted(offsets[0], 1, origin[0], op)), index(shifted(offsets[1], per_unit, origin[1], op))}};
+  }
+
+  static bool moves_with(mlir::scf::ForOp loop, mlir::Value index) {
+    if (index == loop.getInductionVar()) return true;
+    mlir::Operation* op = index.getDefiningOp();
+    return op != nullptr && loop->isProperAncestor(op) &&
+           llvm::any_of(op->getOperands(), [&](mlir::Value operand) { return moves_with(loop, operand); });
+  }
+
+  /// PVC's messages take no immediate offsets, and Intel's compiler adds a constant one again in every step of a loop.
+  /// It hoists a sum that it cannot see through, so a constant that stays put is hidden behind a zero.
+  scalar shifted(mlir::OpFoldResult offset, int per_unit, int shift, mlir::Operation* message) {
+    const scalar start = mapped(offset) / per_unit;
+    auto loop = message->getParentOfType<mlir::scf::ForOp>();
+    const auto value = mlir::dyn_cast<mlir::Value>(offset);
+    if (shift == 0 || code_.kernel.contents.target != "xe-pvc" || !loop || !value || moves_with(loop, value))
+      return start + (shift / per_unit);
+    const scalar zero = scalar(ops_, mlir::gpu::BlockIdOp::create(ops_, mlir::gpu::Dimension::y)).as_i32();
+    return start + (zero + (shift / per_unit));
+  }
+
+  void lower_load(mlir::xegpu::LoadNdOp load) {
+    const bool feeds_b = llvm::any_of(load->getUses(), [](mlir::OpOperand& use) {
+      return mlir::isa<mlir::xegpu::DpasOp>(use.getOwner()) && use.getOperandNumber() == 1;
+    });
+    const block_message message =
+        message_for(load, layout_of(load), feeds_b ? block_use::packed_load : block_use::load);
+    code_.define(load, [this, load, message](fragment& values, int slot) mutable {
+      const layout one = message.arrangement();
+      coordinates origin = values.offset_of(slot);
+      for (const int dimension : {0, 1}) origin.at(dimension) -= origin.at(dimension) % one.extent(dimension);
+      const block_address from = address(load, message, origin);
+      const auto type = mlir::VectorType::get(one.size(axis::slot), load.getType().getElementType());
+      const mlir::Value block = mlir::xegpu::LoadNdOp::create(
+          ops_, message.is_transposed ? mlir::VectorType::get(8, ops_.getI32Type()) : type, from.descriptor,
+          from.offsets, message.is_packed ? ops_.getUnitAttr() : nullptr,
+          message.is_transposed ? ops_.getDenseI64ArrayAttr({1, 0}) : nullptr, nullptr, nullptr, nullptr, nullptr);
+      values.scatter(values.slots_of(one, origin),
+                     as_fragment(ops_.createOrFold<mlir::vector::BitCastOp>(type, block), one, 0));
+    });
+  }
+
+  /// SPIR-V has no vector longer than 16, so 32 bytes are joined as dwords; the last cast folds into the builtin's.
+  mlir::Value operand(fragment& values, llvm::ArrayRef<int> slots) {
+    constexpr int longest = 16;
+    if (slots.size() <= longest) return values.gather(slots);
+    const auto half = [&](llvm::ArrayRef<int> part) {
+      return mlir::vector::BitCastOp::create(ops_, mlir::VectorType::get(4, ops_.getI32Type()), values.gather(part));
+    };
+    const mlir::Value low = half(slots.take_front(longest));
+    const mlir::Value high = half(slots.drop_front(longest));
+    const mlir::Value dwords =
+        mlir::vector::ShuffleOp::create(ops_, low, high, llvm::to_vector(llvm::seq<std::int64_t>(8)));
+    return as_fragment(mlir::vector::BitCastOp::create(ops_, mlir::VectorType::get(32, ops_.getI8Type()), dwords),
+                       values.arrangement(), slots.front());
+  }
+
+  /// Consecutive instructions share B, which the hardware then keeps, and never wait on each other's result. Loads are
+  /// emitted when first needed, so only one message's depth of each operand is held at a time.
+  void lower_dpas(mlir::xegpu::DpasOp dpas) {
+    const matrix_instruction one = instruction_of(dpas, code_.kernel.machine);
+    fragment& left = code_.of(dpas.getLhs());
+    fragment& right = code_.of(dpas.getRhs());
+    fragment& start = code_.of(dpas.getAcc());
+    fragment& result = code_.define(dpas);
+    for (int depth = 0; depth < left.arrangement().extent(1); depth += one.depth()) {
+      llvm::SmallVector<mlir::Value> rows;
+      for (int row = 0; row < left.arrangement().extent(0); row += one.rows())
+        rows.push_back(operand(left, left.slots_of(one.a, {row, depth})));
+      llvm::SmallVector<mlir::Value> columns;
+      for (int column = 0; column < right.arrangement().extent(1); column += one.columns())
+        columns.push_back(operand(right, right.slots_of(one.b, {depth, column})));
+      for (const auto& [across, b] : llvm::enumerate(columns)) {
+        const int column = static_cast<int>(across) * one.columns();
+        for (const auto& [number, a] : llvm::enumerate(rows)) {
+          const llvm::SmallVector<int> slots = result.slots_of(one.c, {static_cast<int>(number) * one.rows(), column});
+          const mlir::Value sum = (depth == 0 ? start : result).gather(slots);
+          auto step = mlir::xegpu::DpasOp::create(ops_, sum.getType(), a, b, sum, nullptr, nullptr, nullptr);
+          if (element_bytes(a) != 2) step->setDiscardableAttr(operands_attribute, dpas->getAttr(operands_attribute));
+          result.set_piece(slots.front(), step);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace pantile::detail::xe

@@ -1,0 +1,84 @@
+// Workgroup level to subgroup level. On Xe a subgroup's part of any tile is one rectangle, so this shrinks every
+// vector to that part and adds its origin wherever a position is taken.
+#pragma once
+
+#include <pantile/targets/xe/passes/to_xegpu.hpp>
+
+namespace pantile::detail::xe {
+
+class subgroup_distributor {
+ public:
+  explicit subgroup_distributor(const kernel_context& kernel) : kernel_(kernel) {}
+
+  void run() {
+    const std::vector<mlir::Operation*> all = ops_in(kernel_.function);
+    op_builder entry = op_builder::atBlockBegin(kernel_.function->getLoc(), &kernel_.function->getRegion(0).front());
+    subgroup_ = mlir::gpu::SubgroupIdOp::create(entry, nullptr);
+    for (mlir::Operation* op : all) move_to_own_part(op);
+    for (mlir::Operation* op : ops_in(kernel_.function)) shrink(op);
+    erase_dead_ops(kernel_.function);
+  }
+
+ private:
+  /// Adds the subgroup's origin to the operands that start at `first`, or to those that `dimensions` picks.
+  void shift(mlir::Operation* op, const layout& arrangement, unsigned first, llvm::ArrayRef<unsigned> dimensions = {}) {
+    op_builder ops = builder_before(op);
+    for (const auto& [number, own] :
+         llvm::enumerate(emit_offset(ops, arrangement, axis::subgroup, scalar(ops, subgroup_)))) {
+      const unsigned operand = first + (dimensions.empty() ? number : dimensions[number]);
+      op->setOperand(operand, own + op->getOperand(operand));
+    }
+  }
+
+  void shift_block(mlir::Operation* op, const layout& arrangement, unsigned descriptor) {
+    shift(op, arrangement, descriptor + 1);
+    mlir::Value described = op->getOperand(descriptor);
+    const mlir::Type element_type = mlir::cast<mlir::xegpu::TensorDescType>(described.getType()).getElementType();
+    described.setType(descriptor_type(arrangement.without(axis::subgroup), element_type));
+  }
+
+  void move_to_own_part(mlir::Operation* op) {
+    if (auto read = mlir::dyn_cast<mlir::vector::TransferReadOp>(op)) {
+      shift(op, layout_of(read), 1, tensor_dimensions(read));
+    } else if (auto write = mlir::dyn_cast<mlir::vector::TransferWriteOp>(op)) {
+      shift(op, layout_of(write.getVector()), 2, tensor_dimensions(write));
+    } else if (mlir::isa<read_shared_op>(op)) {
+      shift(op, layout_of(op->getResult(0)), 0);
+    } else if (mlir::isa<write_shared_op>(op)) {
+      shift(op, layout_of(op->getOperand(0)), 1);
+    } else if (mlir::isa<mlir::xegpu::LoadNdOp, mlir::xegpu::PrefetchNdOp>(op)) {
+      shift_block(op, layouts_of(op).front(), 0);
+    } else if (mlir::isa<mlir::xegpu::StoreNdOp>(op)) {
+      shift_block(op, layout_of(op->getOperand(0)), 1);
+    } else if (auto step = mlir::dyn_cast<mlir::vector::StepOp>(op)) {
+      op_builder ops = builder_after(step);
+      const layout& arrangement = layout_of(step);
+      const scalar start = emit_offset(ops, arrangement, axis::subgroup, scalar(ops, subgroup_)).front();
+      const mlir::Value starts =
+          with_layout(mlir::vector::BroadcastOp::create(ops, step.getType(), start.value()), arrangement);
+      auto sum = mlir::arith::AddIOp::create(ops, step, starts);
+      step.getResult().replaceAllUsesExcept(with_layout(sum, arrangement), sum);
+    }
+  }
+
+  static void shrink(mlir::Operation* op) {
+    llvm::SmallVector<layout, 1> parts = layouts_of(op);
+    if (parts.empty()) return;
+    for (layout& part : parts) part = part.without(axis::subgroup);
+    set_layouts(op, parts);
+    for (auto [result, part] : llvm::zip(op->getResults(), parts)) {
+      const mlir::VectorType type = shaped_as(part, result);
+      result.setType(type);
+      if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op))
+        loop.getRegionIterArg(result.getResultNumber()).setType(type);
+      if (auto constant = mlir::dyn_cast<mlir::arith::ConstantOp>(op)) {
+        constant.setValueAttr(mlir::cast<mlir::DenseElementsAttr>(constant.getValue()).resizeSplat(type));
+      }
+    }
+  }
+
+  const kernel_context& kernel_;
+  mlir::Value subgroup_;
+};
+
+}  // namespace pantile::detail::xe

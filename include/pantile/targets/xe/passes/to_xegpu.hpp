@@ -1,0 +1,192 @@
+// Tile IR to workgroup-level XeGPU. Products become `dpas`. A transfer becomes block IO if a message fits its layout
+// and its tensor is provably a legal surface; any other stays, for the lanes to do one by one.
+#pragma once
+
+#include <pantile/simt/mma.hpp>
+#include <pantile/simt/passes/outline_kernels.hpp>
+#include <pantile/targets/xe/hardware.hpp>
+
+#include <mlir/Dialect/XeGPU/IR/XeGPU.h>
+
+namespace pantile::detail::xe {
+
+/// A layout in XeGPU's own terms, for readers of the IR; null where those cannot express it. Passes read ours.
+inline mlir::xegpu::LayoutAttr xegpu_layout(mlir::MLIRContext* context, const layout& arrangement) {
+  std::array<int, 2> subgroups{1, 1};
+  std::array<int, 2> lane_counts{1, 1};
+  std::array<int, 2> lane_data{1, 1};
+  llvm::SmallVector<int, 2> order;
+  const layout part = arrangement.without(axis::subgroup);
+  for (const digit& each : arrangement.digits()) {
+    if (each.along == axis::lane && each.dimension != replicated) {
+      lane_counts.at(each.dimension) = each.size;
+      lane_data.at(each.dimension) = each.stride;
+    }
+    if (each.along != axis::subgroup) continue;
+    // XeGPU replicates by wrapping around a dimension that one subgroup covers whole.
+    const int dimension = each.dimension != replicated ? each.dimension : int{part.extent(1) == arrangement.extent(1)};
+    if (llvm::is_contained(order, dimension)) return nullptr;
+    subgroups.at(dimension) = each.size;
+    order.push_back(dimension);
+  }
+  mlir::Builder make(context);
+  const auto list = [&](llvm::ArrayRef<int> values) { return make.getDenseI32ArrayAttr(values); };
+  const bool is_shared = !order.empty();
+  const int fastest = order.size() == 2 ? order.front() : 1;
+  return mlir::xegpu::LayoutAttr::get(context, is_shared ? list(subgroups) : nullptr,
+                                      is_shared ? list({part.extent(0), part.extent(1)}) : nullptr, nullptr,
+                                      list(lane_counts), list(lane_data), list({fastest, 1 - fastest}));
+}
+
+inline mlir::xegpu::TensorDescType descriptor_type(const layout& arrangement, mlir::Type element_type) {
+  return mlir::xegpu::TensorDescType::get(shape_of(arrangement), element_type, 1, true,
+                                          mlir::xegpu::MemorySpace::Global,
+                                          xegpu_layout(element_type.getContext(), arrangement));
+}
+
+class block_io_selector {
+ public:
+  block_io_selector(const kernel_context& kernel, int prefetch_steps)
+      : kernel_(kernel), prefetch_steps_(prefetch_steps) {}
+
+  void run() {
+    for (auto product : matrix_products(kernel_.function)) {
+      for (const mlir::Value operand : {product.getLhs(), product.getRhs()}) {
+        if (auto read = trace_to_load(operand).read) operands_.insert(read);
+      }
+    }
+    for (auto read : ops_in<mlir::vector::TransferReadOp>(kernel_.function)) {
+      if (!is_surface(read, false)) continue;
+      if (operands_.contains(read)) prefetch(read);
+      if (!fits(read, block_use::load)) continue;
+      op_builder ops = builder_before(read);
+      auto load = mlir::xegpu::LoadNdOp::create(ops, read.getType(), describe(ops, read, layout_of(read)),
+                                                offsets_of(read), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+      replace(read, with_layout(load, layout_of(read)));
+    }
+    for (auto write : ops_in<mlir::vector::TransferWriteOp>(kernel_.function)) {
+      const mlir::Value tile = write.getVector();
+      if (!is_surface(write, true) || !fits(tile, block_use::store)) continue;
+      op_builder ops = builder_before(write);
+      mlir::xegpu::StoreNdOp::create(ops, tile, describe(ops, write, layout_of(tile)), offsets_of(write), nullptr,
+                                     nullptr, nullptr, nullptr);
+      write.erase();
+    }
+    for (auto product : matrix_products(kernel_.function)) {
+      op_builder ops = builder_before(product);
+      auto dpas = mlir::xegpu::DpasOp::create(ops, product.getType(), product.getLhs(), product.getRhs(),
+                                              product.getAcc(), nullptr, nullptr, nullptr);
+      dpas->setDiscardableAttr(operands_attribute, product->getAttr(operands_attribute));
+      replace(product, with_layout(dpas, layout_of(product)));
+    }
+    erase_dead_ops(kernel_.function);
+  }
+
+ private:
+  using transfer_op = mlir::VectorTransferOpInterface;
+
+  static tensor_op tensor_of(transfer_op transfer) { return transfer.getBase().getDefiningOp<tensor_op>(); }
+
+  static bool fits(mlir::Value tile, block_use use) {
+    return fitting_message(layout_of(tile).without(axis::subgroup), use, element_bytes(tile)).has_value();
+  }
+
+  static llvm::SmallVector<mlir::OpFoldResult> offsets_of(transfer_op transfer) {
+    const auto dimensions = tensor_dimensions(transfer);
+    return {transfer.getIndices()[dimensions[0]], transfer.getIndices()[dimensions[1]]};
+  }
+
+  bool is_surface(transfer_op transfer, bool is_store) {
+    if (!moves_rows(transfer)) return false;
+    tensor_op tensor = tensor_of(transfer);
+    const buffer_info& buffer = kernel_.buffer_of(tensor);
+    const int bytes = bytes_of(buffer.type);
+    const unsigned rows = tensor_dimensions(transfer)[0];
+    const unsigned last = tensor.rank() - 1;
+    const bool is_padded = buffer.row_alignment > 1;
+    // A padded surface is as wide as its pitch, so a store would spoil the zeros that later loads count on.
+    if (is_padded && is_store && buffer.role != buffer_role::output) return false;
+    const std::int64_t width = mlir::getConstantIntValue(tensor.extent(last)).value_or(0) * bytes;
+    if (!is_padded && (width < narrowest_surface || width % 4 != 0)) return false;
+    if (!is_multiple_of(transfer.getIndices()[last], 4 / bytes)) return false;
+    for (unsigned dimension = 0; dimension < last; ++dimension) {
+      if (!is_multiple_of(tensor.stride(dimension), (dimension == rows ? pitch_alignment : surface_alignment) / bytes))
+        return false;
+    }
+    const auto pitch = mlir::getConstantIntValue(tensor.stride(rows));
+    if (pitch ? *pitch * bytes > largest_surface : rows + 1 != last) return false;
+    return mlir::getConstantIntValue(tensor.extent(rows)).value_or(0) <= largest_surface;
+  }
+
+  /// Also holds dynamic extents to what a surface can span.
+  mlir::Value describe(op_builder& ops, transfer_op transfer, const layout& arrangement) {
+    tensor_op tensor = tensor_of(transfer);
+    const buffer_info& buffer = kernel_.buffer_of(tensor);
+    const unsigned rows = tensor_dimensions(transfer)[0];
+    const unsigned last = tensor.rank() - 1;
+    for (const unsigned dimension : {rows, last}) {
+      std::int64_t& limit = kernel_.contents.extents[buffer.dimensions[dimension]].limit;
+      limit = std::min(limit, largest_surface / (dimension == last ? bytes_of(buffer.type) : 1));
+    }
+    scalar address(ops, mlir::LLVM::PtrToIntOp::create(ops, ops.getI64Type(), tensor.pointer()));
+    for (unsigned dimension = 0; dimension < last; ++dimension) {
+      if (dimension == rows) continue;
+      address = address + scalar(ops, transfer.getIndices()[dimension]).as_i64() * tensor.stride(dimension) *
+                              bytes_of(buffer.type);
+    }
+    const mlir::Value width =
+        buffer.row_alignment > 1 ? scalar(ops, tensor.stride(last - 1)).as_index() : tensor.extent(last);
+    const mlir::Value pitch = scalar(ops, tensor.stride(rows)).as_index();
+    const auto type = descriptor_type(arrangement, transfer.getVectorType().getElementType());
+    return mlir::xegpu::CreateNdDescOp::create(ops, type, address.value(),
+                                               mlir::getAsOpFoldResult({tensor.extent(rows), width}),
+                                               {mlir::getAsOpFoldResult(pitch), ops.getIndexAttr(1)});
+  }
+
+  /// The subgroups share the work: each fetches its own slice of the tile, in messages as wide as a cache line.
+  [[nodiscard]] std::optional<layout> prefetch_layout(mlir::VectorType type, int bytes) const {
+    const auto rows = static_cast<int>(type.getDimSize(0));
+    const auto columns = static_cast<int>(type.getDimSize(1));
+    const int width = std::gcd(columns, 64 / bytes);
+    const layout row = bytes == 1 ? by_column_pairs(1) : by_columns(1);
+    if (width < row.extent(1) || rows % 2 != 0) return std::nullopt;
+    const int subgroups = kernel_.plan.subgroups;
+    const int across = std::gcd(columns / width, subgroups);
+    const int down = std::gcd(rows / 2, subgroups / across);
+    return row.repeated(axis::slot, rows / down, 0)
+        .repeated(axis::slot, columns / across / row.extent(1), 1)
+        .repeated(axis::subgroup, across, 1)
+        .repeated(axis::subgroup, down, 0)
+        .repeated(axis::subgroup, subgroups / across / down, replicated);
+  }
+
+  void prefetch(mlir::vector::TransferReadOp read) {
+    auto loop = mlir::dyn_cast<mlir::scf::ForOp>(read->getParentOp());
+    const auto arrangement = prefetch_layout(read.getVectorType(), element_bytes(read));
+    if (!loop || !arrangement || prefetch_steps_ == 0) return;
+    const mlir::Value position = loop.getInductionVar();
+    llvm::SmallVector<mlir::OpFoldResult> offsets = offsets_of(read);
+    auto* moving = llvm::find(offsets, mlir::OpFoldResult(position));
+    const auto varies = [&](mlir::Value index) { return !loop.isDefinedOutsideOfLoop(index); };
+    if (moving == offsets.end() || llvm::count_if(read.getIndices(), varies) != 1) return;
+    const std::int64_t step = mlir::getConstantIntValue(loop.getStep()).value_or(1);
+    if (mlir::getConstantIntValue(loop.getUpperBound()).value_or(largest_extent) <= step * prefetch_steps_) return;
+    op_builder ops(read.getLoc(), loop);
+    const mlir::Value descriptor = describe(ops, read, *arrangement);
+    const auto cached = mlir::xegpu::CachePolicyAttr::get(ops.getContext(), mlir::xegpu::CachePolicy::CACHED);
+    const auto fetch = [&](mlir::Value start) {
+      *moving = start;
+      set_layouts(mlir::xegpu::PrefetchNdOp::create(ops, descriptor, offsets, cached, cached, cached, nullptr),
+                  *arrangement);
+    };
+    for (int ahead = 0; ahead < prefetch_steps_; ++ahead) fetch(scalar(ops, loop.getLowerBound()) + (ahead * step));
+    ops.setInsertionPointToStart(loop.getBody());
+    fetch(scalar(ops, position) + (prefetch_steps_ * step));
+  }
+
+  const kernel_context& kernel_;
+  int prefetch_steps_;
+  llvm::DenseSet<mlir::Operation*> operands_;
+};
+
+}  // namespace pantile::detail::xe
