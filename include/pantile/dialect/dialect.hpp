@@ -1,217 +1,183 @@
-// The `pantile` dialect: layouts, and the few ops between tile IR and lane-level code that upstream lacks.
-//
-// From assign-layouts to distribute, each op that makes tiles lists their layouts in an attribute, and no upstream
-// pass runs, since those drop attributes. After distribute a fragment's layout rides in its location, which survives.
+// The `pantile` dialect: its list of ops and attributes, and the syntax of the attributes. Only code that makes an
+// MLIRContext needs this header. Passes include ir.hpp.
 #pragma once
 
-#include <pantile/core/layout.hpp>
+#include <pantile/core/text.hpp>
+#include <pantile/dialect/verify_program.hpp>
 
-#include <llvm/ADT/Hashing.h>
-#include <mlir/IR/Builders.h>
-#include <mlir/IR/BuiltinTypes.h>
-#include <mlir/IR/DialectImplementation.h>
-#include <mlir/IR/OpDefinition.h>
-#include <mlir/IR/OpImplementation.h>
-#include <mlir/Interfaces/SideEffectInterfaces.h>
-
-#include <optional>
+#include <mlir/Dialect/Math/IR/Math.h>
 
 namespace pantile::detail {
 
-struct layout_storage : mlir::AttributeStorage {
-  using KeyTy = layout;
-  explicit layout_storage(const layout& key) : value(key) {}
-  bool operator==(const layout& key) const { return value == key; }
-
-  static llvm::hash_code hashKey(const layout& key) {
-    llvm::hash_code hash = llvm::hash_value(key.rank());
-    for (const digit& each : key.digits())
-      hash = llvm::hash_combine(hash, each.along, each.size, each.dimension, each.stride);
-    return hash;
-  }
-
-  static layout_storage* construct(mlir::AttributeStorageAllocator& allocator, const layout& key) {
-    return new (allocator.allocate<layout_storage>()) layout_storage(key);
-  }
-
-  layout value;
-};
-
-class layout_attribute : public mlir::Attribute::AttrBase<layout_attribute, mlir::Attribute, layout_storage> {
+/// Reads what `to_string(layout)` writes, after the rank.
+class layout_parser {
  public:
-  using Base::Base;
-  static constexpr llvm::StringLiteral name = "pantile.layout";
-  [[nodiscard]] const layout& value() const { return getImpl()->value; }
-};
+  explicit layout_parser(mlir::AsmParser& parser) : parser_(parser) {}
 
-/// Ops of ours are built from operands and named attributes, and print in the generic form.
-template <class Concrete, bool IsPure>
-class plain_op : public mlir::Op<Concrete, mlir::OpTrait::ZeroRegions, mlir::OpTrait::VariadicResults,
-                                 mlir::OpTrait::VariadicOperands, mlir::MemoryEffectOpInterface::Trait> {
- public:
-  using mlir::Op<Concrete, mlir::OpTrait::ZeroRegions, mlir::OpTrait::VariadicResults, mlir::OpTrait::VariadicOperands,
-                 mlir::MemoryEffectOpInterface::Trait>::Op;
-
-  static llvm::ArrayRef<llvm::StringRef> getAttributeNames() { return {}; }
-
-  void getEffects(llvm::SmallVectorImpl<mlir::MemoryEffects::EffectInstance>& effects) {
-    if (!IsPure) effects.emplace_back(mlir::MemoryEffects::Write::get());
+  mlir::Attribute run() {
+    if (parser_.parseKeyword("rank") || parser_.parseEqual() || number(rank_, 0, largest_rank)) return {};
+    while (!parser_.parseOptionalComma()) {
+      if (parse_field()) return {};
+    }
+    layout result(rank_, mixing_);
+    for (const digit& each : digits_) result = result.with(each.along, each.size, each.dimension, each.stride);
+    for (int dimension = 0; dimension < rank_; ++dimension) {
+      if (covers_once(dimension)) continue;
+      parser_.emitError(parser_.getNameLoc(), "the digits must cover each dimension exactly once");
+      return {};
+    }
+    return layout_attribute::get(parser_.getContext(), result);
   }
 
-  static Concrete create(mlir::ImplicitLocOpBuilder& ops, mlir::TypeRange results, mlir::ValueRange operands,
-                         llvm::ArrayRef<mlir::NamedAttribute> attributes = {}) {
-    const mlir::OperationState state(ops.getLoc(), Concrete::getOperationName(), operands, results, attributes);
-    return mlir::cast<Concrete>(ops.mlir::OpBuilder::create(state));
+ private:
+  static constexpr int largest = 1 << 28;
+
+  mlir::ParseResult number(int& value, int least, int most) {
+    const llvm::SMLoc start = parser_.getCurrentLocation();
+    if (parser_.parseInteger(value)) return mlir::failure();
+    if (value >= least && value <= most) return mlir::success();
+    return parser_.emitError(start, fmt::format("expected a number from {} to {}", least, most));
   }
 
-  int integer(llvm::StringRef attribute) {
-    return static_cast<int>(this->getOperation()->template getAttrOfType<mlir::IntegerAttr>(attribute).getInt());
+  mlir::ParseResult parse_field() {
+    llvm::StringRef key;
+    if (parser_.parseKeyword(&key) || parser_.parseEqual()) return mlir::failure();
+    if (key == "swizzle") {
+      constexpr int most_bits = 10;
+      return mlir::failure(parser_.parseLSquare() || number(mixing_.bits, 0, most_bits) || parser_.parseComma() ||
+                           number(mixing_.base, 0, most_bits) || parser_.parseComma() ||
+                           number(mixing_.shift, 0, most_bits) || parser_.parseRSquare());
+    }
+    const auto* found = llvm::find(axis_names, std::string_view(key));
+    if (found == axis_names.end())
+      return parser_.emitError(parser_.getNameLoc(), "expected swizzle, or one of " + join(axis_names, ", "));
+    return parser_.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square,
+                                           [&] { return parse_digit(static_cast<axis>(found - axis_names.begin())); });
   }
 
-  const layout& memory() { return this->getOperation()->template getAttrOfType<layout_attribute>("memory").value(); }
-};
+  /// `16 d1*2` or `4 copies`
+  mlir::ParseResult parse_digit(axis along) {
+    digit next{.along = along};
+    llvm::StringRef word;
+    if (number(next.size, 1, largest / places_) || parser_.parseKeyword(&word)) return mlir::failure();
+    const bool is_named = word.consume_front("d") && !word.getAsInteger(10, next.dimension) && next.dimension >= 0;
+    if ((is_named ? next.dimension >= rank_ : word != "copies") || digits_.size() == layout::most_digits)
+      return parser_.emitError(parser_.getNameLoc(), "expected up to 24 digits, such as '16 d1*2' or '4 copies'");
+    if (is_named && (parser_.parseStar() || number(next.stride, 1, largest / next.size))) return mlir::failure();
+    places_ *= next.size;
+    digits_.push_back(next);
+    return mlir::success();
+  }
 
-/// (pointer, extents..., strides...) {buffer}: a tensor in device memory. Strides are i64 and count elements.
-struct tensor_op : plain_op<tensor_op, true> {
-  using plain_op::plain_op;
-  static llvm::StringRef getOperationName() { return "pantile.tensor"; }
-  unsigned rank() { return getNumOperands() / 2; }
-  mlir::Value pointer() { return getOperand(0); }
-  mlir::Value extent(unsigned dimension) { return getOperand(1 + dimension); }
-  mlir::Value stride(unsigned dimension) { return getOperand(1 + rank() + dimension); }
-};
+  [[nodiscard]] bool covers_once(int dimension) const {
+    auto own = llvm::filter_to_vector(digits_,
+                                      [&](const digit& each) { return each.dimension == dimension && each.size > 1; });
+    std::ranges::sort(own, {}, &digit::stride);
+    int covered = 1;
+    return llvm::all_of(own,
+                        [&](const digit& each) { return each.stride == std::exchange(covered, covered * each.size); });
+  }
 
-/// (tile): the same tile in another layout.
-struct convert_op : plain_op<convert_op, true> {
-  using plain_op::plain_op;
-  static llvm::StringRef getOperationName() { return "pantile.convert"; }
-};
-
-/// (tile) {kind, dimension}: each subgroup reduces its own part, which leaves one entry per subgroup along `dimension`.
-struct partial_reduce_op : plain_op<partial_reduce_op, true> {
-  using plain_op::plain_op;
-  static llvm::StringRef getOperationName() { return "pantile.partial_reduce"; }
-};
-
-/// (tile, origin...) {memory, offset}: `memory` is the layout in shared memory, from `offset` bytes in.
-struct write_shared_op : plain_op<write_shared_op, false> {
-  using plain_op::plain_op;
-  static llvm::StringRef getOperationName() { return "pantile.write_shared"; }
-};
-
-/// (origin...) {memory, offset}
-struct read_shared_op : plain_op<read_shared_op, false> {
-  using plain_op::plain_op;
-  static llvm::StringRef getOperationName() { return "pantile.read_shared"; }
+  mlir::AsmParser& parser_;
+  int rank_ = 0;
+  int places_ = 1;
+  swizzle mixing_;
+  llvm::SmallVector<digit> digits_;
 };
 
 class pantile_dialect : public mlir::Dialect {
  public:
   explicit pantile_dialect(mlir::MLIRContext* context)
       : Dialect(getDialectNamespace(), context, mlir::TypeID::get<pantile_dialect>()) {
-    addAttributes<layout_attribute>();
-    addOperations<tensor_op, convert_op, partial_reduce_op, write_shared_op, read_shared_op>();
+    context->loadDialect<mlir::arith::ArithDialect, mlir::math::MathDialect, mlir::vector::VectorDialect>();
+    addAttributes<axes_attribute, layout_attribute, sizes_attribute>();
+    addOperations<program_op, dimension_op, buffer_op, kernel_op, launch_op, yield_op>();
+    addOperations<for_op, extent_op, broadcast_op, transpose_op, reduce_op, mma_op, load_op, store_op, coordinate_op>();
+    addOperations<read_op, write_op, gather_op, scatter_op, iota_op>();
+    addOperations<tensor_op, convert_op, cast_op, extract_op, partial_reduce_op, write_shared_op, read_shared_op>();
     addInterfaces<aliases>();
   }
 
   static llvm::StringRef getDialectNamespace() { return "pantile"; }
 
+  mlir::Operation* materializeConstant(mlir::OpBuilder& ops, mlir::Attribute value, mlir::Type type,
+                                       mlir::Location location) override {
+    return mlir::arith::ConstantOp::materialize(ops, value, type, location);
+  }
+
   void printAttribute(mlir::Attribute attribute, mlir::DialectAsmPrinter& printer) const override {
-    printer << "layout<" << to_string(mlir::cast<layout_attribute>(attribute).value()) << ">";
+    if (const auto axes = mlir::dyn_cast<axes_attribute>(attribute)) {
+      printer << "axes<" << llvm::join(axes.axes(), ", ");
+      if (axes.arrangement()) printer << " in " << mlir::Attribute(axes.arrangement());
+    } else if (const auto sizes = mlir::dyn_cast<sizes_attribute>(attribute)) {
+      printer << "sizes<";
+      llvm::interleaveComma(sizes.value(), printer,
+                            [&](const named_size& each) { printer << fmt::format("{} = {}", each.name(), each.size); });
+    } else {
+      const layout& arrangement = mlir::cast<layout_attribute>(attribute).value();
+      printer << "layout<rank = " << arrangement.rank() << (arrangement.digits().empty() ? "" : ", ")
+              << to_string(arrangement);
+    }
+    printer << '>';
+  }
+
+  mlir::Attribute parseAttribute(mlir::DialectAsmParser& parser, mlir::Type /*type*/) const override {
+    llvm::StringRef kind;
+    if (parser.parseKeyword(&kind)) return {};
+    if (!llvm::is_contained({"axes", "sizes", "layout"}, kind)) {
+      parser.emitError(parser.getNameLoc(), "expected axes, sizes or layout");
+      return {};
+    }
+    if (parser.parseLess()) return {};
+    if (kind == "layout") {
+      const mlir::Attribute result = layout_parser(parser).run();
+      return result && !parser.parseGreater() ? result : nullptr;
+    }
+    return kind == "axes" ? parse_axes(parser) : parse_sizes(parser);
   }
 
  private:
+  static mlir::Attribute parse_axes(mlir::AsmParser& parser) {
+    names axes;
+    layout_attribute arrangement;
+    if (parser.parseOptionalGreater() &&
+        (parser.parseCommaSeparatedList([&] { return parse_axis(parser, axes.emplace_back()); }) ||
+         (!parser.parseOptionalKeyword("in") && parser.parseAttribute(arrangement)) || parser.parseGreater()))
+      return {};
+    return axes_attribute::of(parser.getContext(), axes, arrangement);
+  }
+
+  static mlir::Attribute parse_sizes(mlir::AsmParser& parser) {
+    extents sizes;
+    const auto parse_entry = [&]() -> mlir::ParseResult {
+      llvm::StringRef name;
+      std::int64_t size = 0;
+      if (parse_axis(parser, name) || parser.parseEqual() || parser.parseInteger(size)) return mlir::failure();
+      if (name == unit_axis || size < 1 || size > largest_extent || sizes.count == sizes.entries.size())
+        return parser.emitError(parser.getNameLoc(), "expected up to 128 dimensions, each with a size from 1 to 2^30");
+      sizes.set(name, size);
+      return mlir::success();
+    };
+    if (parser.parseOptionalGreater() && (parser.parseCommaSeparatedList(parse_entry) || parser.parseGreater()))
+      return {};
+    return sizes_attribute::of(parser.getContext(), sizes);
+  }
+
+  /// `#M_K` for axes, `#M_K_laid` for those with a layout, and `#layout`.
   struct aliases : mlir::OpAsmDialectInterface {
     using OpAsmDialectInterface::OpAsmDialectInterface;
     AliasResult getAlias(mlir::Attribute attribute, llvm::raw_ostream& name) const override {
-      if (!mlir::isa<layout_attribute>(attribute)) return AliasResult::NoAlias;
-      name << "layout";
+      if (const auto axes = mlir::dyn_cast<axes_attribute>(attribute)) {
+        const names all = without_name(axes.axes(), unit_axis);
+        name << (all.empty() ? "scalar" : llvm::join(all, "_")) << (axes.arrangement() ? "_laid" : "");
+      } else if (mlir::isa<layout_attribute>(attribute)) {
+        name << "layout";
+      } else {
+        return AliasResult::NoAlias;
+      }
       return AliasResult::FinalAlias;
     }
   };
 };
-
-/// On a product that a matrix instruction will compute: the element types of its operands, which for integers the
-/// signless IR no longer tells.
-inline constexpr llvm::StringLiteral operands_attribute = "pantile.operands";
-
-inline constexpr llvm::StringLiteral layouts_attribute = "pantile.layouts";
-
-inline void set_layouts(mlir::Operation* op, llvm::ArrayRef<layout> layouts) {
-  llvm::SmallVector<mlir::Attribute> attributes;
-  for (const layout& each : layouts) attributes.push_back(layout_attribute::get(op->getContext(), each));
-  op->setDiscardableAttr(layouts_attribute, mlir::ArrayAttr::get(op->getContext(), attributes));
-}
-
-inline llvm::SmallVector<layout, 1> layouts_of(mlir::Operation* op) {
-  llvm::SmallVector<layout, 1> layouts;
-  if (const auto attributes = op->getAttrOfType<mlir::ArrayAttr>(layouts_attribute)) {
-    for (const auto each : attributes.getAsRange<layout_attribute>()) layouts.push_back(each.value());
-  }
-  return layouts;
-}
-
-/// A loop's carried values follow its induction variable, and share the layouts of its results.
-inline const layout* find_layout(mlir::Value tile) {
-  const auto argument = mlir::dyn_cast<mlir::BlockArgument>(tile);
-  mlir::Operation* owner = argument ? argument.getOwner()->getParentOp() : tile.getDefiningOp();
-  const auto attributes = owner->getAttrOfType<mlir::ArrayAttr>(layouts_attribute);
-  if (!attributes || !mlir::isa<mlir::VectorType>(tile.getType())) return nullptr;
-  const unsigned number = argument ? argument.getArgNumber() - 1 : mlir::cast<mlir::OpResult>(tile).getResultNumber();
-  return &mlir::cast<layout_attribute>(attributes[number]).value();
-}
-
-inline const layout& layout_of(mlir::Value tile) {
-  const layout* found = find_layout(tile);
-  if (found == nullptr) fail("a tile has no layout");
-  return *found;
-}
-
-template <class Op>
-mlir::Value with_layout(Op op, const layout& arrangement) {
-  set_layouts(op, arrangement);
-  return op->getResult(0);
-}
-
-/// Some consecutive registers of a layout.
-struct layout_part {
-  layout arrangement;
-  int first = 0;
-  int count = 0;
-};
-
-inline int element_count(mlir::Type type) {
-  const auto vector = mlir::dyn_cast<mlir::VectorType>(type);
-  return vector ? static_cast<int>(vector.getNumElements()) : 1;
-}
-
-/// Notes in its location that a lane-level value holds the registers of `arrangement` from `first` on. A CPU's
-/// vector holds them for all its `lanes` at once.
-inline mlir::Value as_fragment(mlir::Value value, const layout& arrangement, int first, int lanes = 1) {
-  if (mlir::isa<mlir::FusedLoc>(value.getLoc())) return value;
-  mlir::Builder make(value.getContext());
-  const mlir::ArrayAttr note = make.getArrayAttr({layout_attribute::get(value.getContext(), arrangement),
-                                                  make.getI32IntegerAttr(first), mlir::TypeAttr::get(value.getType()),
-                                                  make.getI32IntegerAttr(element_count(value.getType()) / lanes)});
-  value.setLoc(mlir::FusedLoc::get(value.getContext(), {value.getLoc()}, note));
-  return value;
-}
-
-/// Upstream passes hand a location on to all that they make from an op, so the note holds only if the type still does.
-inline std::optional<layout_part> layout_part_of(mlir::Value value) {
-  if (const layout* whole = find_layout(value)) return layout_part{*whole, 0, whole->size(axis::slot)};
-  // The results of a loop share one location, so they are read from its carried values.
-  if (const auto result = mlir::dyn_cast<mlir::OpResult>(value); result && result.getOwner()->getNumRegions() == 1) {
-    mlir::Block& body = result.getOwner()->getRegion(0).front();
-    if (body.getNumArguments() == result.getOwner()->getNumResults() + 1)
-      value = body.getArgument(result.getResultNumber() + 1);
-  }
-  const auto fused = mlir::dyn_cast<mlir::FusedLoc>(value.getLoc());
-  const auto note = fused ? mlir::dyn_cast_or_null<mlir::ArrayAttr>(fused.getMetadata()) : nullptr;
-  if (!note || note.size() != 4 || note[2] != mlir::TypeAttr::get(value.getType())) return std::nullopt;
-  return layout_part{mlir::cast<layout_attribute>(note[0]).value(),
-                     static_cast<int>(mlir::cast<mlir::IntegerAttr>(note[1]).getInt()),
-                     static_cast<int>(mlir::cast<mlir::IntegerAttr>(note[3]).getInt())};
-}
 
 }  // namespace pantile::detail

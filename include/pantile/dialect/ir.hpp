@@ -1,7 +1,7 @@
 // Small tools that passes share: scalar arithmetic that reads as arithmetic, and questions about values.
 #pragma once
 
-#include <pantile/dialect/dialect.hpp>
+#include <pantile/dialect/layouts.hpp>
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/Dialect/SCF/IR/SCF.h>
@@ -13,8 +13,6 @@
 #include <numeric>
 
 namespace pantile::detail {
-
-using op_builder = mlir::ImplicitLocOpBuilder;
 
 inline op_builder builder_before(mlir::Operation* op) { return {op->getLoc(), op}; }
 
@@ -153,44 +151,29 @@ inline void replace(mlir::Operation* op, mlir::ValueRange values) {
   op->erase();
 }
 
-inline bool is_tile(mlir::Value value) { return mlir::isa<mlir::VectorType>(value.getType()); }
-inline mlir::VectorType vector_type_of(mlir::Value tile) { return mlir::cast<mlir::VectorType>(tile.getType()); }
-
-/// The type of a tile with the elements of `model` and the shape of `arrangement`.
-inline mlir::VectorType shaped_as(const layout& arrangement, mlir::Value model) {
-  return mlir::VectorType::get(shape_of(arrangement), mlir::getElementTypeOrSelf(model));
-}
+/// Whether a value has several elements in registers: it is a tile, or in lower code a vector.
+inline bool is_tile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType, mlir::VectorType>(value.getType()); }
+inline mlir::ShapedType tile_type_of(mlir::Value tile) { return mlir::cast<mlir::ShapedType>(tile.getType()); }
+inline mlir::VectorType vector_type_of(mlir::Value vector) { return mlir::cast<mlir::VectorType>(vector.getType()); }
 
 inline int element_bytes(mlir::Value value) {
   return static_cast<int>(mlir::getElementTypeOrSelf(value).getIntOrFloatBitWidth() + 7) / 8;
 }
 
-/// For each axis of a transfer's vector, the tensor dimension that it runs along.
-inline llvm::SmallVector<unsigned> tensor_dimensions(mlir::VectorTransferOpInterface transfer) {
-  llvm::SmallVector<unsigned> dimensions;
-  for (unsigned axis = 0; axis < transfer.getTransferRank(); ++axis) {
-    dimensions.push_back(transfer.getPermutationMap().getDimPosition(axis));
-  }
-  return dimensions;
+/// Whether an op only changes which element of another tile is where.
+inline bool is_view(mlir::Operation* op) {
+  return mlir::isa_and_present<transpose_op, broadcast_op>(op) && is_tile(op->getOperand(0));
 }
 
-/// Whether a transfer moves a matrix whose rows are contiguous in memory, as copy engines need.
-inline bool moves_rows(mlir::VectorTransferOpInterface transfer) {
-  return transfer.getTransferRank() == 2 && tensor_dimensions(transfer)[1] + 1 == transfer.getShapedType().getRank();
-}
-
-/// For a transpose, broadcast or conversion: the source dimension that each result dimension reads, if any.
+/// For a transpose, broadcast, conversion or cast: the source dimension that each result dimension reads, if any.
 inline llvm::SmallVector<int> source_dimensions(mlir::Operation* view) {
-  if (auto transpose = mlir::dyn_cast<mlir::vector::TransposeOp>(view)) {
-    return llvm::SmallVector<int>(transpose.getPermutation());
-  }
-  const llvm::ArrayRef<std::int64_t> source = vector_type_of(view->getOperand(0)).getShape();
-  const llvm::ArrayRef<std::int64_t> result = vector_type_of(view->getResult(0)).getShape();
-  llvm::SmallVector<int> dimensions(result.size() - source.size(), replicated);
-  for (const auto& [number, size] : llvm::enumerate(source)) {
-    dimensions.push_back(size == result[dimensions.size()] ? static_cast<int>(number) : replicated);
-  }
-  return dimensions;
+  if (mlir::isa<cast_op>(view))
+    return llvm::to_vector(llvm::seq<int>(static_cast<int>(tile_type_of(view->getResult(0)).getRank())));
+  const names source = axes_of(view->getOperand(0));
+  return llvm::map_to_vector(axes_of(view->getResult(0)), [&](llvm::StringRef name) {
+    const auto* found = llvm::find(source, name);
+    return found == source.end() ? replicated : static_cast<int>(found - source.begin());
+  });
 }
 
 }  // namespace pantile::detail

@@ -42,20 +42,26 @@ struct options {
 namespace detail {
 
 class pass_observer;
+struct backend;
 
 struct request {
-  program_source source;
-  std::string_view target;
-  std::string schedule;
-  std::string trace;
+  program_source source{};
+  std::string ir_file{};  ///< A file of pantile's own IR, which stands in for `source`.
+  std::string_view target{};
+  std::string schedule{};
+  std::string trace{};
   /// A stage such as "tile" or "llvm" to stop at. Its text then comes back as the program's `code`.
-  std::string listing;
+  std::string listing{};
+  std::string stop_after{};   ///< A pass. The IR after it comes back in the same way.
+  std::string only_passes{};  ///< A list of passes to run instead of the pipeline. Their IR comes back so too.
   int candidates = 1;
   /// Hears the name of each pass as it starts.
-  std::function<void(std::string_view)> on_pass;
-  std::vector<inserted_pass> passes;
-  std::vector<std::string> plugins;  ///< Libraries that register passes.
+  std::function<void(std::string_view)> on_pass{};
+  std::vector<inserted_pass> passes{};
+  std::vector<std::string> plugins{};  ///< Libraries that register passes.
   pass_observer* observer = nullptr;
+  std::string reproducer{};  ///< A file to write the IR to before every pass.
+  std::string cache_folder{};
 };
 
 }  // namespace detail
@@ -63,12 +69,23 @@ struct request {
 /// One of the constants that the targets define, such as xe::pvc or nv::sm90.
 struct target {
   std::string_view name;
-  detail::program (*detail_lower)(const detail::request&) = nullptr;
+  const detail::backend& (*detail_backend)() = nullptr;
 };
 
 namespace detail {
 
 program compile_request(request job, const target& machine, bool isolated);
+
+/// Returns what `compile` does. If that ends in an internal fault, it leaves the IR before the failing pass in a
+/// temporary file, and adds the command that replays it to the error.
+program with_reproducer(const request& job, const std::function<program(const request&)>& compile);
+
+struct pass_description {
+  std::string name;
+  std::string summary;
+};
+
+std::vector<pass_description> list_passes(const target& machine);
 
 template <class Parameter>
 struct parameter_traits {
@@ -115,7 +132,9 @@ inline request make_request(std::function<void()> emit, const extents& sizes, co
 
 }  // namespace detail
 
-/// `kernel` is a function or a lambda whose parameters are `in` and `out` tensors. It is called several times.
+/// Compiles `kernel`, a function or a lambda whose parameters are `in` and `out` tensors, by calling it once. `sizes`
+/// gives each dimension that it uses. Returns the package. Throws `error`: `refused` for a kernel, a size or a schedule
+/// that cannot work, and `internal` for a fault in pantile.
 template <class Kernel>
 package compile(Kernel kernel, const extents& sizes, const target& machine, const options& settings = {},
                 std::source_location caller = std::source_location::current()) {
@@ -124,7 +143,7 @@ package compile(Kernel kernel, const extents& sizes, const target& machine, cons
       compile_request(make_request(emitter_of(kernel, here(caller)), sizes, settings), machine, settings.isolated));
 }
 
-/// With a constant schedule, checked as far as it can be while the C++ is compiled.
+/// The same with a constant schedule, which is checked as far as it can be while the C++ is compiled.
 template <auto Schedule, class Kernel, class Target>
 package compile(Kernel kernel, const extents& sizes, const Target& machine, options settings = {},
                 std::source_location caller = std::source_location::current()) {

@@ -3,8 +3,6 @@
 
 #include <pantile/driver/compile.hpp>
 
-#include <any>
-
 namespace pantile::detail {
 
 class pass_observer {
@@ -14,12 +12,11 @@ class pass_observer {
   pass_observer& operator=(const pass_observer&) = delete;
   virtual ~pass_observer() = default;
 
-  /// A pipeline starts. If its plan turns out not to fit, another follows.
+  /// A pipeline starts. If a plan is rejected, another follows.
   virtual void on_start(const request& job) = 0;
-  /// `module` is null once the IR has left MLIR.
-  virtual void on_pass(std::string_view name, mlir::Operation* module, const program& contents,
-                       const std::any& notes) = 0;
-  /// The pipeline's MLIR context is about to go.
+  /// `module` is null once the code has left MLIR.
+  virtual void on_pass(std::string_view name, mlir::Operation* module, const program& contents) = 0;
+  /// The pipeline's IR is about to go.
   virtual void on_end() noexcept = 0;
   virtual void on_package(const program& contents) = 0;
 };

@@ -35,7 +35,7 @@ class printed_ir {
  private:
   static mlir::OpPrintingFlags flags_for(bool is_verified) {
     mlir::OpPrintingFlags flags;
-    return flags.elideLargeElementsAttrs(64).assumeVerified(is_verified);
+    return flags.elideLargeElementsAttrs(64).elideLargeResourceString(0).assumeVerified(is_verified);
   }
 
   mlir::AsmState::LocationMap lines_;

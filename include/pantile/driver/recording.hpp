@@ -1,36 +1,45 @@
 // Turns the IR after a pass into a trace record.
 #pragma once
 
-#include <pantile/dialect/dialect.hpp>
+#include <pantile/driver/ir_text.hpp>
 #include <pantile/driver/printing.hpp>
-#include <pantile/driver/recorder.hpp>
+#include <pantile/runtime/shapes.hpp>
 #include <pantile/trace/trace.hpp>
 
 #include <mlir/IR/TypeUtilities.h>
 
+#include <chrono>
+
 namespace pantile::detail {
 
-class trace_recorder final : public pass_recorder {
+class trace_recorder {
  public:
-  explicit trace_recorder(const request& job)
-      : writer_(job.trace, job.source.name, job.target, format_extents(job.source.sizes), job.schedule) {}
+  trace_recorder(const std::string& path, const program& contents, const std::string& schedule)
+      : writer_(path, contents.name, contents.target, format_extents(extents_of(contents)), schedule) {}
 
-  void begin(std::string_view pass) override { writer_.begin(pass); }
+  void begin(std::string_view pass) { writer_.begin(pass); }
 
-  void attach(std::string_view kind, std::string_view json) override {
-    attachments_[std::string(kind)] = nlohmann::json::parse(json);
-  }
-
-  void finish(const pass_outcome& outcome, std::string_view language, std::string text) override {
-    traced_pass record = start_record(outcome, language);
-    record.operations = static_cast<int>(std::ranges::count(text, '\n'));
-    record.text = std::move(text);
+  /// `failure` is empty if the pass succeeded.
+  void finish(const pass& done, std::chrono::duration<double> time, std::string_view failure, compilation_unit& unit) {
+    traced_pass record;
+    record.name = done.name;
+    record.language = !done.emits.empty() ? done.emits : unit.llvm ? "llvm" : "mlir";
+    record.seconds = time.count();
+    record.failure = failure;
+    for (const auto& [kind, json] : std::exchange(unit.attachments, {}))
+      record.attachments[kind] = nlohmann::json::parse(json);
+    if (done.emits.empty() && !unit.llvm) {
+      add_ir(record, *unit.module);
+    } else if (failure.empty()) {
+      record.text = done.emits.empty() ? text_of(*unit.llvm) : unit.listing.empty() ? unit.code : unit.listing;
+      record.operations = static_cast<int>(std::ranges::count(record.text, '\n'));
+    }
     writer_.finish(record);
   }
 
-  void finish(const pass_outcome& outcome, mlir::Operation* module) override {
-    traced_pass record = start_record(outcome, "mlir");
-    printed_ir printed(module, outcome.failure.empty());
+ private:
+  static void add_ir(traced_pass& record, mlir::Operation* module) {
+    printed_ir printed(module, record.failure.empty());
     record.text = std::move(printed.text);
     module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
       ++record.operations;
@@ -48,18 +57,6 @@ class trace_recorder final : public pass_recorder {
         }
       }
     });
-    writer_.finish(record);
-  }
-
- private:
-  traced_pass start_record(const pass_outcome& outcome, std::string_view language) {
-    traced_pass record;
-    record.name = outcome.name;
-    record.language = language;
-    record.seconds = outcome.seconds;
-    record.failure = outcome.failure;
-    record.attachments = std::exchange(attachments_, {});
-    return record;
   }
 
   template <class Item>
@@ -88,11 +85,11 @@ class trace_recorder final : public pass_recorder {
                                arrangement.size(axis::slot), std::move(element)});
     };
     for (const mlir::NamedAttribute attribute : op->getAttrs()) {
-      if (const auto held = mlir::dyn_cast<layout_attribute>(attribute.getValue()))
-        add(attribute.getName().str(), held.value());
+      const auto held = mlir::dyn_cast<layout_attribute>(attribute.getValue());
+      const bool is_of_tile = attribute.getName() == vector_layout_attribute;
+      if (held && (!is_of_tile || op->getNumResults() == 0))
+        add(is_of_tile ? "tile" : attribute.getName().str(), held.value());
     }
-    if (op->getNumResults() > 0) return;
-    for (const layout& each : layouts_of(op)) add("tile", each);
   }
 
   static std::string element_name(mlir::Type type) {
@@ -102,7 +99,6 @@ class trace_recorder final : public pass_recorder {
   }
 
   trace_writer writer_;
-  std::map<std::string, nlohmann::json> attachments_;
 };
 
 }  // namespace pantile::detail

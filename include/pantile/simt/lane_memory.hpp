@@ -3,8 +3,6 @@
 
 #include <pantile/simt/lane_program.hpp>
 
-#include <mlir/Dialect/MemRef/IR/MemRef.h>
-
 namespace pantile::detail {
 
 /// `layout::position` for a memory layout, in the IR.
@@ -27,14 +25,14 @@ class lane_memory {
 
   /// Returns whether `op` was a memory access.
   bool lower(mlir::Operation* op) {
-    if (auto read = mlir::dyn_cast<mlir::vector::TransferReadOp>(op)) {
-      hasten(load(read, in_tensor(read, read)), read);
-    } else if (auto write = mlir::dyn_cast<mlir::vector::TransferWriteOp>(op)) {
-      store(write.getVector(), in_tensor(write, write.getVector()));
-    } else if (auto gather = mlir::dyn_cast<mlir::vector::GatherOp>(op)) {
-      hasten(load(gather, at_offsets(gather.getBase(), gather.getIndices(), gather.getMask())), gather);
-    } else if (auto scatter = mlir::dyn_cast<mlir::vector::ScatterOp>(op)) {
-      store(scatter.getValueToStore(), at_offsets(scatter.getBase(), scatter.getIndices(), scatter.getMask()));
+    if (auto read = mlir::dyn_cast<read_op>(op)) {
+      hasten(load(read, in_tensor(read.transfer())), read);
+    } else if (auto write = mlir::dyn_cast<write_op>(op)) {
+      store(write.tile(), in_tensor(write.transfer()));
+    } else if (auto gather = mlir::dyn_cast<gather_op>(op)) {
+      hasten(load(gather, at_offsets(gather.tensor(), gather.offsets(), gather.mask())), gather);
+    } else if (auto scatter = mlir::dyn_cast<scatter_op>(op)) {
+      store(scatter.tile(), at_offsets(scatter.tensor(), scatter.offsets(), scatter.mask()));
     } else if (auto shared_read = mlir::dyn_cast<read_shared_op>(op)) {
       load(op->getResult(0),
            in_shared(op->getResult(0), op->getOperands(), shared_read.memory(), shared_read.integer("offset")))
@@ -44,7 +42,7 @@ class lane_memory {
       store(tile,
             in_shared(tile, op->getOperands().drop_front(), shared_write.memory(), shared_write.integer("offset")));
     } else {
-      return mlir::isa<mlir::memref::CollapseShapeOp, tensor_op>(op);
+      return mlir::isa<tensor_op>(op);
     }
     return true;
   }
@@ -90,19 +88,20 @@ class lane_memory {
                            origin);
   }
 
-  addressing in_tensor(mlir::VectorTransferOpInterface transfer, mlir::Value tile) {
-    auto tensor = transfer.getBase().getDefiningOp<tensor_op>();
-    const llvm::SmallVector<unsigned> dimensions = tensor_dimensions(transfer);
+  addressing in_tensor(transfer_view transfer) {
+    const mlir::Value tile = transfer.tile();
+    auto tensor = transfer.tensor().getDefiningOp<tensor_op>();
+    const llvm::SmallVector<unsigned> dimensions(transfer.dimensions());
     const layout& arrangement = layout_of(tile);
     const int last_axis = arrangement.rank() - 1;
     const unsigned last = tensor.rank() - 1;
     std::int64_t width = dimensions.back() == last ? longest_run(tile, last_axis) : 1;
-    width = std::gcd(width, known_divisor(transfer.getIndices()[last]));
+    width = std::gcd(width, known_divisor(transfer.origin()[last]));
     if (last > 0) width = std::gcd(width, known_divisor(tensor.stride(last - 1)));
-    if (!transfer.isDimInBounds(last_axis)) width = std::gcd(width, known_divisor(tensor.extent(last)));
+    if (transfer.is_padded(last_axis)) width = std::gcd(width, known_divisor(tensor.extent(last)));
 
     llvm::SmallVector<scalar> start =
-        llvm::map_to_vector(transfer.getIndices(), [&](mlir::Value index) { return code_.mapped(index); });
+        llvm::map_to_vector(transfer.origin(), [&](mlir::Value index) { return code_.mapped(index); });
     for (const auto& [dimension, own] : llvm::zip(dimensions, code_.origin_in(arrangement)))
       start[dimension] = start[dimension] + own;
     scalar offset(ops_, ops_.getI64Type(), 0);
@@ -116,7 +115,7 @@ class lane_memory {
       scalar is_inside = always();
       for (const auto& [number, dimension] : llvm::enumerate(dimensions)) {
         further = further + code_.mapped(tensor.stride(dimension)) * step.at(number);
-        if (transfer.isDimInBounds(number)) continue;
+        if (!transfer.is_padded(number)) continue;
         is_inside = (start[dimension] + step.at(number)).below(code_.mapped(tensor.extent(dimension))) & is_inside;
       }
       return location{advance(ops_, first, type, further), is_inside};
@@ -125,7 +124,6 @@ class lane_memory {
   }
 
   addressing at_offsets(mlir::Value memory, mlir::Value offsets, mlir::Value mask) {
-    if (auto flat = memory.getDefiningOp<mlir::memref::CollapseShapeOp>()) memory = flat.getSrc();
     const mlir::Value base = memory.getDefiningOp<tensor_op>().pointer();
     const auto locate = [=, this](int slot) {
       return location{advance(ops_, base, mlir::getElementTypeOrSelf(memory), code_.of(offsets).element(slot)),

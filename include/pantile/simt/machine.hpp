@@ -3,7 +3,7 @@
 
 #include <pantile/core/element.hpp>
 #include <pantile/core/layout.hpp>
-#include <pantile/lang/source.hpp>
+#include <pantile/transforms/kernel_summary.hpp>
 
 #include <bit>
 #include <numeric>

@@ -12,8 +12,8 @@ namespace pantile::detail {
 
 class planner {
  public:
-  planner(const simt_machine& machine, const kernel_summary& kernel, const tiling_choice& choice)
-      : machine_(machine), kernel_(kernel) {
+  planner(const simt_machine& machine, kernel_summary kernel, const tiling_choice& choice)
+      : machine_(machine), kernel_(std::move(kernel)) {
     // One schedule serves every kernel of a program, so each takes the part that concerns it.
     for (const named_size& entry : choice.tile) {
       if (find_loop(entry.name()) != nullptr) fixed_.tile.set(entry.name(), entry.size);
@@ -274,7 +274,7 @@ class planner {
   }
 
   const simt_machine& machine_;
-  const kernel_summary& kernel_;
+  kernel_summary kernel_;
   tiling_choice fixed_;
 };
 

@@ -58,7 +58,7 @@ inline pantile::xe::schedule parse_schedule(std::string_view text) {
   return choice;
 }
 
-program lower(const request& job);
+const backend& pipeline();
 
 /// Refuses XeGPU IR that breaks a rule. Of the schedule, only `registers` matters.
 void verify_file(const std::string& path, std::string_view schedule);
@@ -72,6 +72,6 @@ struct device : target {
 #undef PANTILE_XE_RULES
 
 namespace pantile::xe {
-inline constexpr detail::xe::device pvc{{"xe-pvc", detail::xe::lower}};
-inline constexpr detail::xe::device bmg{{"xe-bmg", detail::xe::lower}};
+inline constexpr detail::xe::device pvc{{"xe-pvc", detail::xe::pipeline}};
+inline constexpr detail::xe::device bmg{{"xe-bmg", detail::xe::pipeline}};
 }  // namespace pantile::xe

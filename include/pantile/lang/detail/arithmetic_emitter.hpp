@@ -2,6 +2,7 @@
 // rounding, their overflow and their special cases are defined.
 #pragma once
 
+#include <pantile/dialect/attributes.hpp>
 #include <pantile/lang/builder.hpp>
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -28,15 +29,7 @@ class arithmetic_emitter {
     return Op::create(ops, location, std::forward<Arguments>(arguments)...);
   }
 
-  mlir::Type scalar_type(element type) {
-    switch (type) {
-      case element::f16: return ops.getF16Type();
-      case element::bf16: return ops.getBF16Type();
-      case element::f32: return ops.getF32Type();
-      case element::boolean: return ops.getI1Type();
-      default: return ops.getIntegerType(8 * bytes_of(type));
-    }
-  }
+  mlir::Type scalar_type(element type) { return scalar_type_for(ops.getContext(), type); }
 
   /// A tile whose every element is `value`.
   virtual mlir::Value splat(mlir::ShapedType type, double value) = 0;

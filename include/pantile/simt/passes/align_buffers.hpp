@@ -1,12 +1,15 @@
-// Decides what alignment the code may assume of each buffer. Copy engines need aligned rows; where an operand's are
-// not, or may not be, the runtime pads a copy at launch, and one fast kernel serves every size.
+// align-buffers decides what alignment the code may assume of each buffer. Copy engines need aligned rows. Where an
+// operand's are not, or may not be, the runtime pads a copy at launch, and one fast kernel serves every size.
+//
+//   %x = pantile.buffer input "x" f16 : memref<100x70xf16, #M_K>
+//   =>
+//   %x = pantile.buffer input "x" f16 {placement = {base_alignment = 64, row_alignment = 64}} : memref<100x70xf16,
+//   #M_K>
 #pragma once
 
 #include <pantile/simt/mma.hpp>
 
-#include <mlir/Dialect/MemRef/IR/MemRef.h>
-
-#include <set>
+#include <llvm/ADT/EquivalenceClasses.h>
 
 namespace pantile::detail {
 
@@ -17,39 +20,45 @@ struct alignment_rule {
   bool (*suits)(std::span<const std::int64_t> shape) = nullptr;
 };
 
-inline void align_buffers(simt_pipeline& flow, const alignment_rule& rule) {
-  program& contents = flow.contents();
-  std::set<int> wanted;
-  std::set<int> flattened;
-  for (const kernel_context& kernel : flow.kernels()) {
-    const auto buffer_of = [&](mlir::Value memory) {
-      const std::size_t from_end =
-          kernel.function->getRegion(0).getNumArguments() - mlir::cast<mlir::BlockArgument>(memory).getArgNumber();
-      return kernel.info.buffers[kernel.info.buffers.size() - from_end];
-    };
-    for (auto flat : ops_in<mlir::memref::CollapseShapeOp>(kernel.function)) flattened.insert(buffer_of(flat.getSrc()));
-    const auto products = matrix_products(kernel.function);
+inline void align_buffers(program_op program, const alignment_rule& rule) {
+  // One kernel's code serves all its launches, so the buffers that they give to one parameter must be laid out alike.
+  llvm::EquivalenceClasses<mlir::Value> alike;
+  const mlir::SymbolTable kernels(program);
+  for (launch_op launch : program.all<launch_op>()) {
+    for (const auto& [parameter, buffer] :
+         llvm::zip(kernels.lookup<kernel_op>(launch.kernel()).parameters(), launch.getOperands()))
+      alike.unionSets(parameter, buffer);
+  }
+  const auto leader_of = [&](mlir::Value tensor) { return alike.getOrInsertLeaderValue(tensor); };
+  llvm::DenseSet<mlir::Value> wanted;
+  llvm::DenseSet<mlir::Value> dense;
+  for (const kernel_op kernel : program.kernels()) {
+    const auto products = matrix_products(kernel);
     for (auto product : products) {
       for (const mlir::Value operand : {product.getLhs(), product.getRhs()}) {
-        if (auto read = trace_to_load(operand).read) wanted.insert(buffer_of(read.getBase()));
+        if (auto read = trace_to_load(operand).read) wanted.insert(leader_of(read.transfer().tensor()));
       }
     }
-    // A result is not worth two copies for a size that is known to be odd; but a dynamic size is seldom odd.
-    for (auto write : ops_in<mlir::vector::TransferWriteOp>(kernel.function)) {
-      const bool is_dynamic = mlir::ShapedType::isDynamic(write.getShapedType().getShape().back());
-      if (!products.empty() && moves_rows(write) && is_dynamic) wanted.insert(buffer_of(write.getBase()));
+    for (mlir::Operation* op : ops_in(kernel)) {
+      // Gathers count their offsets in the dense tensor.
+      if (mlir::isa<gather_op, scatter_op>(op)) dense.insert(leader_of(op->getOperand(0)));
+      // A result is not worth two copies for a size that is known to be odd; but a dynamic size is seldom odd.
+      const transfer_view write = mlir::isa<write_op>(op) && !products.empty() ? op : nullptr;
+      if (write && write.moves_rows() && mlir::ShapedType::isDynamic(write.tensor_type().getShape().back()))
+        wanted.insert(leader_of(write.tensor()));
     }
   }
-  for (auto [number, buffer] : llvm::enumerate(contents.buffers)) {
-    buffer.base_alignment = rule.base_bytes;
-    // Gathers count their offsets in the dense tensor.
-    if (!wanted.contains(static_cast<int>(number)) || flattened.contains(static_cast<int>(number))) continue;
-    std::vector<std::int64_t> shape;
-    shape.reserve(buffer.dimensions.size());
-    for (const int dimension : buffer.dimensions) shape.push_back(contents.extents[dimension].size);
-    const bool is_dynamic = shape.back() == dynamic;
-    shape.back() *= bytes_of(buffer.type);
-    if (is_dynamic || !rule.suits(shape)) buffer.row_alignment = rule.padded_row_bytes;
+  for (buffer_op buffer : program.all<buffer_op>()) {
+    auto needs = read_record<placement>(buffer, "placement");
+    needs.base_alignment = rule.base_bytes;
+    if (wanted.contains(leader_of(buffer)) && !dense.contains(leader_of(buffer))) {
+      std::vector<std::int64_t> shape = buffer.getType().getShape();
+      std::ranges::replace(shape, mlir::ShapedType::kDynamic, dynamic);
+      const bool is_dynamic = shape.back() == dynamic;
+      shape.back() *= bytes_of(buffer.element_type());
+      if (is_dynamic || !rule.suits(shape)) needs.row_alignment = rule.padded_row_bytes;
+    }
+    write_record(buffer, "placement", needs);
   }
 }
 

@@ -1,9 +1,14 @@
-// Gives every tile a layout.
+// assign-layouts puts a layout into the type of every tile.
 //
-// Products, reductions, loops and branches *anchor* their results, and what is computed from those follows them.
+//   %b = pantile.read %bias[%n + N] : memref<512xf16, #N> -> tensor<64xf16, #N>
+//   =>
+//   #layout = #pantile.layout<rank = 1, subgroup = [2 d0*32, 4 copies], lane = [16 d0*1], register = [2 d0*16]>
+//   %b = pantile.read %bias[%n + N] : memref<512xf16, #N> -> tensor<64xf16, #pantile.axes<N in #layout>>
+//
+// Matmuls, reductions, loops and branches *anchor* their results, and what is computed from those follows them.
 // Everything else (loads, constants, coordinates, broadcasts) is *free*: it is made again in whichever layout each user
-// needs. So a bias is loaded straight into the accumulator's layout, and a conversion appears only where two anchors
-// disagree.
+// needs. So a bias is loaded straight into the accumulator's layout, and a `pantile.convert` appears only where two
+// anchors disagree.
 #pragma once
 
 #include <pantile/simt/mma.hpp>
@@ -18,10 +23,6 @@ inline layout reduced_layout(const layout& source, int dimension) {
   for (int each = 0; each < source.rank(); ++each)
     target[each] = each == dimension ? replicated : each - int{each > dimension};
   return source.projected(source.rank() - 1, target);
-}
-
-inline int reduced_dimension(mlir::vector::MultiDimReductionOp reduction) {
-  return static_cast<int>(reduction.getReductionDims().front());
 }
 
 class layout_assigner {
@@ -48,7 +49,7 @@ class layout_assigner {
       }
     }
     for (mlir::Operation* op : ops_) {
-      if (op->getNumResults() == 0 || op->hasAttr(layouts_attribute) || mlir::isa<mlir::vector::ExtractOp>(op))
+      if (op->getNumResults() == 0 || find_layout(op->getResult(0)) != nullptr || mlir::isa<extract_op>(op))
         supply_operands(op);
     }
     erase_dead_ops(kernel_.function);
@@ -57,7 +58,7 @@ class layout_assigner {
  private:
   layout preferred(mlir::Value tile) {
     if (const auto found = anchors_.find(tile); found != anchors_.end()) return found->second;
-    return spread_layout(vector_type_of(tile).getShape(), kernel_.plan, kernel_.machine.lanes);
+    return spread_layout(tile_type_of(tile).getShape(), kernel_.plan, kernel_.machine.lanes);
   }
 
   std::optional<layout> first_anchor(mlir::ValueRange values) {
@@ -86,18 +87,18 @@ class layout_assigner {
   }
 
   std::optional<layout> anchor_for(mlir::Operation* op) {
-    if (auto product = mlir::dyn_cast<mlir::vector::ContractionOp>(op)) return layouts_for(product, kernel_).c;
-    if (auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op)) {
-      reduced_from_[op] = preferred(reduction.getSource());
-      return reduced_layout(reduced_from_[op], reduced_dimension(reduction));
+    if (auto product = mlir::dyn_cast<mma_op>(op)) return layouts_for(product, kernel_).c;
+    if (auto reduction = mlir::dyn_cast<reduce_op>(op)) {
+      reduced_from_[op] = preferred(reduction.source());
+      return reduced_layout(reduced_from_[op], reduction.dimension());
     }
     if (auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op)) {
       const auto found = first_anchor({branch.thenYield().getOperand(0), branch.elseYield().getOperand(0)});
       return found ? found : preferred(op->getResult(0));
     }
-    if (mlir::isa<mlir::vector::BroadcastOp>(op)) return std::nullopt;
+    if (mlir::isa<broadcast_op>(op)) return std::nullopt;
     const std::optional<layout> source = first_anchor(op->getOperands());
-    if (!source || !mlir::isa<mlir::vector::TransposeOp>(op)) return source;
+    if (!source || !mlir::isa<transpose_op>(op)) return source;
     std::vector<int> target(source->rank());
     for (const auto& [to, from] : llvm::enumerate(source_dimensions(op))) target[from] = static_cast<int>(to);
     return source->projected(source->rank(), target);
@@ -106,28 +107,28 @@ class layout_assigner {
   /// The layout in which `op`, whose results have theirs, needs an operand.
   layout needed(mlir::Operation* op, unsigned number) {
     const mlir::Value operand = op->getOperand(number);
-    if (auto product = mlir::dyn_cast<mlir::vector::ContractionOp>(op); product && number < 2) {
+    if (auto product = mlir::dyn_cast<mma_op>(op); product && number < 2) {
       if (uses_matrix_unit(op) && !kernel_.machine.operands_in_registers) return preferred_in_memory_order(operand);
       const matrix_instruction layouts = layouts_for(product, kernel_);
       return number == 0 ? layouts.a : layouts.b;
     }
-    if (mlir::isa<mlir::vector::MultiDimReductionOp>(op) && number == 0) return reduced_from_.at(op);
-    if (mlir::isa<mlir::vector::BroadcastOp, mlir::vector::TransposeOp>(op)) {
+    if (mlir::isa<reduce_op>(op) && number == 0) return reduced_from_.at(op);
+    if (mlir::isa<broadcast_op, transpose_op>(op)) {
       return layout_of(op->getResult(0))
-          .projected(static_cast<int>(vector_type_of(operand).getRank()), source_dimensions(op));
+          .projected(static_cast<int>(tile_type_of(operand).getRank()), source_dimensions(op));
     }
     if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op))
       return layout_of(loop.getResult(number - loop.getNumControlOperands()));
     if (mlir::isa<mlir::scf::YieldOp>(op)) return layout_of(op->getParentOp()->getResult(number));
-    if (auto scatter = mlir::dyn_cast<mlir::vector::ScatterOp>(op)) return preferred(scatter.getValueToStore());
+    if (auto scatter = mlir::dyn_cast<scatter_op>(op)) return preferred(scatter.tile());
     return op->getNumResults() == 0 || !is_tile(op->getResult(0)) ? preferred(operand) : layout_of(op->getResult(0));
   }
 
   /// For a tile that only passes through registers: spread as it was before any transpose, which is as it lies.
   layout preferred_in_memory_order(mlir::Value tile) {
-    auto transpose = tile.getDefiningOp<mlir::vector::TransposeOp>();
+    auto transpose = tile.getDefiningOp<transpose_op>();
     if (!transpose || anchors_.contains(tile)) return preferred(tile);
-    return preferred(transpose.getVector()).projected(2, source_dimensions(transpose));
+    return preferred(transpose.source()).projected(2, source_dimensions(transpose));
   }
 
   void supply_operands(mlir::Operation* op) {
@@ -144,7 +145,7 @@ class layout_assigner {
     const std::pair<mlir::Value, mlir::Attribute> key{tile, layout_attribute::get(tile.getContext(), wanted)};
     if (const mlir::Value known = versions_.lookup(key)) return known;
     op_builder ops = builder_after(tile);
-    mlir::Operation* version = is_anchored ? convert_op::create(ops, tile.getType(), tile)
+    mlir::Operation* version = is_anchored ? convert_op::create(ops, tile.getType(), tile).getOperation()
                                            : builder_before(tile.getDefiningOp()).clone(*tile.getDefiningOp());
     set_layouts(version, wanted);
     if (!is_anchored) supply_operands(version);

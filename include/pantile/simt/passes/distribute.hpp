@@ -1,5 +1,10 @@
 // Rewrites a kernel on tiles as the code of one lane, on 1-D fragments. A target derives from this to lower its own
-// data movement and its matrix instruction; everything else is here, once.
+// data movement and its matrix instruction; everything else is here, once. With 16 elements in each lane:
+//
+//   %c = arith.addf %a, %b : tensor<32x64xf32, #M_N_laid>
+//   =>
+//   %c0 = arith.addf %a0, %b0 : vector<8xf32>
+//   %c1 = arith.addf %a1, %b1 : vector<8xf32>
 #pragma once
 
 #include <pantile/simt/lane_memory.hpp>
@@ -44,20 +49,20 @@ class distributor {
     if (auto constant = mlir::dyn_cast<mlir::arith::ConstantOp>(op)) {
       const auto value = mlir::cast<mlir::SplatElementsAttr>(constant.getValue()).getSplatValue<mlir::TypedAttr>();
       fill(result, mlir::arith::ConstantOp::create(ops_, value));
-    } else if (mlir::isa<mlir::vector::BroadcastOp>(op) && !is_tile(op->getOperand(0))) {
+    } else if (mlir::isa<broadcast_op>(op) && !is_tile(op->getOperand(0))) {
       fill(result, code_.mapped(op->getOperand(0)));
-    } else if (mlir::isa<mlir::vector::BroadcastOp, mlir::vector::TransposeOp, convert_op>(op)) {
+    } else if (mlir::isa<broadcast_op, transpose_op, convert_op, cast_op>(op)) {
       lower_view(op);
-    } else if (mlir::isa<mlir::vector::StepOp>(op)) {
+    } else if (mlir::isa<iota_op>(op)) {
       code_.define(result, [start = code_.origin_in(layout_of(result)).front()](fragment& values, int slot) {
         values.set(slot, {start + values.offset_of(slot).front()});
       });
-    } else if (auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op)) {
-      lower_reduction(op, reduction.getKind(), reduced_dimension(reduction), reduction.getAcc());
+    } else if (auto reduction = mlir::dyn_cast<reduce_op>(op)) {
+      lower_reduction(op, reduction.kind(), reduction.dimension(), reduction.start());
     } else if (auto partial = mlir::dyn_cast<partial_reduce_op>(op)) {
       lower_reduction(op, op->getAttrOfType<mlir::vector::CombiningKindAttr>("kind").getValue(),
                       partial.integer("dimension"), {});
-    } else if (auto product = mlir::dyn_cast<mlir::vector::ContractionOp>(op)) {
+    } else if (auto product = mlir::dyn_cast<mma_op>(op)) {
       lower_multiply_adds(product);
     } else if (op->hasTrait<mlir::OpTrait::Elementwise>()) {
       lower_elementwise(op);
@@ -71,7 +76,7 @@ class distributor {
   void lower_scalar(mlir::Operation* op) {
     if (auto constant = mlir::dyn_cast<mlir::arith::ConstantIndexOp>(op)) {
       code_.scalars.map(constant.getResult(), code_.number(constant.value()).value());
-    } else if (mlir::isa<mlir::vector::ExtractOp>(op)) {
+    } else if (mlir::isa<extract_op>(op)) {
       // Of a tile with one element, which every lane holds.
       code_.scalars.map(op->getResult(0), code_.of(op->getOperand(0)).element(0));
     } else if (mlir::isa<mlir::arith::IndexCastOp>(op)) {
@@ -116,7 +121,6 @@ class distributor {
       }
       mlir::Operation* copy = ops_.cloneWithoutRegions(*op);
       copy->setOperands(operands);
-      copy->removeDiscardableAttr(layouts_attribute);
       copy->getResult(0).setType(type);
       values.set_piece(first, copy->getResult(0));
     });
@@ -155,11 +159,11 @@ class distributor {
   }
 
   /// The layouts give each lane the whole depth of the rows and columns that it owns.
-  void lower_multiply_adds(mlir::vector::ContractionOp product) {
+  void lower_multiply_adds(mma_op product) {
     fragment& left = code_.of(product.getLhs());
     fragment& right = code_.of(product.getRhs());
     fragment& start = code_.of(product.getAcc());
-    fragment& result = code_.define(product.getResult());
+    fragment& result = code_.define(product.value());
     const bool is_float = mlir::getElementTypeOrSelf(product.getAcc()).isFloat();
     const int count = result.piece_size();
     for (int first = 0; first < result.size(); first += count) {

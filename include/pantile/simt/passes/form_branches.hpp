@@ -1,20 +1,20 @@
-// Turns a `select` into a branch where its condition is the same throughout the workgroup and an arm has a loop of its
-// own, so that only the chosen arm runs.
+// form-branches turns a `select` into a branch where its condition is the same throughout the workgroup and an arm has
+// a loop of its own, so that only the chosen arm runs.
+//
+//   %sum = pantile.for %k in K ... { ... }            %r = scf.if %uniform {
+//   %r = arith.select %condition, %sum, %other   =>     %sum = pantile.for %k in K ... { ... }
+//                                                       scf.yield %sum
+//                                                     } else { scf.yield %other }
 #pragma once
 
-#include <pantile/simt/pipeline.hpp>
+#include <pantile/simt/kernel_context.hpp>
 
 namespace pantile::detail {
 
 /// A tile of one element that holds the same as every element of `condition`; null if there is none.
 inline mlir::Value uniform_source(mlir::Value condition) {
-  while (mlir::isa_and_present<mlir::vector::BroadcastOp, mlir::vector::TransposeOp>(condition.getDefiningOp()) &&
-         is_tile(condition.getDefiningOp()->getOperand(0))) {
-    condition = condition.getDefiningOp()->getOperand(0);
-  }
-  return is_tile(condition) && element_count(condition.getType()) == 1 && vector_type_of(condition).getRank() == 1
-             ? condition
-             : nullptr;
+  while (is_view(condition.getDefiningOp())) condition = condition.getDefiningOp()->getOperand(0);
+  return axes_of(condition) == names{unit_axis} ? condition : nullptr;
 }
 
 /// The ops, last first, that nothing needs but operand `number` of `choice`.
@@ -36,11 +36,11 @@ inline void form_branches(const kernel_context& kernel) {
     const mlir::Value uniform = uniform_source(choice.getCondition());
     if (!uniform) continue;
     const std::array arms{exclusive_work(choice, 1), exclusive_work(choice, 2)};
-    const auto has_loop = [](const auto& work) { return llvm::any_of(work, llvm::IsaPred<mlir::scf::ForOp>); };
+    const auto has_loop = [](const auto& work) { return llvm::any_of(work, llvm::IsaPred<for_op>); };
     if (llvm::none_of(arms, has_loop)) continue;
     op_builder ops = builder_before(choice);
     auto branch = mlir::scf::IfOp::create(ops, choice.getType(),
-                                          mlir::vector::ExtractOp::create(ops, uniform, std::int64_t{0}), true);
+                                          extract_op::create(ops, ops.getI1Type(), uniform).getResult(0), true);
     for (const unsigned arm : {0U, 1U}) {
       mlir::Block& block = branch->getRegion(arm).front();
       ops.setInsertionPointToEnd(&block);

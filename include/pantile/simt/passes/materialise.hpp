@@ -1,5 +1,12 @@
-// Makes every exchange between subgroups an explicit trip through shared memory, so that what remains can be
-// distributed with no thought for the other subgroups. All trips reuse the start of that memory.
+// materialise makes every exchange between subgroups an explicit trip through shared memory, so that what remains can
+// be distributed with no thought for the other subgroups. All trips reuse the start of that memory.
+//
+//   %b = pantile.convert %a : tensor<64x64xf32, #by_rows> -> tensor<64x64xf32, #by_columns>
+//   =>
+//   gpu.barrier
+//   pantile.write_shared %a, %c0, %c0 {memory = #row_major, offset = 0 : i32} : ...
+//   gpu.barrier
+//   %b = pantile.read_shared %c0, %c0 {memory = #row_major, offset = 0 : i32} : ... -> tensor<64x64xf32, #by_columns>
 #pragma once
 
 #include <pantile/simt/passes/assign_layouts.hpp>
@@ -25,9 +32,9 @@ inline void write_shared(op_builder& ops, const kernel_context& kernel, mlir::Va
 }
 
 /// Leaves each subgroup's partial result in a short dimension, and gives every owner of a result all of them.
-inline void split_reduction(mlir::vector::MultiDimReductionOp reduction) {
-  const layout& source = layout_of(reduction.getSource());
-  const int dimension = reduced_dimension(reduction);
+inline void split_reduction(reduce_op reduction) {
+  const layout& source = layout_of(reduction.source());
+  const int dimension = reduction.dimension();
   layout partial(source.rank());
   layout gathered(source.rank());
   for (const digit& each : source.digits()) {
@@ -41,13 +48,13 @@ inline void split_reduction(mlir::vector::MultiDimReductionOp reduction) {
   }
   if (partial.extent(dimension) == 1) return;
   op_builder ops = builder_before(reduction);
-  const mlir::Type type = shaped_as(partial, reduction.getSource());
-  const mlir::Value parts = with_layout(
-      partial_reduce_op::create(ops, type, reduction.getSource(),
-                                {{"kind", reduction.getKindAttr()}, {"dimension", ops.getI32IntegerAttr(dimension)}}),
-      partial);
+  const mlir::Type type = shaped_as(partial, reduction.source());
+  const mlir::Value parts = with_layout(partial_reduce_op::create(ops, type, reduction.source(),
+                                                                  {{"kind", reduction->getAttr("kind")},
+                                                                   {"dimension", ops.getI32IntegerAttr(dimension)}}),
+                                        partial);
   gathered = gathered.repeated(axis::slot, partial.extent(dimension), dimension);
-  reduction.getSourceMutable().assign(with_layout(convert_op::create(ops, type, parts), gathered));
+  reduction->setOperand(0, with_layout(convert_op::create(ops, type, parts), gathered));
 }
 
 inline void convert_through_memory(convert_op conversion, const kernel_context& kernel) {
@@ -56,7 +63,7 @@ inline void convert_through_memory(convert_op conversion, const kernel_context& 
   const layout& to = layout_of(conversion->getResult(0));
   if (from.same_owners(to)) return;
   op_builder ops = builder_before(conversion);
-  mlir::VectorType type = vector_type_of(tile);
+  mlir::ShapedType type = tile_type_of(tile);
   const bool is_mask = type.getElementType().isInteger(1);
   if (is_mask) tile = with_layout(mlir::arith::ExtUIOp::create(ops, type.clone(ops.getI8Type()), tile), from);
   const layout memory = row_major_layout(type.getShape());
@@ -74,7 +81,7 @@ inline void convert_through_memory(convert_op conversion, const kernel_context& 
 }
 
 inline void materialise(const kernel_context& kernel) {
-  for (const auto reduction : ops_in<mlir::vector::MultiDimReductionOp>(kernel.function)) split_reduction(reduction);
+  for (const auto reduction : ops_in<reduce_op>(kernel.function)) split_reduction(reduction);
   for (const convert_op conversion : ops_in<convert_op>(kernel.function)) convert_through_memory(conversion, kernel);
 }
 

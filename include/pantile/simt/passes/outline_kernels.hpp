@@ -1,7 +1,15 @@
-// Turns each kernel function into a `gpu.func` on raw pointers, in which a workgroup finds its tile from its number.
+// outline-kernels moves each kernel's code into a `gpu.func` on raw pointers, in which a workgroup finds its tile from
+// its number.
+//
+//   pantile.kernel @add_0(%x: memref<?xf32, #M>) parallel(%m in M) { ... pantile.for %k in K step 32 ... }
+//   =>
+//   gpu.func @add_0(%pointer: !llvm.ptr<1>, %size: i32) kernel {
+//     %x = pantile.tensor %pointer, %extent, %stride {parameter = 0 : i32} : ... -> memref<?xf32, #M>
+//     %m = arith.muli %block_id_x, %c1024 : index
+//     ... scf.for %k = %c0 to %c512 step %c32 ...
 #pragma once
 
-#include <pantile/simt/pipeline.hpp>
+#include <pantile/simt/kernel_context.hpp>
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
@@ -41,11 +49,11 @@ class kernel_outliner {
       : kernel_(kernel), ops_(op_builder::atBlockEnd(kernel.function->getLoc(), device.getBody())) {}
 
   void run() {
-    mlir::Block& old_body = kernel_.function->getRegion(0).front();
-    const std::size_t buffer_count = kernel_.info.buffers.size();
+    kernel_op old = kernel_.op;
+    const std::size_t buffer_count = old.parameters().size();
     llvm::SmallVector<mlir::Type> parameters(buffer_count,
                                              mlir::LLVM::LLVMPointerType::get(ops_.getContext(), global_space));
-    parameters.resize(old_body.getNumArguments(), ops_.getI32Type());
+    parameters.append(std::ranges::count(kernel_.contents.extents, dynamic, &extent_info::size), ops_.getI32Type());
     auto function = mlir::gpu::GPUFuncOp::create(ops_, kernel_.info.name, ops_.getFunctionType(parameters, {}));
     function->setAttr(mlir::gpu::GPUDialect::getKernelFuncAttrName(), ops_.getUnitAttr());
     kernel_.info.threads = kernel_.plan.subgroups * kernel_.machine.lanes;
@@ -58,24 +66,42 @@ class kernel_outliner {
         extents_.emplace_back(ops_, ops_.getIndexType(), extent.size);
         continue;
       }
-      extents_.push_back(scalar(ops_, function.getArgument(buffer_count + taken)).as_index());
-      old_body.getArgument(taken++).replaceAllUsesWith(extents_.back());
+      extents_.push_back(scalar(ops_, function.getArgument(buffer_count + taken++)).as_index());
     }
-    for (const auto& [number, buffer] : llvm::enumerate(kernel_.info.buffers)) {
-      mlir::Value memory = old_body.getArgument(taken + number);
-      memory.replaceAllUsesWith(
-          describe(buffer, function.getArgument(number), mlir::cast<mlir::MemRefType>(memory.getType())));
+    for (auto [number, tensor] : llvm::enumerate(old.parameters())) {
+      tensor.replaceAllUsesWith(describe(static_cast<int>(number), function.getArgument(number),
+                                         mlir::cast<mlir::MemRefType>(tensor.getType())));
     }
-    auto tiles = *old_body.getOps<mlir::scf::ForallOp>().begin();
-    place_tiles(tiles);
-    ops_.getBlock()->getOperations().splice(ops_.getInsertionPoint(), tiles.getBody()->getOperations(),
-                                            tiles.getBody()->begin(), std::prev(tiles.getBody()->end()));
+    place_tiles(old.origins());
+    mlir::Block& body = *old.getBody();
+    ops_.getBlock()->getOperations().splice(ops_.getInsertionPoint(), body.getOperations(), body.begin(),
+                                            std::prev(body.end()));
+    for (extent_op size : ops_in<extent_op>(function)) replace(size, extent_named(size.axis()));
+    for (const for_op loop : ops_in<for_op>(function)) lower_loop(loop);
     erase_dead_ops(function);
   }
 
  private:
+  mlir::Value extent_named(llvm::StringRef dimension) {
+    return extents_[position_of(kernel_.contents.extents, dimension)];
+  }
+
+  void lower_loop(for_op loop) {
+    op_builder ops = builder_before(loop);
+    const mlir::Value lower = integer_constant(ops, ops.getIndexType(), 0);
+    const mlir::Value upper = extent_named(first_name_of(program_of(loop), loop.axis()));
+    auto copy = mlir::scf::ForOp::create(ops, lower, upper, integer_constant(ops, ops.getIndexType(), loop.step()),
+                                         loop.getInitArgs());
+    copy.getRegion().takeBody(loop.getRegion());
+    mlir::Operation* end = &copy.getBody()->back();
+    ops = builder_before(end);
+    mlir::scf::YieldOp::create(ops, end->getOperands());
+    end->erase();
+    replace(loop, copy.getResults());
+  }
+
   mlir::Value describe(int number, mlir::Value pointer, mlir::MemRefType type) {
-    const buffer_info& buffer = kernel_.contents.buffers[number];
+    const buffer_info& buffer = kernel_.contents.buffers[kernel_.info.buffers[number]];
     llvm::SmallVector<mlir::Value> sizes;
     for (const int dimension : buffer.dimensions) sizes.push_back(extents_[dimension]);
     if (sizes.empty()) sizes.push_back(scalar(ops_, ops_.getIndexType(), 1));
@@ -92,11 +118,11 @@ class kernel_outliner {
     }
     llvm::SmallVector<mlir::Value> operands{pointer};
     llvm::append_range(operands, llvm::concat<mlir::Value>(sizes, strides));
-    return tensor_op::create(ops_, type, operands, {{"buffer", ops_.getI32IntegerAttr(number)}})->getResult(0);
+    return tensor_op::create(ops_, type, operands, {{"parameter", ops_.getI32IntegerAttr(number)}})->getResult(0);
   }
 
-  /// Gives the induction variables their values, and leaves the builder where the body belongs.
-  void place_tiles(mlir::scf::ForallOp tiles) {
+  /// Gives the tile's origins their values, and leaves the builder where the body belongs.
+  void place_tiles(mlir::Block::BlockArgListType origins) {
     const kernel_plan& plan = kernel_.plan;
     std::vector<grid_axis>& grid = kernel_.info.grid;
     const auto axis_named = [&](const std::string& name) -> std::size_t {
@@ -137,7 +163,7 @@ class kernel_outliner {
                                                         ops_.getUnitAttr());
         start = start + own * (each.tile / members);
       }
-      tiles.getInductionVar(index).replaceAllUsesWith(start);
+      origins[index].replaceAllUsesWith(start);
     }
   }
 
@@ -170,14 +196,10 @@ class kernel_outliner {
   llvm::SmallVector<scalar> extents_;
 };
 
-inline void outline_kernels(simt_pipeline& flow) {
-  const std::vector<kernel_context> kernels = flow.kernels();
-  mlir::Block* top = flow.module().getBody();
-  op_builder ops = op_builder::atBlockEnd(flow.module().getLoc(), top);
+inline void outline_kernels(program_op program, const simt_machine& machine) {
+  op_builder ops = op_builder::atBlockEnd(program.getLoc(), program->getBlock());
   auto device = mlir::gpu::GPUModuleOp::create(ops, "kernels");
-  for (const kernel_context& kernel : kernels) kernel_outliner(kernel, device).run();
-  // What the entry function said is in the package.
-  while (&top->front() != device) top->front().erase();
+  for_each_kernel(program, machine, [&](const kernel_context& kernel) { kernel_outliner(kernel, device).run(); });
 }
 
 }  // namespace pantile::detail

@@ -1,4 +1,10 @@
-// Subgroup level to lane level: XeGPU's SIMT form, with one op per hardware message or instruction, on 1-D vectors.
+// xe-distribute-lanes goes from subgroup level to lane level: XeGPU's SIMT form, with one op for each hardware message
+// or instruction, on 1-D vectors.
+//
+//   %c = xegpu.dpas %a, %b, %acc : vector<16x16xf16>, vector<16x16xf16>, vector<16x16xf32> -> vector<16x16xf32>
+//   =>
+//   %c0 = xegpu.dpas %a0, %b, %acc0 : vector<8xf16>, vector<16xf16>, vector<8xf32> -> vector<8xf32>
+//   %c1 = xegpu.dpas %a1, %b, %acc1 : vector<8xf16>, vector<16xf16>, vector<8xf32> -> vector<8xf32>
 #pragma once
 
 #include <pantile/simt/passes/distribute.hpp>
@@ -105,12 +111,16 @@ class lane_distributor final : public distributor {
     return start + (zero + (shift / per_unit));
   }
 
-  void lower_load(mlir::xegpu::LoadNdOp load) {
-    const bool feeds_b = llvm::any_of(load->getUses(), [](mlir::OpOperand& use) {
+  static bool feeds_b(mlir::Operation* op) {
+    return llvm::any_of(op->getUses(), [](mlir::OpOperand& use) {
+      if (mlir::isa<cast_op>(use.getOwner())) return feeds_b(use.getOwner());
       return mlir::isa<mlir::xegpu::DpasOp>(use.getOwner()) && use.getOperandNumber() == 1;
     });
+  }
+
+  void lower_load(mlir::xegpu::LoadNdOp load) {
     const block_message message =
-        message_for(load, layout_of(load), feeds_b ? block_use::packed_load : block_use::load);
+        message_for(load, layout_of(load), feeds_b(load) ? block_use::packed_load : block_use::load);
     code_.define(load, [this, load, message](fragment& values, int slot) mutable {
       const layout one = message.arrangement();
       coordinates origin = values.offset_of(slot);

@@ -1,5 +1,10 @@
-// Workgroup level to subgroup level. On Xe a subgroup's part of any tile is one rectangle, so this shrinks every
-// vector to that part and adds its origin wherever a position is taken.
+// xe-distribute-subgroups goes from workgroup level to subgroup level. On Xe a subgroup's part of any tile is one
+// rectangle, so this shrinks every tile to that part and adds its origin wherever a position is taken.
+//
+//   %v = xegpu.load_nd %surface[%m, %k] : ... -> vector<256x32xf16>
+//   =>
+//   %row = arith.addi %own_first_row, %m : index
+//   %v = xegpu.load_nd %surface[%row, %k] : ... -> vector<32x32xf16>
 #pragma once
 
 #include <pantile/targets/xe/passes/to_xegpu.hpp>
@@ -21,7 +26,7 @@ class subgroup_distributor {
 
  private:
   /// Adds the subgroup's origin to the operands that start at `first`, or to those that `dimensions` picks.
-  void shift(mlir::Operation* op, const layout& arrangement, unsigned first, llvm::ArrayRef<unsigned> dimensions = {}) {
+  void shift(mlir::Operation* op, const layout& arrangement, unsigned first, llvm::ArrayRef<int> dimensions = {}) {
     op_builder ops = builder_before(op);
     for (const auto& [number, own] :
          llvm::enumerate(emit_offset(ops, arrangement, axis::subgroup, scalar(ops, subgroup_)))) {
@@ -38,10 +43,10 @@ class subgroup_distributor {
   }
 
   void move_to_own_part(mlir::Operation* op) {
-    if (auto read = mlir::dyn_cast<mlir::vector::TransferReadOp>(op)) {
-      shift(op, layout_of(read), 1, tensor_dimensions(read));
-    } else if (auto write = mlir::dyn_cast<mlir::vector::TransferWriteOp>(op)) {
-      shift(op, layout_of(write.getVector()), 2, tensor_dimensions(write));
+    if (auto read = mlir::dyn_cast<read_op>(op)) {
+      shift(op, layout_of(read), 1, read.transfer().dimensions());
+    } else if (auto write = mlir::dyn_cast<write_op>(op)) {
+      shift(op, layout_of(write.tile()), 2, write.transfer().dimensions());
     } else if (mlir::isa<read_shared_op>(op)) {
       shift(op, layout_of(op->getResult(0)), 0);
     } else if (mlir::isa<write_shared_op>(op)) {
@@ -50,14 +55,13 @@ class subgroup_distributor {
       shift_block(op, layouts_of(op).front(), 0);
     } else if (mlir::isa<mlir::xegpu::StoreNdOp>(op)) {
       shift_block(op, layout_of(op->getOperand(0)), 1);
-    } else if (auto step = mlir::dyn_cast<mlir::vector::StepOp>(op)) {
+    } else if (auto step = mlir::dyn_cast<iota_op>(op)) {
       op_builder ops = builder_after(step);
       const layout& arrangement = layout_of(step);
       const scalar start = emit_offset(ops, arrangement, axis::subgroup, scalar(ops, subgroup_)).front();
-      const mlir::Value starts =
-          with_layout(mlir::vector::BroadcastOp::create(ops, step.getType(), start.value()), arrangement);
+      const mlir::Value starts = with_layout(broadcast_op::create(ops, step.getType(), start.value()), arrangement);
       auto sum = mlir::arith::AddIOp::create(ops, step, starts);
-      step.getResult().replaceAllUsesExcept(with_layout(sum, arrangement), sum);
+      step.value().replaceAllUsesExcept(with_layout(sum, arrangement), sum);
     }
   }
 
@@ -66,15 +70,6 @@ class subgroup_distributor {
     if (parts.empty()) return;
     for (layout& part : parts) part = part.without(axis::subgroup);
     set_layouts(op, parts);
-    for (auto [result, part] : llvm::zip(op->getResults(), parts)) {
-      const mlir::VectorType type = shaped_as(part, result);
-      result.setType(type);
-      if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op))
-        loop.getRegionIterArg(result.getResultNumber()).setType(type);
-      if (auto constant = mlir::dyn_cast<mlir::arith::ConstantOp>(op)) {
-        constant.setValueAttr(mlir::cast<mlir::DenseElementsAttr>(constant.getValue()).resizeSplat(type));
-      }
-    }
   }
 
   const kernel_context& kernel_;

@@ -1,5 +1,11 @@
-// Tile IR to workgroup-level XeGPU. Products become `dpas`. A transfer becomes block IO if a message fits its layout
-// and its tensor is provably a legal surface; any other stays, for the lanes to do one by one.
+// xe-workgroup turns tile IR into workgroup-level XeGPU. An mma becomes a `dpas`. A read or write becomes block IO if a
+// message fits its layout and its tensor is provably a legal surface; any other stays, for the lanes to do one by one.
+//
+//   %a = pantile.read %x[%m + M, %k + K] : memref<512x512xf16, #M_K> -> tensor<256x32xf16, #M_K_laid>
+//   =>
+//   xegpu.prefetch_nd %ahead[%m, %next_k]
+//   %v = xegpu.load_nd %surface[%m, %k] {pantile.layout = #layout} : ... -> vector<256x32xf16>
+//   %a = pantile.cast %v : vector<256x32xf16> -> tensor<256x32xf16, #M_K_laid>
 #pragma once
 
 #include <pantile/simt/mma.hpp>
@@ -55,60 +61,81 @@ class block_io_selector {
         if (auto read = trace_to_load(operand).read) operands_.insert(read);
       }
     }
-    for (auto read : ops_in<mlir::vector::TransferReadOp>(kernel_.function)) {
-      if (!is_surface(read, false)) continue;
+    for (auto read : ops_in<read_op>(kernel_.function)) {
+      if (!is_surface(read.transfer(), false)) continue;
       if (operands_.contains(read)) prefetch(read);
       if (!fits(read, block_use::load)) continue;
       op_builder ops = builder_before(read);
-      auto load = mlir::xegpu::LoadNdOp::create(ops, read.getType(), describe(ops, read, layout_of(read)),
-                                                offsets_of(read), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
-      replace(read, with_layout(load, layout_of(read)));
+      auto load = mlir::xegpu::LoadNdOp::create(
+          ops, vector_type_for(read), describe(ops, read.transfer(), layout_of(read)), offsets_of(read.transfer()),
+          nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+      replace_by_vector(ops, read, load);
     }
-    for (auto write : ops_in<mlir::vector::TransferWriteOp>(kernel_.function)) {
-      const mlir::Value tile = write.getVector();
-      if (!is_surface(write, true) || !fits(tile, block_use::store)) continue;
+    for (auto write : ops_in<write_op>(kernel_.function)) {
+      const mlir::Value tile = write.tile();
+      if (!is_surface(write.transfer(), true) || !fits(tile, block_use::store)) continue;
       op_builder ops = builder_before(write);
-      mlir::xegpu::StoreNdOp::create(ops, tile, describe(ops, write, layout_of(tile)), offsets_of(write), nullptr,
-                                     nullptr, nullptr, nullptr);
+      mlir::xegpu::StoreNdOp::create(ops, as_vector(ops, tile), describe(ops, write.transfer(), layout_of(tile)),
+                                     offsets_of(write.transfer()), nullptr, nullptr, nullptr, nullptr);
       write.erase();
     }
     for (auto product : matrix_products(kernel_.function)) {
       op_builder ops = builder_before(product);
-      auto dpas = mlir::xegpu::DpasOp::create(ops, product.getType(), product.getLhs(), product.getRhs(),
-                                              product.getAcc(), nullptr, nullptr, nullptr);
+      const auto operands =
+          llvm::map_to_vector(product.getOperands(), [&](mlir::Value tile) { return as_vector(ops, tile); });
+      auto dpas = mlir::xegpu::DpasOp::create(ops, vector_type_for(product), operands[0], operands[1], operands[2],
+                                              nullptr, nullptr, nullptr);
       dpas->setDiscardableAttr(operands_attribute, product->getAttr(operands_attribute));
-      replace(product, with_layout(dpas, layout_of(product)));
+      replace_by_vector(ops, product, dpas);
     }
     erase_dead_ops(kernel_.function);
   }
 
  private:
-  using transfer_op = mlir::VectorTransferOpInterface;
+  static mlir::VectorType vector_type_for(mlir::Value tile) {
+    return mlir::VectorType::get(tile_type_of(tile).getShape(), tile_type_of(tile).getElementType());
+  }
 
-  static tensor_op tensor_of(transfer_op transfer) { return transfer.getBase().getDefiningOp<tensor_op>(); }
+  static mlir::Value as_vector(op_builder& ops, mlir::Value tile) {
+    return cast_op::create(ops, vector_type_for(tile), tile);
+  }
+
+  static void replace_by_vector(op_builder& ops, mlir::Operation* old, mlir::Operation* made) {
+    const mlir::Value tile = old->getResult(0);
+    replace(old, cast_op::create(ops, tile.getType(), with_layout(made, layout_of(tile))).value());
+  }
+
+  static tensor_op tensor_of(transfer_view transfer) { return transfer.tensor().getDefiningOp<tensor_op>(); }
 
   static bool fits(mlir::Value tile, block_use use) {
     return fitting_message(layout_of(tile).without(axis::subgroup), use, element_bytes(tile)).has_value();
   }
 
-  static llvm::SmallVector<mlir::OpFoldResult> offsets_of(transfer_op transfer) {
-    const auto dimensions = tensor_dimensions(transfer);
-    return {transfer.getIndices()[dimensions[0]], transfer.getIndices()[dimensions[1]]};
+  static llvm::SmallVector<mlir::OpFoldResult> offsets_of(transfer_view transfer) {
+    const auto dimensions = transfer.dimensions();
+    return {transfer.origin()[dimensions[0]], transfer.origin()[dimensions[1]]};
   }
 
-  bool is_surface(transfer_op transfer, bool is_store) {
-    if (!moves_rows(transfer)) return false;
+  [[nodiscard]] bool is_always_output(tensor_op tensor) const {
+    return llvm::all_of(kernel_.contents.kernels, [&](const kernel_info& launch) {
+      return launch.name != kernel_.info.name ||
+             kernel_.contents.buffers[launch.buffers[tensor.parameter()]].role == buffer_role::output;
+    });
+  }
+
+  bool is_surface(transfer_view transfer, bool is_store) {
+    if (!transfer.moves_rows()) return false;
     tensor_op tensor = tensor_of(transfer);
     const buffer_info& buffer = kernel_.buffer_of(tensor);
     const int bytes = bytes_of(buffer.type);
-    const unsigned rows = tensor_dimensions(transfer)[0];
+    const unsigned rows = transfer.dimensions()[0];
     const unsigned last = tensor.rank() - 1;
     const bool is_padded = buffer.row_alignment > 1;
     // A padded surface is as wide as its pitch, so a store would spoil the zeros that later loads count on.
-    if (is_padded && is_store && buffer.role != buffer_role::output) return false;
+    if (is_padded && is_store && !is_always_output(tensor)) return false;
     const std::int64_t width = mlir::getConstantIntValue(tensor.extent(last)).value_or(0) * bytes;
     if (!is_padded && (width < narrowest_surface || width % 4 != 0)) return false;
-    if (!is_multiple_of(transfer.getIndices()[last], 4 / bytes)) return false;
+    if (!is_multiple_of(transfer.origin()[last], 4 / bytes)) return false;
     for (unsigned dimension = 0; dimension < last; ++dimension) {
       if (!is_multiple_of(tensor.stride(dimension), (dimension == rows ? pitch_alignment : surface_alignment) / bytes))
         return false;
@@ -119,32 +146,32 @@ class block_io_selector {
   }
 
   /// Also holds dynamic extents to what a surface can span.
-  mlir::Value describe(op_builder& ops, transfer_op transfer, const layout& arrangement) {
+  mlir::Value describe(op_builder& ops, transfer_view transfer, const layout& arrangement) {
     tensor_op tensor = tensor_of(transfer);
     const buffer_info& buffer = kernel_.buffer_of(tensor);
-    const unsigned rows = tensor_dimensions(transfer)[0];
+    const unsigned rows = transfer.dimensions()[0];
     const unsigned last = tensor.rank() - 1;
     for (const unsigned dimension : {rows, last}) {
-      std::int64_t& limit = kernel_.contents.extents[buffer.dimensions[dimension]].limit;
-      limit = std::min(limit, largest_surface / (dimension == last ? bytes_of(buffer.type) : 1));
+      limit_extent(program_of(tensor), axes_of(transfer.tensor())[dimension],
+                   largest_surface / (dimension == last ? bytes_of(buffer.type) : 1));
     }
     scalar address(ops, mlir::LLVM::PtrToIntOp::create(ops, ops.getI64Type(), tensor.pointer()));
     for (unsigned dimension = 0; dimension < last; ++dimension) {
       if (dimension == rows) continue;
-      address = address + scalar(ops, transfer.getIndices()[dimension]).as_i64() * tensor.stride(dimension) *
-                              bytes_of(buffer.type);
+      address = address +
+                scalar(ops, transfer.origin()[dimension]).as_i64() * tensor.stride(dimension) * bytes_of(buffer.type);
     }
     const mlir::Value width =
         buffer.row_alignment > 1 ? scalar(ops, tensor.stride(last - 1)).as_index() : tensor.extent(last);
     const mlir::Value pitch = scalar(ops, tensor.stride(rows)).as_index();
-    const auto type = descriptor_type(arrangement, transfer.getVectorType().getElementType());
+    const auto type = descriptor_type(arrangement, transfer.tensor_type().getElementType());
     return mlir::xegpu::CreateNdDescOp::create(ops, type, address.value(),
                                                mlir::getAsOpFoldResult({tensor.extent(rows), width}),
                                                {mlir::getAsOpFoldResult(pitch), ops.getIndexAttr(1)});
   }
 
   /// The subgroups share the work: each fetches its own slice of the tile, in messages as wide as a cache line.
-  [[nodiscard]] std::optional<layout> prefetch_layout(mlir::VectorType type, int bytes) const {
+  [[nodiscard]] std::optional<layout> prefetch_layout(mlir::ShapedType type, int bytes) const {
     const auto rows = static_cast<int>(type.getDimSize(0));
     const auto columns = static_cast<int>(type.getDimSize(1));
     const int width = std::gcd(columns, 64 / bytes);
@@ -160,19 +187,19 @@ class block_io_selector {
         .repeated(axis::subgroup, subgroups / across / down, replicated);
   }
 
-  void prefetch(mlir::vector::TransferReadOp read) {
+  void prefetch(read_op read) {
     auto loop = mlir::dyn_cast<mlir::scf::ForOp>(read->getParentOp());
-    const auto arrangement = prefetch_layout(read.getVectorType(), element_bytes(read));
+    const auto arrangement = prefetch_layout(read.getType(), element_bytes(read));
     if (!loop || !arrangement || prefetch_steps_ == 0) return;
     const mlir::Value position = loop.getInductionVar();
-    llvm::SmallVector<mlir::OpFoldResult> offsets = offsets_of(read);
+    llvm::SmallVector<mlir::OpFoldResult> offsets = offsets_of(read.transfer());
     auto* moving = llvm::find(offsets, mlir::OpFoldResult(position));
     const auto varies = [&](mlir::Value index) { return !loop.isDefinedOutsideOfLoop(index); };
-    if (moving == offsets.end() || llvm::count_if(read.getIndices(), varies) != 1) return;
+    if (moving == offsets.end() || llvm::count_if(read.transfer().origin(), varies) != 1) return;
     const std::int64_t step = mlir::getConstantIntValue(loop.getStep()).value_or(1);
     if (mlir::getConstantIntValue(loop.getUpperBound()).value_or(largest_extent) <= step * prefetch_steps_) return;
     op_builder ops(read.getLoc(), loop);
-    const mlir::Value descriptor = describe(ops, read, *arrangement);
+    const mlir::Value descriptor = describe(ops, read.transfer(), *arrangement);
     const auto cached = mlir::xegpu::CachePolicyAttr::get(ops.getContext(), mlir::xegpu::CachePolicy::CACHED);
     const auto fetch = [&](mlir::Value start) {
       *moving = start;
@@ -188,5 +215,19 @@ class block_io_selector {
   int prefetch_steps_;
   llvm::DenseSet<mlir::Operation*> operands_;
 };
+
+/// An operand that no block message fits takes an address, a mask and a register for each element, and Intel's compiler
+/// issues them all at once. Too many spill, so the planner's next smaller tile is asked for.
+inline void limit_lane_loads(const kernel_context& kernel) {
+  constexpr int most_elements = 64;
+  for (auto dpas : ops_in<mlir::xegpu::DpasOp>(kernel.function)) {
+    for (const mlir::Value operand : {dpas.getLhs(), dpas.getRhs()}) {
+      const mlir::Value tile = operand.getDefiningOp()->getOperand(0);
+      if (!trace_to_load(tile).read || layout_of(tile).size(axis::slot) <= most_elements) continue;
+      reject_plan(kernel, shortage::registers,
+                  "no tile leaves registers for an operand that lanes load; give one in the schedule");
+    }
+  }
+}
 
 }  // namespace pantile::detail::xe

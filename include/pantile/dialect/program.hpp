@@ -1,0 +1,181 @@
+// Between the IR of a program and `program`, the description of it that a package holds.
+#pragma once
+
+#include <pantile/dialect/kernel_ops.hpp>
+#include <pantile/runtime/package.hpp>
+
+#include <mlir/IR/AsmState.h>
+#include <mlir/IR/DialectResourceBlobManager.h>
+
+namespace pantile::detail {
+
+/// On a dynamic dimension: its size is (base * scale + offset) / divisor, rounded down.
+struct derivation {
+  std::string base;
+  std::int64_t scale = 1;
+  std::int64_t offset = 0;
+  std::int64_t divisor = 1;
+};
+
+/// On a buffer: what the code counts on. `buffer_info` explains the fields.
+struct placement {
+  int base_alignment = 0;  ///< 0 stands for the size of an element.
+  int row_alignment = 1;
+  bool needs_clearing = false;
+};
+
+void visit_fields(derivation& rule, auto& field) {
+  field("base", rule.base), field("scale", rule.scale), field("offset", rule.offset), field("divisor", rule.divisor);
+}
+
+void visit_fields(placement& needs, auto& field) {
+  field("base_alignment", needs.base_alignment), field("row_alignment", needs.row_alignment);
+  field("needs_clearing", needs.needs_clearing);
+}
+
+void visit_fields(tensor_map_info& map, auto& field) {
+  field("parameter", map.buffer), field("box", map.box), field("swizzle_bytes", map.swizzle_bytes);
+}
+
+void visit_fields(grid_axis& along, auto& field) {
+  field("tile", along.tile), field("grain", along.grain), field("overhead", along.overhead);
+}
+
+void visit_fields(kernel_info& launch, auto& field) {
+  field("schedule", launch.schedule), field("grid", launch.grid), field("cluster", launch.cluster);
+  field("persistent", launch.persistent), field("threads", launch.threads), field("shared_bytes", launch.shared_bytes);
+  field("registers", launch.registers), field("tensor_maps", launch.tensor_maps);
+}
+
+/// The dimension that a dynamic one is merely a second name for, or else itself.
+inline llvm::StringRef first_name_of(program_op program, llvm::StringRef dimension) {
+  const auto rule = read_record<derivation>(program.find_dimension(dimension), "derived");
+  dimension_op base =
+      rule.scale == 1 && rule.offset == 0 && rule.divisor == 1 ? program.find_dimension(rule.base) : nullptr;
+  return base ? base.name() : dimension;
+}
+
+/// Whether one dimension is certain to be no longer than another.
+inline bool is_no_longer(program_op program, llvm::StringRef one, llvm::StringRef other) {
+  const std::int64_t size = program.find_dimension(one).size();
+  if (size == dynamic) return first_name_of(program, one) == first_name_of(program, other);
+  return size <= program.find_dimension(other).size();
+}
+
+inline int position_of(std::span<const extent_info> table, llvm::StringRef dimension) {
+  return static_cast<int>(std::ranges::find(table, dimension.str(), &extent_info::name) - table.begin());
+}
+
+inline std::vector<extent_info> describe_extents(program_op program) {
+  std::vector<extent_info> table;
+  for (dimension_op dimension : program.all<dimension_op>()) {
+    const auto [base, scale, offset, divisor] = read_record<derivation>(dimension, "derived");
+    const int earlier = base.empty() ? -1 : position_of(table, base);
+    if (earlier == std::ssize(table) || divisor < 1 || (earlier >= 0 && dimension.size() != dynamic))
+      refuse_at(place_in(dimension.getLoc()), "only a dynamic dimension is derived, and from an earlier one");
+    const auto limit = read_record<std::int64_t>(dimension, "limit");
+    table.push_back({dimension.name().str(), dimension.size(), limit == 0 ? largest_extent : limit, earlier, scale,
+                     offset, divisor});
+  }
+  return table;
+}
+
+/// Notes that the code cannot address more than `limit` elements along a dimension.
+inline void limit_extent(program_op program, llvm::StringRef dimension, std::int64_t limit) {
+  const dimension_op op = program.find_dimension(dimension);
+  const auto known = read_record<std::int64_t>(op, "limit");
+  write_record(op, "limit", known == 0 ? limit : std::min(known, limit));
+}
+
+/// The IR refers to the bytes, and does not copy them.
+inline mlir::Attribute constant_values(mlir::MemRefType type, llvm::StringRef name, const shared_bytes& bytes) {
+  const auto keep = [bytes](void* /*data*/, std::size_t /*size*/, std::size_t /*alignment*/) {};
+  return mlir::DenseResourceElementsAttr::get(
+      mlir::RankedTensorType::get(type.getShape(), type.getElementType()), name,
+      mlir::UnmanagedAsmResourceBlob::allocateWithAlign({bytes.data(), bytes.size()}, 1, keep));
+}
+
+/// A constant's `contents` last only as long as the MLIR context, until `adopt_constants`.
+inline buffer_info describe_buffer(buffer_op buffer, std::span<const extent_info> table) {
+  const auto needs = read_record<placement>(buffer, "placement");
+  buffer_info info{.name = buffer.name().str(),
+                   .role = buffer.role(),
+                   .type = buffer.element_type(),
+                   .base_alignment = std::max(needs.base_alignment, bytes_of(buffer.element_type())),
+                   .row_alignment = needs.row_alignment,
+                   .needs_clearing = needs.needs_clearing};
+  for (const llvm::StringRef axis : without_name(axes_of(buffer.getType()), unit_axis))
+    info.dimensions.push_back(position_of(table, axis));
+  if (const mlir::AsmResourceBlob* blob = buffer.values() ? buffer.values().getRawHandle().getBlob() : nullptr)
+    info.contents = shared_bytes({blob->getData().data(), blob->getData().size()}, nullptr);
+  return info;
+}
+
+/// How a kernel is launched. Its `buffers` are left empty, and its tensor maps name its own parameters by position.
+/// Until a pass says otherwise, its grid is that of its tiles.
+inline kernel_info read_launch(kernel_op kernel, std::span<const extent_info> table) {
+  auto launch = read_record<kernel_info>(kernel, "launch");
+  launch.name = kernel.name();
+  const names parallel = kernel.parallel();
+  if (launch.grid.empty()) {
+    const extents tile = kernel.tile();
+    for (const llvm::StringRef axis : parallel)
+      launch.grid.push_back({.tile = static_cast<int>(tile.find(axis).value_or(1))});
+  }
+  const auto is_parameter = [&](const tensor_map_info& map) {
+    return std::cmp_less(unsigned(map.buffer), kernel.parameters().size());
+  };
+  const auto is_positive = [](const grid_axis& each) { return each.tile > 0 && each.grain > 0; };
+  if (launch.grid.size() != parallel.size() || !llvm::all_of(launch.tensor_maps, is_parameter) ||
+      !llvm::all_of(launch.grid, is_positive) || launch.cluster < 1 || launch.threads < 1)
+    refuse_at(kernel.where(), "its attribute 'launch' does not fit its parallel dimensions and its parameters");
+  for (auto [along, axis] : llvm::zip(launch.grid, parallel)) along.extent = position_of(table, axis);
+  return launch;
+}
+
+inline void write_launch(kernel_op kernel, const kernel_info& launch) { write_record(kernel, "launch", launch); }
+
+/// All of a package but its code. It has an entry in `kernels` for each launch.
+inline program describe(program_op op) {
+  program contents{.name = op.name().str(), .target = op.target().str()};
+  contents.instruction_set = op.text("instruction_set");
+  contents.extents = describe_extents(op);
+  llvm::DenseMap<mlir::Value, int> numbers;
+  for (buffer_op buffer : op.all<buffer_op>()) {
+    numbers[buffer] = static_cast<int>(contents.buffers.size());
+    contents.buffers.push_back(describe_buffer(buffer, contents.extents));
+  }
+  llvm::StringMap<kernel_info> kernels;
+  for (kernel_op kernel : op.kernels()) kernels[kernel.name()] = read_launch(kernel, contents.extents);
+  for (launch_op launch : op.all<launch_op>()) {
+    kernel_info& info = contents.kernels.emplace_back(kernels.at(launch.kernel()));
+    for (const mlir::Value buffer : launch.getOperands()) info.buffers.push_back(numbers.at(buffer));
+    for (tensor_map_info& map : info.tensor_maps) map.buffer = info.buffers[map.buffer];
+  }
+  return contents;
+}
+
+/// Takes the constants' bytes out of the MLIR context, so that `contents` and its candidates may outlive it.
+inline void adopt_constants(program_op op, program& contents) {
+  llvm::DenseMap<const void*, shared_bytes> adopted;
+  for (auto [number, buffer] : llvm::enumerate(op.all<buffer_op>())) {
+    if (!buffer.values()) continue;
+    mlir::AsmResourceBlob* blob = buffer.values().getRawHandle().getBlob();
+    const auto [entry, is_new] = adopted.try_emplace(blob);
+    if (is_new && blob != nullptr) {
+      const auto owner = std::make_shared<const mlir::AsmResourceBlob>(std::move(*blob));
+      entry->second = shared_bytes({owner->getData().data(), owner->getData().size()}, owner);
+    }
+    const mlir::MemRefType type = buffer.getType();
+    if (!type.hasStaticShape() || std::ssize(entry->second) != type.getNumElements() * bytes_of(buffer.element_type()))
+      refuse_at(place_in(buffer.getLoc()), "the file does not hold one value for each element of this constant");
+    const auto fill = [&](program& each) {
+      each.buffers.at(number).role = buffer_role::constant;
+      each.buffers.at(number).contents = entry->second;
+    };
+    fill(contents);
+    std::ranges::for_each(contents.candidates, fill);
+  }
+}
+
+}  // namespace pantile::detail

@@ -1,0 +1,127 @@
+// What a pass for a GPU knows of the kernel that it works on. All of it is read from the IR before the pass, and what
+// the pass changes of the launch is written back after it.
+#pragma once
+
+#include <pantile/core/text.hpp>
+#include <pantile/driver/pass.hpp>
+#include <pantile/simt/machine.hpp>
+
+#include <mlir/Dialect/GPU/IR/GPUDialect.h>
+
+namespace pantile::detail {
+
+void visit_fields(cluster_shape& cluster, auto& field) {
+  field("rows", cluster.rows), field("columns", cluster.columns), field("depth", cluster.depth);
+}
+
+void visit_fields(kernel_plan& plan, auto& field) {
+  field("tile", plan.tile), field("split", plan.split), field("subgroups", plan.subgroups);
+  field("vector_width", plan.vector_width), field("register_bytes", plan.register_bytes);
+  field("rows", plan.rows), field("columns", plan.columns), field("depth", plan.depth), field("cluster", plan.cluster);
+}
+
+inline void write_plan(kernel_op kernel, kernel_plan plan) {
+  write_record(kernel, "tile", std::exchange(plan.tile, {}));
+  write_record(kernel, "plan", plan);
+}
+
+inline kernel_plan read_plan(kernel_op kernel) {
+  constexpr int most_subgroups = 64;
+  auto plan = read_record<kernel_plan>(kernel, "plan");
+  plan.tile = kernel.tile();
+  const auto is_parallel = [&](const std::string& name) { return llvm::is_contained(kernel.parallel(), name); };
+  const std::array counts{plan.subgroups, plan.vector_width, plan.cluster.rows, plan.cluster.columns,
+                          plan.cluster.depth};
+  if (!kernel->hasAttr("plan") || std::ranges::min(counts) < 1 || std::ranges::max(counts) > most_subgroups ||
+      ((!plan.rows.empty() || plan.cluster.size() > 1) && !(is_parallel(plan.rows) && is_parallel(plan.columns))))
+    refuse_at(kernel.where(), "its attribute 'plan' is missing, or does not fit the kernel");
+  return plan;
+}
+
+struct kernel_context {
+  kernel_op op;
+  /// What holds the code: `op` until outline-kernels, and then a function in the GPU module.
+  mlir::Operation* function;
+  const simt_machine& machine;
+  const kernel_plan& plan;
+  /// Its `buffers` are those of the kernel's first launch, and its tensor maps name parameters by position.
+  kernel_info& info;
+  const program& contents;
+
+  /// Every launch gives a buffer of the same shape and alignment there.
+  [[nodiscard]] const buffer_info& buffer_of(tensor_op tensor) const {
+    return contents.buffers[info.buffers.at(tensor.parameter())];
+  }
+  /// A dimension's size, or `dynamic`.
+  [[nodiscard]] std::int64_t extent(llvm::StringRef dimension) const { return extent_of(op, dimension); }
+};
+
+/// Why a plan was rejected, which tells what other plans would be too.
+enum class shortage : std::uint8_t { shared_memory, registers, split_k };
+inline constexpr std::array<std::string_view, 3> shortage_names{"shared memory", "registers", "split K"};
+
+/// An entry of a kernel's attribute `rejected`.
+struct rejection {
+  kernel_plan plan;
+  std::string cause;
+  std::string reason;
+
+  [[nodiscard]] bool rules_out(const kernel_plan& other) const {
+    switch (static_cast<shortage>(llvm::find(shortage_names, cause) - shortage_names.begin())) {
+      case shortage::shared_memory:
+        return product_of(other.tile) >= product_of(plan.tile) && other.cluster.depth >= plan.cluster.depth;
+      case shortage::registers:
+        return product_of(other.tile) / other.subgroups >= product_of(plan.tile) / std::max(plan.subgroups, 1);
+      default: return other.cluster.depth > 1;
+    }
+  }
+};
+
+void visit_fields(rejection& note, auto& field) {
+  field("plan", note.plan), field("cause", note.cause), field("reason", note.reason);
+}
+
+/// `reason` is what the user is told if no plan is left.
+[[noreturn]] inline void reject_plan(const kernel_context& kernel, shortage cause, const std::string& reason) {
+  const rejection note{kernel.plan, std::string(shortage_names.at(static_cast<std::size_t>(cause))), reason};
+  throw rejected_plan(kernel.op, reason, encode_record(kernel.function->getContext(), note));
+}
+
+[[noreturn]] inline void out_of_room(const kernel_context& kernel, std::int64_t bytes) {
+  reject_plan(kernel, shortage::shared_memory,
+              fmt::format("a tile of {} needs {} bytes of shared memory, and there are {}; use a smaller one",
+                          format_extents(kernel.plan.tile), bytes, kernel.machine.shared_bytes));
+}
+
+/// The GPU that a program is for, with what its schedule changes of it.
+using machine_finder = simt_machine (*)(program_op);
+
+inline void for_each_kernel(program_op program, const simt_machine& machine,
+                            llvm::function_ref<void(const kernel_context&)> action) {
+  const detail::program contents = describe(program);
+  llvm::StringMap<const kernel_info*> first_launches;
+  for (const kernel_info& launch : contents.kernels) first_launches.try_emplace(launch.name, &launch);
+  llvm::StringMap<mlir::Operation*> functions;
+  for (auto device : program->getBlock()->getOps<mlir::gpu::GPUModuleOp>()) {
+    for (auto function : device.getOps<mlir::FunctionOpInterface>()) functions[function.getName()] = function;
+  }
+  for_each_kernel(program, [&](kernel_op kernel) {
+    mlir::Operation* function = kernel.has_code() ? kernel : functions.lookup(kernel.name());
+    if (function == nullptr) refuse_at(kernel.where(), "the code of {} is gone", kernel.name().str());
+    const kernel_plan plan = read_plan(kernel);
+    kernel_info info = read_launch(kernel, contents.extents);
+    info.buffers = first_launches.at(kernel.name())->buffers;
+    action({kernel, function, machine, plan, info, contents});
+    write_launch(kernel, info);
+  });
+}
+
+inline pass simt_pass(std::string name, std::string summary, machine_finder machine_for,
+                      std::function<void(const kernel_context&)> action) {
+  return program_pass(std::move(name), std::move(summary),
+                      [machine_for, action = std::move(action)](program_op program) {
+                        for_each_kernel(program, machine_for(program), action);
+                      });
+}
+
+}  // namespace pantile::detail

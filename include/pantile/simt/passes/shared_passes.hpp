@@ -1,0 +1,58 @@
+// The passes that GPUs share, for their pipelines to list.
+#pragma once
+
+#include <pantile/simt/passes/align_buffers.hpp>
+#include <pantile/simt/passes/form_branches.hpp>
+#include <pantile/simt/passes/materialise.hpp>
+#include <pantile/simt/passes/outline_kernels.hpp>
+#include <pantile/simt/passes/plan.hpp>
+#include <pantile/simt/passes/select_instructions.hpp>
+
+namespace pantile::detail {
+
+struct simt_passes {
+  machine_finder machine_for;
+
+  [[nodiscard]] pass on_kernels(std::string name, std::string summary,
+                                std::function<void(const kernel_context&)> action) const {
+    return simt_pass(std::move(name), std::move(summary), machine_for, std::move(action));
+  }
+
+  [[nodiscard]] pass select_instructions() const {
+    return on_kernels("select-instructions", "Mark each mma that has a matrix instruction, and narrow its operands",
+                      detail::select_instructions);
+  }
+
+  [[nodiscard]] pass form_branches() const {
+    return on_kernels("form-branches", "Turn a uniform select between loops into a branch", detail::form_branches)
+        .optional();
+  }
+
+  [[nodiscard]] pass align_buffers(const alignment_rule& rule) const {
+    return program_pass("align-buffers", "Decide what alignment the code may count on in each buffer",
+                        [rule](program_op program) { detail::align_buffers(program, rule); });
+  }
+
+  /// `prepare` sees each kernel before it is outlined, and `finish` after.
+  [[nodiscard]] pass outline_kernels(void (*prepare)(const kernel_context&),
+                                     void (*finish)(const kernel_context&)) const {
+    return program_pass("outline-kernels", "Move each kernel into a gpu.func, in which a workgroup finds its tile",
+                        [=, finder = machine_for](program_op program) {
+                          const simt_machine machine = finder(program);
+                          if (prepare != nullptr) for_each_kernel(program, machine, prepare);
+                          detail::outline_kernels(program, machine);
+                          if (finish != nullptr) for_each_kernel(program, machine, finish);
+                        });
+  }
+
+  [[nodiscard]] pass assign_layouts() const {
+    return on_kernels("assign-layouts", "Say which lane holds each element of every tile", detail::assign_layouts);
+  }
+
+  [[nodiscard]] pass materialise() const {
+    return on_kernels("materialise", "Send what passes between subgroups through shared memory", detail::materialise)
+        .rejecting();
+  }
+};
+
+}  // namespace pantile::detail

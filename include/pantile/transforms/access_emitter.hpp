@@ -1,0 +1,231 @@
+// Emits loads, stores and edge masks in tile IR. A box of a tensor becomes a `pantile.read` or `pantile.write`, which
+// guard only the upper edge; any other affine access becomes a gather or a scatter under an explicit mask.
+#pragma once
+
+#include <pantile/dialect/program.hpp>
+#include <pantile/transforms/tile_emitter.hpp>
+
+namespace pantile::detail {
+
+struct tensor_access {
+  mlir::Value tensor;
+  index_list indices;
+
+  /// Each index with the dimension that it addresses.
+  [[nodiscard]] auto by_dimension() const { return llvm::zip(indices, dimensions_of_tensor(tensor.getType())); }
+};
+
+class access_emitter : public tile_emitter {
+ public:
+  access_emitter(op_builder& builder, const extents& sizes, program_op program)
+      : tile_emitter(builder, sizes), program_(program) {}
+
+  /// A dimension's size, as an index.
+  mlir::Value extent(llvm::StringRef dimension) {
+    if (size_of(dimension) != dynamic) return index_constant(size_of(dimension));
+    return extent_op::create(ops, first_name_of(program_, dimension));
+  }
+
+  /// The value of `index` over the dimensions along which it varies.
+  tile_value coordinate(const affine_index& index, mlir::Type integer) {
+    names dimensions;
+    for (const auto& term : index.terms) {
+      if (term.loop.is_range) dimensions.push_back(term.loop.axis);
+    }
+    tile_value sum{splat(type_for(dimensions, integer), static_cast<double>(index.constant)), dimensions};
+    for (const auto& [loop, factor] : index.terms) {
+      tile_value part = uniform(loop.index, loop.is_range ? names{loop.axis} : names{}, integer);
+      if (step_of(loop) > 1) {
+        const mlir::Value step = iota_op::create(ops, type_for(part.dimensions, ops.getIndexType()), {});
+        part.value = mlir::arith::AddIOp::create(ops, part.value,
+                                                 mlir::arith::IndexCastOp::create(ops, part.value.getType(), step));
+      }
+      part.value = ops.createOrFold<mlir::arith::MulIOp>(part.value,
+                                                         splat(tile_type_of(part.value), static_cast<double>(factor)));
+      sum.value = ops.createOrFold<mlir::arith::AddIOp>(arrange(part, dimensions).value, sum.value);
+    }
+    return sum;
+  }
+
+  /// Replaces what lies past the loop's extent, which a producer such as `exp` may have made non-zero.
+  tile_value pad(tile_value tile, const loop_index_info& loop, double filler) {
+    if (!overhangs(loop) || (filler == 0 && llvm::is_contained(tile.zero_padded, loop.axis))) return tile;
+    const mlir::Value inside = arrange(within_extent(loop), tile.dimensions).value;
+    tile.value = mlir::arith::SelectOp::create(ops, inside, tile.value, splat(tile_type_of(tile.value), filler));
+    return tile;
+  }
+
+  tile_value load(const tensor_access& access, const names& dimensions) {
+    tile_value result{{}, dimensions};
+    for (const auto& [index, dimension] : access.by_dimension()) {
+      const loop_index_info* loop = index.plain();
+      if (loop != nullptr && loop->is_range && is_no_longer(program_, dimension, loop->axis))
+        result.zero_padded.push_back(loop->axis);
+    }
+    const mlir::Type type = type_for(dimensions, mlir::getElementTypeOrSelf(access.tensor));
+    if (const auto found = as_box(access, dimensions)) {
+      result.value = read_op::create(ops, type, found->operands, found->attributes);
+    } else {
+      const lowered_access each = as_scattered(access, dimensions);
+      result.value = gather_op::create(ops, type, each.operands, each.attributes);
+    }
+    return result;
+  }
+
+  void store(const tensor_access& access, const tile_value& tile) {
+    // The tensor's edge drops a tile's overhang only if it comes no later than the loop's.
+    llvm::SmallVector<loop_index_info> unguarded;
+    for (const auto& [index, dimension] : access.by_dimension()) {
+      for (const auto& [loop, factor] : index.terms) {
+        if (overhangs(loop) && (index.plain() == nullptr || !is_no_longer(program_, dimension, loop.axis)))
+          unguarded.push_back(loop);
+      }
+    }
+    if (auto found = unguarded.empty() ? as_box(access, tile.dimensions) : std::nullopt) {
+      found->operands.insert(found->operands.begin(), tile.value);
+      write_op::create(ops, {}, found->operands, found->attributes);
+      return;
+    }
+    lowered_access each = as_scattered(access, tile.dimensions);
+    mlir::Value& mask = each.operands.back();
+    for (const loop_index_info& loop : unguarded)
+      mask = ops.createOrFold<mlir::arith::AndIOp>(arrange(within_extent(loop), tile.dimensions).value, mask);
+    each.operands.push_back(tile.value);
+    scatter_op::create(ops, {}, each.operands, each.attributes);
+  }
+
+ private:
+  /// The operands of an op, from the tensor on, and its attributes.
+  struct lowered_access {
+    llvm::SmallVector<mlir::Value> operands;
+    llvm::SmallVector<mlir::NamedAttribute> attributes;
+  };
+
+  /// Bounds on an index, overhang included. Long doubles cannot overflow here.
+  struct index_range {
+    long double least = 0;
+    long double most = 0;
+  };
+
+  mlir::Value index_constant(std::int64_t value) { return mlir::arith::ConstantIndexOp::create(ops, value); }
+
+  [[nodiscard]] std::int64_t size_of(llvm::StringRef dimension) const {
+    return program_op(program_).find_dimension(dimension).size();
+  }
+  [[nodiscard]] std::int64_t bound_of(llvm::StringRef dimension) const {
+    return size_of(dimension) == dynamic ? largest_extent : size_of(dimension);
+  }
+  [[nodiscard]] std::int64_t step_of(const loop_index_info& loop) const {
+    return loop.is_range ? tile_size(loop.axis) : 1;
+  }
+
+  [[nodiscard]] bool overhangs(const loop_index_info& loop) const {
+    return step_of(loop) > 1 && (size_of(loop.axis) == dynamic || size_of(loop.axis) % step_of(loop) != 0);
+  }
+
+  [[nodiscard]] index_range range_of(const affine_index& index) const {
+    index_range range{static_cast<long double>(index.constant), static_cast<long double>(index.constant)};
+    for (const auto& [loop, factor] : index.terms) {
+      (factor < 0 ? range.least : range.most) +=
+          static_cast<long double>(factor) * (round_up(bound_of(loop.axis), step_of(loop)) - 1);
+    }
+    return range;
+  }
+
+  [[nodiscard]] bool stays_below(const affine_index& index, llvm::StringRef dimension) const {
+    const loop_index_info* loop = index.plain();
+    if (loop != nullptr && !overhangs(*loop) && is_no_longer(program_, loop->axis, dimension)) return true;
+    return range_of(index).most < (size_of(dimension) == dynamic ? 1 : size_of(dimension));
+  }
+
+  static bool fits_i32(long double value) { return std::fabs(value) <= std::numeric_limits<std::int32_t>::max(); }
+
+  /// A scalar index, repeated.
+  tile_value uniform(mlir::Value index, const names& dimensions, mlir::Type integer) {
+    return {broadcast(ops.createOrFold<mlir::arith::IndexCastOp>(integer, index), type_for(dimensions, integer)),
+            dimensions};
+  }
+
+  tile_value within_extent(const loop_index_info& loop) {
+    const tile_value position = coordinate({.terms = {{loop, 1}}}, ops.getI32Type());
+    const tile_value limit = uniform(extent(loop.axis), position.dimensions, ops.getI32Type());
+    return {mlir::arith::CmpIOp::create(ops, mlir::arith::CmpIPredicate::slt, position.value, limit.value),
+            position.dimensions};
+  }
+
+  std::optional<lowered_access> as_box(const tensor_access& access, const names& dimensions) {
+    names axes;
+    llvm::SmallVector<int> along;
+    llvm::SmallVector<bool> padded;
+    int number = 0;
+    for (const auto& [index, dimension] : access.by_dimension()) {
+      const std::size_t earlier_axes = axes.size();
+      for (const auto& [loop, factor] : index.terms) {
+        if (step_of(loop) == 1) continue;
+        if (factor != 1 || axes.size() > earlier_axes) return std::nullopt;
+        axes.push_back(loop.axis);
+        along.push_back(number);
+        padded.push_back(!stays_below(index, dimension));
+      }
+      const bool is_guarded = axes.size() > earlier_axes || stays_below(index, dimension);
+      if (!is_guarded || range_of(index).least < 0 || !fits_i32(range_of(index).most)) return std::nullopt;
+      ++number;
+    }
+    if (axes.empty() || axes != kept_axes(dimensions)) return std::nullopt;
+    lowered_access result{{access.tensor}, llvm::to_vector(transfer_view::attributes(ops, along, padded))};
+    for (const affine_index& index : access.indices) {
+      mlir::Value start = index_constant(index.constant);
+      for (const auto& [loop, factor] : index.terms) start = scalar(ops, loop.index) * factor + start;
+      result.operands.push_back(start);
+    }
+    return result;
+  }
+
+  lowered_access as_scattered(const tensor_access& access, const names& dimensions) {
+    namespace arith = mlir::arith;
+    long double elements = 1;
+    bool is_small = true;
+    for (const auto& [index, dimension] : access.by_dimension()) {
+      elements *= bound_of(dimension);
+      is_small &= fits_i32(range_of(index).least) && fits_i32(range_of(index).most) && fits_i32(elements);
+    }
+    const mlir::Type integer = ops.getIntegerType(is_small ? 32 : 64);
+    mlir::Value offsets = splat(type_for(dimensions, integer), 0);
+    mlir::Value mask = splat(type_for(dimensions, ops.getI1Type()), 1);
+    // Each index is scaled and tested over its own few dimensions, before it is broadcast.
+    tile_value stride{splat(type_for({}, integer), 1)};
+    const names shape = dimensions_of_tensor(access.tensor.getType());
+    for (const auto& [index, dimension] : llvm::reverse(llvm::zip(access.indices, shape))) {
+      const tile_value position = coordinate(index, integer);
+      const auto widened = [&](mlir::Value part) { return arrange({part, position.dimensions}, dimensions).value; };
+      const tile_value size = uniform(extent(dimension), {}, integer);
+      if (range_of(index).least < 0 || !stays_below(index, dimension)) {
+        // As an unsigned number a negative coordinate is huge, so one comparison guards both edges.
+        const mlir::Value inside = arith::CmpIOp::create(ops, arith::CmpIPredicate::ult, position.value,
+                                                         arrange(size, position.dimensions).value);
+        mask = ops.createOrFold<arith::AndIOp>(widened(inside), mask);
+      }
+      const mlir::Value scaled =
+          ops.createOrFold<arith::MulIOp>(position.value, arrange(stride, position.dimensions).value);
+      offsets = ops.createOrFold<arith::AddIOp>(widened(scaled), offsets);
+      stride.value = ops.createOrFold<arith::MulIOp>(size.value, stride.value);
+    }
+    return {{access.tensor, offsets, mask}, affine_form_of(access)};
+  }
+
+  llvm::SmallVector<mlir::NamedAttribute> affine_form_of(const tensor_access& access) {
+    names loops;
+    for (const affine_index& index : access.indices) {
+      for (const auto& term : index.terms) {
+        if (!llvm::is_contained(loops, term.loop.axis)) loops.push_back(term.loop.axis);
+      }
+    }
+    llvm::SmallVector<mlir::Value> unused;
+    return {write_indices(ops.getContext(), access.indices, unused),
+            {"loops", axes_attribute::of(ops.getContext(), loops)}};
+  }
+
+  program_op program_;
+};
+
+}  // namespace pantile::detail

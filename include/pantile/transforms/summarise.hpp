@@ -1,0 +1,69 @@
+// Reads a `kernel_summary` off a kernel whose tiles have no sizes yet.
+#pragma once
+
+#include <pantile/dialect/ir.hpp>
+#include <pantile/transforms/kernel_summary.hpp>
+
+namespace pantile::detail {
+
+/// Whether a tile is a load, perhaps broadcast or transposed, whose every index is one loop's.
+inline bool is_plain_load(mlir::Value tile) {
+  while (is_view(tile.getDefiningOp())) tile = tile.getDefiningOp()->getOperand(0);
+  auto load = tile.getDefiningOp<load_op>();
+  return load && llvm::all_of(load.indices(), [](const affine_index& index) { return index.plain() != nullptr; });
+}
+
+inline product_summary summarise(mma_op product) {
+  const mma_roles roles = product.roles();
+  const std::array types = product.operand_types();
+  return {roles.rows.str(),
+          roles.columns.str(),
+          roles.depth.str(),
+          {roles.batch.begin(), roles.batch.end()},
+          types.at(roles.is_swapped ? 1 : 0),
+          types.at(roles.is_swapped ? 0 : 1),
+          is_plain_load(product.getLhs()) && is_plain_load(product.getRhs())};
+}
+
+inline kernel_summary summarise(kernel_op kernel) {
+  kernel_summary summary{.where = kernel.where()};
+  const auto add_loop = [&](llvm::StringRef axis, bool is_parallel) {
+    if (std::ranges::count(summary.loops, axis.str(), &loop_summary::dimension) == 0)
+      summary.loops.push_back({axis.str(), extent_of(kernel, axis), is_parallel});
+  };
+  const auto add_access = [&](mlir::Value tensor, const index_list& indices) {
+    ++summary.accesses;
+    if (indices.empty()) return;
+    summary.widest_element_bytes = std::max(summary.widest_element_bytes, element_bytes(tensor));
+    for (const auto& term : indices.back().terms) {
+      for (loop_summary& loop : summary.loops) loop.contiguous_accesses += term.loop.axis == loop.dimension ? 1 : 0;
+    }
+  };
+  for (const llvm::StringRef axis : kernel.parallel()) add_loop(axis, true);
+  for (mlir::Operation* op : ops_in(kernel)) {
+    if (auto loop = mlir::dyn_cast<for_op>(op); loop && loop.is_range()) add_loop(loop.axis(), false);
+    if (auto load = mlir::dyn_cast<load_op>(op)) add_access(load.tensor(), load.indices());
+    if (auto store = mlir::dyn_cast<store_op>(op)) add_access(store.tensor(), store.indices());
+    if (auto product = mlir::dyn_cast<mma_op>(op)) summary.products.push_back(summarise(product));
+    if (mlir::isa<reduce_op>(op)) ++summary.reductions;
+  }
+  return summary;
+}
+
+/// Refuses a schedule that gives a size to a dimension which no kernel takes tiles of.
+inline void require_tiled(program_op program, const extents& sizes, bool must_be_parallel = false) {
+  // A kernel that is planned again, alone, may lack what the others have.
+  if (program->hasAttr("partial")) return;
+  for (const named_size& entry : sizes) {
+    const auto has_it = [&](kernel_op kernel) {
+      return llvm::any_of(summarise(kernel).loops, [&](const loop_summary& loop) {
+        return loop.dimension == entry.name() && (loop.is_parallel || !must_be_parallel);
+      });
+    };
+    if (llvm::none_of(program.kernels(), has_it))
+      refuse("the schedule names {}, but no {}loop of {} takes tiles of it", entry.name(),
+             must_be_parallel ? "parallel " : "", program.name().str());
+  }
+}
+
+}  // namespace pantile::detail
