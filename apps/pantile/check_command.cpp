@@ -67,9 +67,10 @@ check_report check_kernel(const command_options& options) {
   const detail::check_job job{
       .supply = [&](const package& unfinished,
                     extents& sizes) { return kernel.make_arrays(unfinished, sizes).sources; },
-      .oracle =
+      .check_reference =
           [&](const package& unfinished, const extents& sizes, std::vector<array> sources, std::vector<array> results) {
-            const opinion found = kernel.judge(unfinished, sizes, {std::move(sources), std::move(results)});
+            const reference_verdict found =
+                kernel.compare_outputs(unfinished, sizes, {std::move(sources), std::move(results)});
             return pass_verdict{"", found.result == verdict::not_checked ? verdict::reference : found.result,
                                 found.result == verdict::not_checked ? "" : found.text};
           },
@@ -111,7 +112,7 @@ std::string interpret(const compilation& how, const known_target& chosen, const 
   const detail::mailbox outputs;
   const detail::check_job job{
       .supply = [&](const package& /*unfinished*/, extents& known) { return known = sizes, arrays.sources; },
-      .oracle =
+      .check_reference =
           [&](const package& /*unfinished*/, const extents& /*sizes*/, const std::vector<array>& /*sources*/,
               const std::vector<array>& results) {
             std::string bytes;

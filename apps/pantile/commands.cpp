@@ -73,7 +73,7 @@ bool run_command(const command_options& options) {
   fmt::print("{}{} for {} ran on {}\n", names_file(options.kernel) ? compiled.name() + " of " : "", kernel.title,
              options.target, device);
   if (!options.outputs.empty() && options.inputs.size() == arrays.sources.size()) return true;
-  const opinion found = kernel.judge(compiled, sizes, arrays);
+  const reference_verdict found = kernel.compare_outputs(compiled, sizes, arrays);
   const bool is_wrong = found.result == verdict::wrong;
   fmt::print(is_wrong ? stderr : stdout, "{}{}\n", is_wrong ? "pantile: " : "", found.text);
   return !is_wrong;

@@ -139,7 +139,7 @@ loaded_kernel load_stock_kernel(const command_options& options, std::int64_t lar
             complete(arrays, compiled.arguments(), sizes = known, options.seed);
             return arrays;
           },
-          [&options](const package& /*compiled*/, const extents& sizes, const run_arrays& arrays) -> opinion {
+          [&options](const package& /*compiled*/, const extents& sizes, const run_arrays& arrays) -> reference_verdict {
             const array& result = arrays.results.front();
             const std::vector<expectation> expected = reference(options.kernel, arrays.sources, sizes).expected(result);
             if (const std::string fault = compare(result, expected); !fault.empty()) return {verdict::wrong, fault};

@@ -50,7 +50,8 @@ struct loaded_kernel {
   /// Reads or draws the inputs, makes poisoned outputs, and adds the dynamic extents to `sizes`.
   std::function<run_arrays(const pantile::package&, pantile::extents& sizes)> make_arrays;
   /// Compares the outputs with a reference that shares nothing with the compiler.
-  std::function<opinion(const pantile::package&, const pantile::extents& sizes, const run_arrays&)> judge;
+  std::function<reference_verdict(const pantile::package&, const pantile::extents& sizes, const run_arrays&)>
+      compare_outputs;
 };
 
 /// Of a stock kernel's extents, those that nothing gives are at most `largest_default`.

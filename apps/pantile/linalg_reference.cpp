@@ -12,14 +12,14 @@ using namespace pantile;
 using detail::refuse;
 
 /// What may differ without being wrong.
-struct allowance {
+struct tolerance {
   double share_of_largest = 5e-5;  ///< For a float: sums are made in another order, and halves are rounded.
   double whole = 0;                ///< For an integer: one, if it was converted from such a float.
 };
 
-allowance allowance_for(mlir::ModuleOp module) {
+tolerance tolerance_for(mlir::ModuleOp module) {
   constexpr double most_steps = 0x1p33;
-  allowance allowed;
+  tolerance allowed;
   double steps = 0;
   module.walk([&](mlir::Operation* op) {
     if (auto loops = mlir::dyn_cast<mlir::linalg::LinalgOp>(op)) {
@@ -122,7 +122,7 @@ class caller {
   std::vector<void*> addresses_;
 };
 
-std::string difference(const array& result, const array& expected, allowance allowed) {
+std::string difference(const array& result, const array& expected, tolerance allowed) {
   double largest = 0;
   for (const double value : values_of(expected))
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
@@ -145,7 +145,7 @@ std::string faults_in(const linalg_file& file, const argument_list& arguments, c
   detail::importer::parsed_file parsed = detail::importer::parse_file(file.path, file.entry);
   const mlir::ScopedDiagnosticHandler quiet(parsed.context.get(), [](mlir::Diagnostic& /*diagnostic*/) {});
   for (const char* dialect : {"memref", "tensor"}) parsed.context->getOrLoadDialect(dialect);
-  const allowance allowed = allowance_for(*parsed.module);
+  const tolerance allowed = tolerance_for(*parsed.module);
   widen_halves(*parsed.module);
   caller reference(parsed.entry, arguments, arrays);
   reference.run();
@@ -158,7 +158,8 @@ std::string faults_in(const linalg_file& file, const argument_list& arguments, c
 
 }  // namespace
 
-opinion check_against_loops(const linalg_file& file, const argument_list& arguments, const run_arrays& arrays) {
+reference_verdict check_against_loops(const linalg_file& file, const argument_list& arguments,
+                                      const run_arrays& arrays) {
   try {
     // Random inputs may divide by zero there.
     const std::string fault = detail::run_isolated([&](const detail::stage_reporter& report) {

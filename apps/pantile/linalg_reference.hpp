@@ -6,12 +6,13 @@
 
 namespace apps {
 
-struct opinion {
+struct reference_verdict {
   pantile::verdict result = pantile::verdict::not_checked;
   std::string text;
 };
 
-/// Where the reference cannot be had, the opinion says so and why.
-opinion check_against_loops(const pantile::linalg_file& file, const argument_list& arguments, const run_arrays& arrays);
+/// Where the reference cannot be had, the verdict says so and why.
+reference_verdict check_against_loops(const pantile::linalg_file& file, const argument_list& arguments,
+                                      const run_arrays& arrays);
 
 }  // namespace apps

@@ -49,10 +49,10 @@ namespace detail {
 struct check_job {
   /// Returns the inputs, and adds the dynamic extents to `sizes`.
   std::function<std::vector<array>(const package& unfinished, extents& sizes)> supply;
-  /// Judges the first pass from its inputs and outputs, if there is something else to compare them with.
+  /// Checks the first pass from its inputs and outputs, if there is something else to compare them with.
   std::function<pass_verdict(const package& unfinished, const extents& sizes, std::vector<array> sources,
                              std::vector<array> results)>
-      oracle;
+      check_reference;
   std::string follow;
   double seconds = 60;
   std::string only_pass;  ///< Run just this one, as the first.

@@ -47,7 +47,7 @@ void check_passes(const detail::request& job, const std::vector<array>& sources,
                                     argument.is_output ? (result++)->shape : (source++)->shape());
             return sources;
           },
-      .oracle =
+      .check_reference =
           [&](const package& /*unfinished*/, const extents& /*sizes*/, const std::vector<array>& /*sources*/,
               const std::vector<array>& results) {
             std::string faults;

@@ -52,8 +52,9 @@ class capturer {
   }
 
  private:
-  /// A lane's code has thousands of values. Those with a layout, and those of the matrix and block ops, tell the story.
-  static bool is_telling(mlir::Value value) {
+  /// A lane's code has thousands of values. Those with a layout, and those of the matrix and block ops, are the useful
+  /// ones.
+  static bool is_worth_keeping(mlir::Value value) {
     const auto is_instruction = [](mlir::Operation* op) {
       const llvm::StringRef name = op == nullptr ? "" : op->getName().getStringRef();
       return name.starts_with("xegpu.") || name.starts_with("xevm.") || name == "nvvm.wgmma.mma_async";
@@ -72,7 +73,7 @@ class capturer {
           !(is_sums || mlir::isa<mlir::VectorType>(value.getType()) || layout_part_of(value)))
         continue;
       code.emit([this, value, type = number_type(element), first = code.slot_of(value), width = code.width_of(value),
-                 is_for_lanes = is_telling(value), kept = static_cast<capture*>(nullptr)](agent& self) mutable {
+                 is_for_lanes = is_worth_keeping(value), kept = static_cast<capture*>(nullptr)](agent& self) mutable {
         const position& who = watch_.who;
         if ((who.lane >= 0 && !is_for_lanes) ||
             who.group != (kept != nullptr ? kept->group : group_.value_or(who.group)))

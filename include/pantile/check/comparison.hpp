@@ -8,13 +8,13 @@ namespace pantile::detail::checking {
 
 using namespace interpreter;
 
-struct allowance {
+struct tolerance {
   double share_of_largest = 2e-5;  ///< For sums made in f32.
   lane whole = 0;
 
   /// A rounding inside a kernel may fall either way, and what is computed from it moves as much.
-  static allowance for_kernel(mlir::Operation* kernel) {
-    allowance allowed;
+  static tolerance for_kernel(mlir::Operation* kernel) {
+    tolerance allowed;
     double coarsest = 0;
     kernel->walk([&](mlir::Operation* op) {
       if (mlir::isa<mlir::arith::FPToSIOp, mlir::arith::FPToUIOp>(op)) allowed.whole = 1;
@@ -38,11 +38,11 @@ struct allowance {
   }
 };
 
-/// The allowance for one array of expected values.
-class yardstick {
+/// The tolerance for one array of expected values.
+class comparator {
  public:
   template <class Lanes>
-  yardstick(number_type type, const Lanes& expected, const allowance& allowed) : type_(type), whole_(allowed.whole) {
+  comparator(number_type type, const Lanes& expected, const tolerance& allowed) : type_(type), whole_(allowed.whole) {
     for (const lane each : expected) {
       if (type.is_real() && std::isfinite(real_of(each))) room_ = std::max(room_, std::abs(real_of(each)));
     }
@@ -102,10 +102,10 @@ inline std::string text_of_number(const tensor& owner, lane value) {
 /// What a tensor should hold.
 struct expectation {
   tensor model;
-  yardstick measure;
+  comparator compare;
 
-  expectation(tensor source, const allowance& allowed)
-      : model(std::move(source)), measure(model.type, elements_of(model), allowed) {}
+  expectation(tensor source, const tolerance& allowed)
+      : model(std::move(source)), compare(model.type, elements_of(model), allowed) {}
 
   struct difference {
     std::int64_t position = 0;
@@ -124,7 +124,7 @@ struct expectation {
       if (is_same(&memory::bytes) && is_same(&memory::states)) continue;
       for (std::int64_t position = row; position < row + model.row_length(); ++position) {
         const lane got = element_at(result, position);
-        if (!measure.accepts(got, element_at(model, position)) && count++ == 0) first = difference{position, got};
+        if (!compare.accepts(got, element_at(model, position)) && count++ == 0) first = difference{position, got};
       }
     }
     if (!first) return std::nullopt;

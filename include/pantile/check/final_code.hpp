@@ -1,7 +1,7 @@
 // Runs the package itself, for the passes that come after MLIR.
 #pragma once
 
-#include <pantile/check/judge.hpp>
+#include <pantile/check/kernel_checker.hpp>
 #include <pantile/pantile.hpp>
 
 #include <csignal>
@@ -34,8 +34,8 @@ inline array array_of(const tensor& source, element type) {
 }
 
 /// Runs in a child process, so that faulty code can neither hang nor crash the caller. `expected` has the outputs.
-inline ruling rule_on_package(const package& compiled, const std::vector<array>& sources, std::vector<tensor> expected,
-                              const allowance& allowed, double seconds) {
+inline stage_verdict check_package(const package& compiled, const std::vector<array>& sources,
+                                   std::vector<tensor> expected, const tolerance& allowed, double seconds) {
   std::vector<array> results;
   for (const package::argument& argument : compiled.arguments()) {
     if (!argument.is_output) continue;

@@ -12,7 +12,7 @@ using namespace interpreter;
 /// The first of its kind. Other lanes, subgroups or cores that do the same are only counted.
 struct hop {
   std::string action;
-  std::string doer;
+  std::string agent_name;
   position who;
   mlir::Operation* op = nullptr;
   mlir::Value value;  ///< The register that holds the element is `index` of this.

@@ -29,38 +29,38 @@ check_job make_check_job(const check_options& options) {
 
 check_report check_compilation(request job, const check_job& checking,
                                const std::function<void(const request&)>& compile) {
-  checking::ledger book;
-  checking::program_checker checker(checking, book);
+  checking::report_writer writer;
+  checking::program_checker checker(checking, writer);
   job.observer = &checker;
   job.candidates = 1;
   try {
     compile(job);
   } catch (const error& problem) {
     // Wrong IR may well make a later pass fail, and the wrong pass is the one to name.
-    check_report report = book.collect();
+    check_report report = writer.collect();
     if (report.first_wrong() == nullptr) throw;
     report.passes.push_back({"(the rest)", verdict::not_checked, problem.what()});
     return report;
   }
-  return book.collect();
+  return writer.collect();
 }
 
 check_report check_log(log_job job) {
   const pass_log log = concerning(job.name, [&] { return pass_log(std::move(job.text)); });
-  checking::ledger book;
+  checking::report_writer writer;
   const std::scoped_lock turn(llvm_in_use);
   // MLIR's parser recurses without limit, and its verifiers trust their input. After a crash, start again without that
   // dump.
   for (checking::log_checker::exclusions excluded;;) {
     try {
       run_isolated([&](const stage_reporter& /*report*/) {
-        concerning(job.name, [&] { checking::log_checker(job, book, excluded).run(log); });
+        concerning(job.name, [&] { checking::log_checker(job, writer, excluded).run(log); });
         return std::string();
       });
-      return book.collect();
+      return writer.collect();
     } catch (const child_crash& crash) {
       const std::string cause = fmt::format("reading or running it ends in a crash ({})", ::strsignal(crash.signal));
-      if (!excluded.emplace(book.collect().passes.size(), cause).second) refuse("{}: {}", job.name, cause);
+      if (!excluded.emplace(writer.collect().passes.size(), cause).second) refuse("{}: {}", job.name, cause);
     }
   }
 }

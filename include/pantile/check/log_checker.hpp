@@ -1,8 +1,8 @@
 // Checks the dumps in a log of upstream's XeGPU pipeline. The first dump of each kernel is its reference.
 #pragma once
 
-#include <pantile/check/ledger.hpp>
 #include <pantile/check/logged_kernel.hpp>
+#include <pantile/check/report_writer.hpp>
 #include <pantile/driver/recorder.hpp>
 #include <pantile/trace/pass_log.hpp>
 
@@ -18,8 +18,8 @@ class log_checker {
   /// Why each of some dumps is to be left alone, by its number in the report.
   using exclusions = std::map<std::size_t, std::string>;
 
-  log_checker(const log_job& job, ledger& book, const exclusions& excluded)
-      : job_(job), book_(book), excluded_(excluded) {
+  log_checker(const log_job& job, report_writer& writer, const exclusions& excluded)
+      : job_(job), writer_(writer), excluded_(excluded) {
     mlir::DialectRegistry dialects;
     mlir::registerAllDialects(dialects);
     context_.appendDialectRegistry(dialects);
@@ -28,7 +28,7 @@ class log_checker {
     std::tie(traced.source.name, traced.target, traced.trace) =
         std::tuple(job.name, std::string_view(job.target), job.trace);
     recorder_ = open_recorder(traced);
-    book.restart(job.trace, job.follow);
+    writer.restart(job.trace, job.follow);
   }
 
   void run(const pass_log& log) {
@@ -44,7 +44,7 @@ class log_checker {
  private:
   struct known_kernel {
     logged_kernel found;
-    std::optional<judge> rules;
+    std::optional<kernel_checker> checker;
   };
 
   /// `line` is where the text starts in the log, or 0 if it was put together from several dumps.
@@ -59,37 +59,37 @@ class log_checker {
     });
     return mlir::parseSourceString<mlir::ModuleOp>(
         std::string(std::max(line - 1, 0), '\n') + text, &context_,
-        line > 0 ? job_.name : fmt::format("{} (dump {})", job_.name, book_.report().passes.size()));
+        line > 0 ? job_.name : fmt::format("{} (dump {})", job_.name, writer_.report().passes.size()));
   }
 
   void take(std::string_view name, const std::string& failure, std::optional<std::string> text, int line) {
     std::string complaint = !failure.empty() ? "the pass failed" : !text ? "the log does not hold the IR after it" : "";
-    if (const auto known = excluded_.find(book_.report().passes.size()); known != excluded_.end())
+    if (const auto known = excluded_.find(writer_.report().passes.size()); known != excluded_.end())
       complaint = known->second;
     const auto module = complaint.empty() ? parse(*text, line, complaint) : nullptr;
     if (recorder_ && module) recorder_->finish({name}, *module);
     if (recorder_ && !module) recorder_->finish({name, 0, failure}, "mlir", text.value_or(""));
     const bool is_unchanged = std::exchange(last_text_, module ? text : std::nullopt) == text;
     if (first_complaint_.empty()) first_complaint_ = complaint;
-    if (book_.report().first_wrong() != nullptr) return book_.add(name, after_wrong_pass());
-    if (!module) return book_.add(name, not_checked(complaint));
-    if (is_unchanged) return book_.repeat(name);
+    if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
+    if (!module) return writer_.add(name, not_checked(complaint));
+    if (is_unchanged) return writer_.repeat(name);
     const std::vector<mlir::FunctionOpInterface> functions = kernels_in(*module, job_.entry);
-    if (functions.empty()) return book_.add(name, not_checked("its dump holds no kernel"));
-    ruling all;
-    for (const mlir::FunctionOpInterface function : functions) merge(all, rule(function, *module));
-    book_.add(name, std::move(all), *module);
+    if (functions.empty()) return writer_.add(name, not_checked("its dump holds no kernel"));
+    stage_verdict all;
+    for (const mlir::FunctionOpInterface function : functions) merge(all, check_stage(function, *module));
+    writer_.add(name, std::move(all), *module);
     if (!inputs_.inputs.empty())
-      book_.attach(book_.report().passes.size() - 1, {{inputs_record::kind, std::exchange(inputs_, {})}});
+      writer_.attach(writer_.report().passes.size() - 1, {{inputs_record::kind, std::exchange(inputs_, {})}});
   }
 
-  ruling rule(mlir::FunctionOpInterface function, mlir::Operation* module) {
+  stage_verdict check_stage(mlir::FunctionOpInterface function, mlir::Operation* module) {
     const std::string name = function.getName().str();
     if (kernels_in(module, name).size() > 1)
       refuse("several kernels are called @{}; give each a name of its own", name);
     if (!kernels_.contains(name)) {
       known_kernel& added = kernels_.emplace(name, known_kernel{logged_kernel(function, module, job_)}).first->second;
-      std::vector<judge::input> given;
+      std::vector<kernel_checker::input> given;
       for (tensor& each : added.found.tensors) {
         if (kernels_.size() == 1) inputs_.inputs.push_back({each.name, each.shape});
         given.push_back({std::move(each), true});
@@ -98,14 +98,14 @@ class log_checker {
         const auto [number, position] = find_element(job_.follow, inputs_);
         given[number].followed = position;
       }
-      added.rules.emplace(std::move(given), judging{job_.seconds, book_.is_traced()});
+      added.checker.emplace(std::move(given), checker_settings{job_.seconds, writer_.is_traced()});
     }
     known_kernel& kernel = kernels_.at(name);
-    return kernel.rules->rule(kernel.found.stage_of(function, module));
+    return kernel.checker->check_stage(kernel.found.stage_of(function, module));
   }
 
   const log_job& job_;
-  ledger& book_;
+  report_writer& writer_;
   const exclusions& excluded_;
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
   std::unique_ptr<pass_recorder> recorder_;

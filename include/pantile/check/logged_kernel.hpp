@@ -1,7 +1,7 @@
 // A kernel that was found in a log: how it is launched, and what it is given.
 #pragma once
 
-#include <pantile/check/judge.hpp>
+#include <pantile/check/kernel_checker.hpp>
 #include <pantile/runtime/npy.hpp>
 #include <pantile/runtime/random_array.hpp>
 #include <pantile/sim/gpu/stage.hpp>
@@ -55,7 +55,7 @@ class logged_kernel {
   std::vector<tensor> tensors;
 
   [[nodiscard]] stage stage_of(mlir::FunctionOpInterface function, mlir::Operation* module) const {
-    // The judge may run it on a copy of the module.
+    // The checker may run it on a copy of the module.
     const auto run = [this, name = function.getName().str()](stage_run given) {
       const mlir::FunctionOpInterface function = kernels_in(given.module, name).front();
       std::vector<lane> arguments = arguments_for(function, given);

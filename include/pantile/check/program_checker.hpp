@@ -1,9 +1,9 @@
-// Checks one of pantile's own pipelines while it runs. Each kernel is judged alone, on what the first stage's earlier
+// Checks one of pantile's own pipelines while it runs. Each kernel is checked alone, on what the first stage's earlier
 // kernels computed, so that differences in rounding do not add up along a program.
 #pragma once
 
 #include <pantile/check/final_code.hpp>
-#include <pantile/check/ledger.hpp>
+#include <pantile/check/report_writer.hpp>
 #include <pantile/driver/observer.hpp>
 #include <pantile/sim/cpu/stage.hpp>
 #include <pantile/sim/gpu/stage.hpp>
@@ -12,11 +12,11 @@ namespace pantile::detail::checking {
 
 class program_checker final : public pass_observer {
  public:
-  program_checker(const check_job& job, ledger& book) : job_(job), book_(book) {}
+  program_checker(const check_job& job, report_writer& writer) : job_(job), writer_(writer) {}
 
   void on_start(const request& job) override {
-    book_.restart(job.trace, job_.follow);
-    judges_.clear();
+    writer_.restart(job.trace, job_.follow);
+    checkers_.clear();
     last_print_.reset();
     has_tried_ = has_reference_ = false;
     // What a format with so few bits may lose in a sum of products.
@@ -26,54 +26,57 @@ class program_checker final : public pass_observer {
 
   void on_pass(std::string_view name, mlir::Operation* module, const program& contents,
                const std::any& notes) override {
-    if (!job_.only_pass.empty() && name != job_.only_pass) return book_.add(name, not_checked("it was not asked for"));
-    if (book_.report().first_wrong() != nullptr) return book_.add(name, after_wrong_pass());
-    if (has_tried_ && !has_reference_) return book_.add(name, not_checked("there is nothing to compare it with"));
-    if (module == nullptr) return book_.add(name, not_checked("the interpreter reads only MLIR"));
+    if (!job_.only_pass.empty() && name != job_.only_pass)
+      return writer_.add(name, not_checked("it was not asked for"));
+    if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
+    if (has_tried_ && !has_reference_) return writer_.add(name, not_checked("there is nothing to compare it with"));
+    if (module == nullptr) return writer_.add(name, not_checked("the interpreter reads only MLIR"));
     const fingerprint print = fingerprint_of(module);
-    if (std::exchange(last_print_, print) == print) return book_.repeat(name);
+    if (std::exchange(last_print_, print) == print) return writer_.repeat(name);
     const bool is_first = !std::exchange(has_tried_, true);
     if (is_first) draw_inputs(contents);
-    ruling all;
+    stage_verdict all;
     for (std::size_t kernel = 0; kernel < contents.kernels.size() && all.result != verdict::wrong; ++kernel) {
-      if (is_first) judges_.emplace_back(inputs_for(contents, kernel), judging{job_.seconds, book_.is_traced()});
-      merge(all, judges_[kernel].rule(stage_of(module, {contents, kernel, sized_program(contents, sizes_), notes})));
+      if (is_first)
+        checkers_.emplace_back(inputs_for(contents, kernel), checker_settings{job_.seconds, writer_.is_traced()});
+      merge(all, checkers_[kernel].check_stage(
+                     stage_of(module, {contents, kernel, sized_program(contents, sizes_), notes})));
       if (is_first && all.result != verdict::reference) break;
       if (!is_first) continue;
-      for (const auto& [buffer, result] : llvm::zip(contents.kernels[kernel].buffers, judges_[kernel].expected()))
+      for (const auto& [buffer, result] : llvm::zip(contents.kernels[kernel].buffers, checkers_[kernel].expected()))
         tensors_[buffer] = result.model;
     }
     if (is_first) has_reference_ = all.result == verdict::reference;
-    if (is_first && has_reference_ && job_.oracle) consult_oracle(contents, all);
-    book_.add(name, std::move(all), module);
-    if (is_first) book_.attach(book_.report().passes.size() - 1, {{inputs_record::kind, inputs_}});
+    if (is_first && has_reference_ && job_.check_reference) compare_with_reference(contents, all);
+    writer_.add(name, std::move(all), module);
+    if (is_first) writer_.attach(writer_.report().passes.size() - 1, {{inputs_record::kind, inputs_}});
   }
 
   void on_end() noexcept override {
-    for (judge& each : judges_) each.forget_ir();
+    for (kernel_checker& each : checkers_) each.forget_ir();
   }
 
   /// The package runs whole, so it gets the room of all its kernels, and of each rounding between them.
   void on_package(const program& contents) override {
-    const auto& passes = book_.report().passes;
+    const auto& passes = writer_.report().passes;
     const auto last = std::ranges::find(passes, final_runner_for(contents.target).pass, &pass_verdict::pass);
-    if (last == passes.end() || !has_reference_ || !job_.only_pass.empty() || book_.report().first_wrong() != nullptr)
+    if (last == passes.end() || !has_reference_ || !job_.only_pass.empty() || writer_.report().first_wrong() != nullptr)
       return;
-    allowance allowed{0, judges_.empty() ? 0 : judges_.back().allowed().whole};
-    for (const judge& each : judges_) {
+    tolerance allowed{0, checkers_.empty() ? 0 : checkers_.back().allowed().whole};
+    for (const kernel_checker& each : checkers_) {
       allowed.share_of_largest += each.allowed().share_of_largest;
-      if (each.allowed().whole > 0 && &each != &judges_.back())
-        return book_.revise(last - passes.begin(),
-                            not_checked("its kernels pass on floats rounded to integers, which may fall either way"));
+      if (each.allowed().whole > 0 && &each != &checkers_.back())
+        return writer_.revise(last - passes.begin(),
+                              not_checked("its kernels pass on floats rounded to integers, which may fall either way"));
     }
     std::vector<tensor> expected;
     for (const auto& [buffer, values] : llvm::zip(contents.buffers, tensors_)) {
       if (buffer.role == buffer_role::output) expected.push_back(values);
-      if (judges_.size() > 1 && buffer.role != buffer_role::input && buffer.role != buffer_role::constant)
+      if (checkers_.size() > 1 && buffer.role != buffer_role::input && buffer.role != buffer_role::constant)
         allowed.share_of_largest += 2 * values.type.last_place();
     }
-    book_.revise(last - passes.begin(),
-                 rule_on_package(package(contents), sources_, std::move(expected), allowed, job_.seconds));
+    writer_.revise(last - passes.begin(),
+                   check_package(package(contents), sources_, std::move(expected), allowed, job_.seconds));
   }
 
  private:
@@ -109,8 +112,8 @@ class program_checker final : public pass_observer {
     followed_->first = input_buffers[followed_->first];
   }
 
-  std::vector<judge::input> inputs_for(const program& contents, std::size_t kernel) const {
-    std::vector<judge::input> given;
+  std::vector<kernel_checker::input> inputs_for(const program& contents, std::size_t kernel) const {
+    std::vector<kernel_checker::input> given;
     for (const int buffer : contents.kernels[kernel].buffers) {
       const buffer_role role = contents.buffers[buffer].role;
       const bool is_followed = followed_ && std::cmp_equal(followed_->first, buffer);
@@ -120,13 +123,13 @@ class program_checker final : public pass_observer {
     return given;
   }
 
-  void consult_oracle(const program& contents, ruling& first) const {
+  void compare_with_reference(const program& contents, stage_verdict& first) const {
     std::vector<array> results;
     for (const auto& [buffer, values] : llvm::zip(contents.buffers, tensors_)) {
       if (buffer.role == buffer_role::output) results.push_back(array_of(values, buffer.type));
     }
-    const pass_verdict opinion = job_.oracle(package(contents), sizes_, sources_, std::move(results));
-    std::tie(first.result, first.text) = std::pair(opinion.result, opinion.detail);
+    const pass_verdict outcome = job_.check_reference(package(contents), sizes_, sources_, std::move(results));
+    std::tie(first.result, first.text) = std::pair(outcome.result, outcome.detail);
   }
 
   static mlir::Operation* find_kernel(mlir::Operation* module, const kernel_info& info) {
@@ -170,14 +173,14 @@ class program_checker final : public pass_observer {
   }
 
   const check_job& job_;
-  ledger& book_;
+  report_writer& writer_;
   double lossiness_ = 0;
   extents sizes_;
   std::vector<array> sources_;
   inputs_record inputs_;
   std::optional<std::pair<std::size_t, std::int64_t>> followed_;  ///< A buffer, and a position in it.
   std::vector<tensor> tensors_;  ///< Each buffer, as the first stage has left it so far.
-  std::deque<judge> judges_;
+  std::deque<kernel_checker> checkers_;
   std::optional<fingerprint> last_print_;
   bool has_tried_ = false;
   bool has_reference_ = false;

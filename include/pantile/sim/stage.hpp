@@ -43,7 +43,7 @@ struct tensor {
     copy.contents.clear(0, copy.byte_of(size()));
     for (std::int64_t row = 0; row < size(); row += row_length())
       copy.contents.copy(copy.byte_of(row), contents, byte_of(row), row_length() * type.bytes());
-    copy.contents.authors.clear();
+    copy.contents.writers.clear();
     return copy;
   }
 };

@@ -68,7 +68,7 @@ class array_simulator {
     while (!is_done()) {
       const std::int64_t traffic = fabric_.dram_bytes;
       bool moved = false;
-      for (player& each : players_) moved |= take_turn(each);
+      for (process& each : processes_) moved |= take_turn(each);
       for (int fifo = 0; fifo < std::ssize(design_.fifos) && !is_done(); ++fifo) {
         if (watcher* watch = handlers_.watch) watch->who = {}, watch->runner = nullptr;
         if (!fabric_.advance(fifo)) continue;
@@ -83,8 +83,8 @@ class array_simulator {
   }
 
  private:
-  struct player {
-    player(mlir::Region& body, const handler_table& handlers, actor role)
+  struct process {
+    process(mlir::Region& body, const handler_table& handlers, actor role)
         : code(body, handlers), self(role), runner(code, &self) {}
     routine code;
     actor self;
@@ -117,12 +117,12 @@ class array_simulator {
     }
     core_ops_.tile = tile;
     bind_buffers(
-        players_.emplace_back(body, handlers_, actor{tile, timeline_.add_track(design_.tiles[tile].name())}).runner);
+        processes_.emplace_back(body, handlers_, actor{tile, timeline_.add_track(design_.tiles[tile].name())}).runner);
   }
 
   void add_sequence(std::span<memory> buffers, std::span<const lane> numbers) {
     mlir::Region& body = design_.sequences.front()->getRegion(0);
-    sequence_ = &players_.emplace_front(body, handlers_, actor{});
+    sequence_ = &processes_.emplace_front(body, handlers_, actor{});
     bind_buffers(sequence_->runner);
     for (const mlir::BlockArgument argument : body.getArguments()) {
       const bool is_buffer = aie::is_plain_memref(argument.getType());
@@ -133,11 +133,11 @@ class array_simulator {
     }
   }
 
-  [[nodiscard]] std::string name_of(const player& each) const {
+  [[nodiscard]] std::string name_of(const process& each) const {
     return &each == sequence_ ? "the sequence" : design_.tiles[each.self.tile].name();
   }
 
-  bool take_turn(player& each) {
+  bool take_turn(process& each) {
     constexpr std::int64_t turn = 1 << 14;
     if (each.state == agent::state::finished) return false;
     const std::int64_t before = each.runner.steps_taken();
@@ -155,32 +155,32 @@ class array_simulator {
     if (sequence_ != nullptr) return sequence_->state == agent::state::finished;
     if (!drained_.empty())
       return llvm::all_of(drained_, [&](end_name name) { return fabric_.dma(name).queue.empty(); });
-    return llvm::all_of(players_, [](const player& each) { return each.state == agent::state::finished; });
+    return llvm::all_of(processes_, [](const process& each) { return each.state == agent::state::finished; });
   }
 
   /// A core, the sequence, or a FIFO's stream.
-  struct party {
-    const player* who = nullptr;
+  struct waiter {
+    const process* who = nullptr;
     int fifo = -1;
-    auto operator<=>(const party&) const = default;
+    auto operator<=>(const waiter&) const = default;
   };
 
   /// Who must fill, or else drain, a segment of a pool.
-  [[nodiscard]] party counterpart(int pool, int segment, bool must_fill) const {
+  [[nodiscard]] waiter counterpart(int pool, int segment, bool must_fill) const {
     for (int fifo = 0; fifo < std::ssize(design_.fifos); ++fifo) {
       for (const auto& [number, end] : llvm::enumerate(design_.fifos[fifo].ends)) {
         if (end.pool != pool || segment < end.first_segment || segment >= end.first_segment + end.segments) continue;
         if (end.channel >= 0 && (number > 0) == must_fill) return {nullptr, fifo};
         const auto core =
-            llvm::find_if(players_, [&, &end = end](const player& each) { return each.self.tile == end.tile; });
-        if (!end.is_linked && (number == 0) == must_fill && core != players_.end()) return {&*core};
+            llvm::find_if(processes_, [&, &end = end](const process& each) { return each.self.tile == end.tile; });
+        if (!end.is_linked && (number == 0) == must_fill && core != processes_.end()) return {&*core};
       }
     }
     return {};
   }
 
-  /// What a party waits for, and on whom.
-  std::pair<std::string, party> plight_of(const party& each) {
+  /// What a waiter waits for, and on whom.
+  std::pair<std::string, waiter> wait_reason(const waiter& each) {
     if (each.who != nullptr) {
       const end_name name = each.who->self.awaited;
       if (each.who->state != agent::state::suspended)
@@ -201,7 +201,7 @@ class array_simulator {
       const char* need = end.pool < 0 ? "a transfer to be queued" : number == 0 ? "data" : "room";
       return {fmt::format("the DMA of @{} waits for {} on {}", fifo.name, need, design_.tiles[end.tile].name()),
               end.pool < 0
-                  ? party{sequence_}
+                  ? waiter{sequence_}
                   : counterpart(end.pool, end.first_segment + fabric_.dma({each.fifo, number}).segment, number == 0)};
     }
     return {fmt::format("@{} keeps moving", fifo.name), {}};
@@ -210,16 +210,17 @@ class array_simulator {
   /// Follows the waits until they come round, or reach someone who will never act.
   std::string who_waits() {
     std::string text = "each of these waits for the next";
-    std::set<party> seen{party{}};
-    const auto first = llvm::find_if(players_, [](const player& each) { return each.state != agent::state::finished; });
-    if (first == players_.end()) return "the host waits for results, and every core has ended";
-    party next{&*first};
+    std::set<waiter> seen{waiter{}};
+    const auto first =
+        llvm::find_if(processes_, [](const process& each) { return each.state != agent::state::finished; });
+    if (first == processes_.end()) return "the host waits for results, and every core has ended";
+    waiter next{&*first};
     while (seen.insert(next).second) {
-      const auto [plight, other] = plight_of(next);
-      text += "\n  " + plight;
+      const auto [reason, other] = wait_reason(next);
+      text += "\n  " + reason;
       next = other;
     }
-    if (next == party{}) return text;
+    if (next == waiter{}) return text;
     return text + "\n  and so back to " +
            (next.who != nullptr ? name_of(*next.who) : "the DMA of @" + design_.fifos[next.fifo].name);
   }
@@ -230,7 +231,7 @@ class array_simulator {
     run_report result{.name = design_.op.text("sym_name"), .dram_bytes = fabric_.dram_bytes, .uses_bfp16 = uses_bfp16_};
     result.cycles = std::max<std::int64_t>(fabric_.dram_bytes / dram_bytes_per_cycle, 1);
     effort total;
-    for (const player& each : players_) {
+    for (const process& each : processes_) {
       if (sequence_ == nullptr || &each == sequence_) result.cycles = std::max(result.cycles, each.self.clock);
       if (&each == sequence_) continue;
       const std::int64_t work = std::llround(std::min(each.self.work.cycles, 0x1p60));
@@ -252,8 +253,8 @@ class array_simulator {
   sequence_ops sequence_ops_;
   std::deque<memory> buffers_;
   llvm::DenseMap<mlir::Value, memory*> buffer_of_;
-  std::deque<player> players_;
-  player* sequence_ = nullptr;
+  std::deque<process> processes_;
+  process* sequence_ = nullptr;
   std::vector<end_name> drained_;
   bool uses_bfp16_ = false;
 };

@@ -65,9 +65,9 @@ inline void follow_cores(handler_table& handlers, int rows) {
 }
 
 [[noreturn]] inline void report_starving(const agent& runner, watcher& watch) {
-  watch.culprit = runner.next_op();
-  if (watch.culprit == nullptr) fail("deadlock: the host waits for results, and the core has ended");
-  fail("deadlock: {}it waits for an object that its stream does not have", place_of(watch.culprit));
+  watch.faulting_op = runner.next_op();
+  if (watch.faulting_op == nullptr) fail("deadlock: the host waits for results, and the core has ended");
+  fail("deadlock: {}it waits for an object that its stream does not have", place_of(watch.faulting_op));
 }
 
 inline void run_cores(const stage_run& run, aie::device_op device, stream_model& streams) {

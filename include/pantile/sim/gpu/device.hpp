@@ -23,7 +23,7 @@ struct launch {
 };
 
 /// Where some threads wait until all of them have come.
-struct meeting {
+struct rendezvous {
   int arrived = 0;
   std::uint64_t round = 0;
 };
@@ -38,13 +38,13 @@ struct thread {
   workgroup* home;
   int subgroup;
   int lane;
-  int party = 0;
+  int clock_id = 0;
   bool has_finished = false;
-  std::optional<std::uint64_t> ticket;  ///< The round of the meeting that it waits in.
+  std::optional<std::uint64_t> ticket;  ///< The round of the rendezvous that it waits in.
 
   /// Returns whether it may go on. The last to come runs `action`.
   template <class Action>
-  bool meet(meeting& place, std::int64_t count, const Action& action) {
+  bool meet(rendezvous& place, std::int64_t count, const Action& action) {
     if (!ticket) {
       ticket = place.round;
       if (++place.arrived == count) action(), place = {0, place.round + 1};
@@ -61,8 +61,8 @@ struct workgroup {
   }
 
   struct barrier {
-    meeting place;
-    std::vector<int> parties;
+    rendezvous place;
+    std::vector<int> clock_ids;
   };
 
   int rank;  ///< In its cluster.
@@ -114,11 +114,11 @@ class device {
   }
 
   /// What follows is this thread's doing.
-  void act_as(const thread& doer) {
-    watch.who = {doer.home->number, detail == level::workgroup ? -1 : doer.subgroup,
-                 detail == level::lane ? doer.lane : -1};
-    watch.runner = &doer.runner;
-    order.subject = doer.party;
+  void act_as(const thread& running) {
+    watch.who = {running.home->number, detail == level::workgroup ? -1 : running.subgroup,
+                 detail == level::lane ? running.lane : -1};
+    watch.runner = &running.runner;
+    order.running_clock = running.clock_id;
   }
 
   /// A step that the first `subgroups` of a workgroup take together, or with 1 each subgroup by itself. It orders no
@@ -126,7 +126,7 @@ class device {
   void emit_collective(translator& code, int subgroups, std::function<void(std::span<thread>)> action) {
     const std::size_t teams = subgroups == 1 ? subgroup_count() : 1;
     code.emit([=, this, action = std::move(action),
-               places = std::make_shared<std::vector<meeting>>(shape.cluster * teams)](agent& self) {
+               places = std::make_shared<std::vector<rendezvous>>(shape.cluster * teams)](agent& self) {
       auto& own = self.context<thread>();
       const std::size_t team = subgroups == 1 ? own.subgroup : 0;
       const std::span<thread> rest = std::span(own.home->threads).subspan(team * agents_per_subgroup());
@@ -143,11 +143,11 @@ class device {
   /// Waits until `count` agents of the workgroup have come to a barrier.
   bool synchronise(thread& own, lane id, std::int64_t count) {
     workgroup::barrier& barrier = own.home->barriers[id];
-    if (!own.ticket && !llvm::is_contained(barrier.parties, own.party)) barrier.parties.push_back(own.party);
+    if (!own.ticket && !llvm::is_contained(barrier.clock_ids, own.clock_id)) barrier.clock_ids.push_back(own.clock_id);
     return own.meet(barrier.place, count, [&] {
       vector_clock all;
-      for (const int party : barrier.parties) order.release(party, all);
-      for (const int party : std::exchange(barrier.parties, {})) order.acquire(party, all);
+      for (const int clock_id : barrier.clock_ids) order.release(clock_id, all);
+      for (const int clock_id : std::exchange(barrier.clock_ids, {})) order.acquire(clock_id, all);
     });
   }
 
@@ -180,12 +180,12 @@ class device {
           shape.cluster == 1 ? "shared memory" : fmt::format("the shared memory of workgroup {}", group.number);
       group.shared.bytes.resize(std::max(declared_bytes_, shape.shared_bytes));
       group.shared.states.assign(group.shared.bytes.size(), never_written);
-      group.shared.authors.clear();
+      group.shared.writers.clear();
       group.shared.is_held = true;
-      int party = 0;
+      int clock_id = 0;
       for (thread& each : group.threads) {
-        if (each.lane == 0) party = order.add_party(name_of(each));
-        each.party = party;
+        if (each.lane == 0) clock_id = order.add_clock(name_of(each));
+        each.clock_id = clock_id;
         each.has_finished = false;
         each.runner.jump(0);
       }
@@ -251,7 +251,7 @@ class device {
                           op->getName().getStringRef().str());
     }
     act_as(*waits.front().second.first);
-    watch.culprit = waits.front().first;
+    watch.faulting_op = waits.front().first;
     fail("{}", text);
   }
 

@@ -42,10 +42,10 @@ inline std::string name_and_place(mlir::Operation* op) {
 /// A fault that shows in an op before it runs.
 class op_fault : public error {
  public:
-  op_fault(mlir::Operation* culprit, std::string_view problem)
+  op_fault(mlir::Operation* faulting_op, std::string_view problem)
       : error(cause::internal,
-              fmt::format("{}{}: {}", place_of(culprit), culprit->getName().getStringRef().str(), problem)),
-        op(culprit) {}
+              fmt::format("{}{}: {}", place_of(faulting_op), faulting_op->getName().getStringRef().str(), problem)),
+        op(faulting_op) {}
 
   mlir::Operation* op;
 };
@@ -256,7 +256,7 @@ class agent {
     memory& storage = *reinterpret_cast<memory*>(lanes_[home]);
     storage.bytes.resize(bytes);
     storage.states.assign(bytes, never_written);
-    storage.authors.clear();
+    storage.writers.clear();
     return storage;
   }
 
@@ -283,7 +283,7 @@ class agent {
       }
     } catch (const error& problem) {
       mlir::Operation* op = current_op();
-      if (watcher* watch = code_->handlers_.watch) watch->culprit = op;
+      if (watcher* watch = code_->handlers_.watch) watch->faulting_op = op;
       throw error(problem.why(),
                   fmt::format("{}{}: {}", place_of(op), op->getName().getStringRef().str(), problem.what()));
     }

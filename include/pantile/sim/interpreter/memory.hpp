@@ -33,8 +33,8 @@ class watcher {
 
   /// Schedulers keep these up to date.
   position who;
-  const agent* runner = nullptr;       ///< Null while a DMA moves data.
-  mlir::Operation* culprit = nullptr;  ///< The op at which the run stopped.
+  const agent* runner = nullptr;           ///< Null while a DMA moves data.
+  mlir::Operation* faulting_op = nullptr;  ///< The op at which the run stopped.
   std::function<std::string(const position&)> name_of;
 
   /// Schedulers call this between turns. It throws if the run should end.
@@ -64,7 +64,7 @@ struct memory {
   std::vector<std::byte> bytes;
   std::vector<byte_state> states;
   /// For each byte, a watcher's number for whoever wrote it. It travels with copies. Empty until one is known.
-  std::vector<std::uint32_t> authors;
+  std::vector<std::uint32_t> writers;
   bool is_held = true;      ///< Cleared when it is freed, or handed to another agent.
   bool is_private = false;  ///< It is a thread's stack, which will be registers.
   watcher* watch = nullptr;
@@ -122,17 +122,17 @@ struct memory {
     if (watch != nullptr) watch->on_write(*this, {start, type, std::span(values, count)});
   }
 
-  /// As a DMA does it: the bytes keep their states and their authors. The caller checks the ranges.
+  /// As a DMA does it: the bytes keep their states and their writers. The caller checks the ranges.
   void copy(std::int64_t start, const memory& source, std::int64_t from, std::int64_t count) {
     if (source.guard != nullptr) source.guard->touch(from, count, access_guard::kind::read);
     if (guard != nullptr) guard->touch(start, count, access_guard::kind::write);
     std::copy_n(source.bytes.begin() + from, count, bytes.begin() + start);
     std::copy_n(source.states.begin() + from, count, states.begin() + start);
-    if (!source.authors.empty()) {
-      authors.resize(bytes.size());
-      std::copy_n(source.authors.begin() + from, count, authors.begin() + start);
-    } else if (!authors.empty()) {
-      std::fill_n(authors.begin() + start, count, 0);
+    if (!source.writers.empty()) {
+      writers.resize(bytes.size());
+      std::copy_n(source.writers.begin() + from, count, writers.begin() + start);
+    } else if (!writers.empty()) {
+      std::fill_n(writers.begin() + start, count, 0);
     }
     if (watch != nullptr) watch->on_copy(*this, start, count);
   }

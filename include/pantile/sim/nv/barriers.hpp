@@ -33,9 +33,9 @@ class barrier_ops {
   /// Runs a copy, whose stores count as done once the barrier's current phase is, and then credits its bytes.
   void copy_for(memory_place where, std::int64_t bytes, const std::function<void()>& copy) {
     mbarrier& barrier = at(where);
-    if (!barrier.party)
-      barrier.party = gpu_.order.add_party(fmt::format("the copies for the barrier at byte {}", where.offset));
-    const moment end{*barrier.party, barrier.phase + 1};
+    if (!barrier.clock_id)
+      barrier.clock_id = gpu_.order.add_clock(fmt::format("the copies for the barrier at byte {}", where.offset));
+    const epoch end{*barrier.clock_id, barrier.phase + 1};
     const ordering::background engine(gpu_.order, end);
     copy();
     ordering::learn(barrier.gathered, end);
@@ -76,7 +76,7 @@ class barrier_ops {
     std::uint32_t phase = 0;
     vector_clock gathered;
     vector_clock finished;  ///< All that came before the end of the last phase.
-    std::optional<int> party;
+    std::optional<int> clock_id;
     std::uint32_t initialisation = 0;
 
     void advance() {
@@ -108,7 +108,7 @@ class barrier_ops {
     if (count < 1 || count > barrier.pending)
       fail("{} arrive at the barrier at byte {} of {}, whose phase lacks {}", count, where.offset, where.storage->name,
            barrier.pending);
-    gpu_.order.release(gpu_.order.subject, barrier.gathered);
+    gpu_.order.release(gpu_.order.running_clock, barrier.gathered);
     barrier.bytes += bytes;
     barrier.pending -= count;
     barrier.advance();
@@ -151,7 +151,7 @@ class barrier_ops {
     code.emit([this, pointer = pointer_operand(code, op.getAddr()), parity = code.slot_of(op.getPhase())](agent& self) {
       const mbarrier& barrier = at(pointer(self));
       if (((barrier.phase ^ translator::steering(self[parity])) & 1) == 0) return false;
-      gpu_.order.acquire(gpu_.order.subject, barrier.finished);
+      gpu_.order.acquire(gpu_.order.running_clock, barrier.finished);
       return true;
     });
   }
@@ -166,7 +166,7 @@ class barrier_ops {
 
   void arrive_at_cluster(translator& code) {
     emit_predicated(code, nullptr, [this](agent& self) {
-      gpu_.order.release(gpu_.order.subject, cluster_.gathered);
+      gpu_.order.release(gpu_.order.running_clock, cluster_.gathered);
       ++cluster_.arrivals;
       ++cluster_.arrived[&self.context<thread>()];
     });
@@ -176,7 +176,7 @@ class barrier_ops {
     code.emit([this](agent& self) {
       const std::int64_t rounds = std::max<std::int64_t>(cluster_.arrived[&self.context<thread>()], 1);
       if (cluster_.arrivals < rounds * gpu_.shape.cluster * gpu_.thread_count()) return false;
-      gpu_.order.acquire(gpu_.order.subject, cluster_.gathered);
+      gpu_.order.acquire(gpu_.order.running_clock, cluster_.gathered);
       return true;
     });
   }

@@ -78,7 +78,7 @@ class copy_ops {
 
   /// A thread's groups of stores, which count from 1.
   struct store_groups {
-    int party = 0;
+    int clock_id = 0;
     std::uint32_t committed = 0;
     std::uint32_t last_used = 0;
     std::uint32_t read = 0;
@@ -86,7 +86,7 @@ class copy_ops {
 
   store_groups& groups_of(const thread& owner) {
     const auto [entry, is_new] = groups_.try_emplace(&owner);
-    if (is_new) entry->second.party = gpu_.order.add_party(fmt::format("the stores of subgroup {}", owner.subgroup));
+    if (is_new) entry->second.clock_id = gpu_.order.add_clock(fmt::format("the stores of subgroup {}", owner.subgroup));
     return entry->second;
   }
 
@@ -163,7 +163,7 @@ class copy_ops {
           const tensor_map& map = map_at(described(self));
           store_groups& own = groups_of(self.context<thread>());
           own.last_used = own.committed + 1;
-          const ordering::background engine(gpu_.order, {own.party, own.last_used});
+          const ordering::background engine(gpu_.order, {own.clock_id, own.last_used});
           for_each_chunk(map, fetch(self, origin), source(self), [&](lane from, lane to, lane count) {
             if (count > 0) map.tensor->copy(to, *source(self).storage, from, count);
           });
@@ -180,7 +180,7 @@ class copy_ops {
       if (found == groups_.end()) return;
       store_groups& own = found->second;
       own.read = std::max(own.read, own.committed - std::min(own.committed, pending));
-      gpu_.order.acquire({own.party, own.read});
+      gpu_.order.acquire({own.clock_id, own.read});
     });
   }
 

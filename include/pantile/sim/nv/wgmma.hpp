@@ -68,7 +68,7 @@ class product_ops {
     warp_state& warp = state_of(leader);
     warp.running[op] = warp.committed + 1;
     gpu_.watch.who.lane = -1;
-    const ordering::background engine(gpu_.order, {warp.party, warp.committed + 1});
+    const ordering::background engine(gpu_.order, {warp.clock_id, warp.committed + 1});
     operands[0].read(gpu_, leader, lines[0], product.depth, product.left.data());
     operands[1].read(gpu_, leader, lines[1], product.depth, product.right.data());
   }
@@ -78,7 +78,7 @@ class product_ops {
       warp_state& warp = state_of(team.front());
       warp.finished =
           std::max<std::uint32_t>(warp.finished, warp.committed - std::min<std::uint64_t>(warp.committed, pending));
-      gpu_.order.acquire({warp.party, warp.finished});
+      gpu_.order.acquire({warp.clock_id, warp.finished});
     });
   }
 
@@ -103,15 +103,15 @@ class product_ops {
 
  private:
   struct warp_state {
-    int party = 0;
+    int clock_id = 0;
     std::uint32_t committed = 0;
     std::uint32_t finished = 0;
     llvm::SmallDenseMap<mlir::Operation*, std::uint32_t> running;  ///< The last group of each op.
   };
 
   warp_state& state_of(const thread& member) {
-    const auto [entry, is_new] = warps_.try_emplace(member.party);
-    if (is_new) entry->second.party = gpu_.order.add_party(fmt::format("subgroup {}", member.subgroup));
+    const auto [entry, is_new] = warps_.try_emplace(member.clock_id);
+    if (is_new) entry->second.clock_id = gpu_.order.add_clock(fmt::format("subgroup {}", member.subgroup));
     return entry->second;
   }
 
@@ -224,7 +224,7 @@ class product_ops {
   }
 
   device& gpu_;
-  std::map<int, warp_state> warps_;  ///< By the warp's party.
+  std::map<int, warp_state> warps_;  ///< By the warp's clock.
   llvm::DenseMap<mlir::Operation*, llvm::SmallVector<mlir::Operation*>>
       consumers_;  ///< The products that each op uses.
 };

@@ -1,7 +1,7 @@
-// Writes down the rulings as they come: for the caller, who may be in another process, and in the trace.
+// Records the verdicts as they come: for the caller, who may be in another process, and in the trace.
 #pragma once
 
-#include <pantile/check/judge.hpp>
+#include <pantile/check/kernel_checker.hpp>
 #include <pantile/driver/printing.hpp>
 #include <pantile/trace/check_records.hpp>
 
@@ -70,7 +70,7 @@ inline journey_record::hop encode_hop(const hop& step, printed_ir& printed) {
       "{} {}{}{}{}", step.op == nullptr ? "a DMA" : name_and_place(step.op), step.action,
       value.empty() ? ""
                     : fmt::format(", as {} {} of {}", step.who.lane < 0 ? "element" : "register", step.index, value),
-      step.doer.empty() ? "" : ", in " + step.doer,
+      step.agent_name.empty() ? "" : ", in " + step.agent_name,
       step.repeats == 0 ? "" : fmt::format(" (and {} more like it)", step.repeats));
   return {text,
           step.op == nullptr ? 0 : printed.line_of(step.op),
@@ -80,7 +80,7 @@ inline journey_record::hop encode_hop(const hop& step, printed_ir& printed) {
           static_cast<int>(step.index)};
 }
 
-class ledger {
+class report_writer {
  public:
   [[nodiscard]] const check_report& report() const { return report_; }
   [[nodiscard]] bool is_traced() const { return trace_.has_value(); }
@@ -94,8 +94,8 @@ class ledger {
     post();
   }
 
-  void add(std::string_view pass, ruling found, mlir::Operation* module = nullptr) {
-    admit_doubt(report_.passes.size(), found);
+  void add(std::string_view pass, stage_verdict found, mlir::Operation* module = nullptr) {
+    mention_unchecked_passes(report_.passes.size(), found);
     report_.passes.push_back({std::string(pass), found.result, found.text});
     std::optional<printed_ir> printed;
     if (module != nullptr && (trace_ || !found.hops.empty())) printed.emplace(module);
@@ -121,8 +121,8 @@ class ledger {
     post();
   }
 
-  void revise(std::size_t number, ruling found) {
-    admit_doubt(number, found);
+  void revise(std::size_t number, stage_verdict found) {
+    mention_unchecked_passes(number, found);
     std::tie(report_.passes[number].result, report_.passes[number].detail) = std::pair(found.result, found.text);
     attach(number, {{verdict_record::kind, record_of(found, 0)}});
     post();
@@ -143,7 +143,7 @@ class ledger {
 
  private:
   /// A fault shows in the first pass that is run after it came in.
-  void admit_doubt(std::size_t number, ruling& found) const {
+  void mention_unchecked_passes(std::size_t number, stage_verdict& found) const {
     std::size_t first = number;
     while (first > 0 && report_.passes[first - 1].result == verdict::not_checked) --first;
     if (found.result != verdict::wrong || first == number) return;
@@ -151,7 +151,7 @@ class ledger {
                               report_.passes[first].pass);
   }
 
-  static verdict_record record_of(const ruling& found, int line) {
+  static verdict_record record_of(const stage_verdict& found, int line) {
     return {std::string(verdict_names.at(static_cast<std::size_t>(found.result))), found.text, line};
   }
 
@@ -168,11 +168,11 @@ class ledger {
   nlohmann::json last_;
 };
 
-inline ruling not_checked(std::string reason) { return {verdict::not_checked, std::move(reason)}; }
-inline ruling after_wrong_pass() { return not_checked("it comes after a wrong pass"); }
+inline stage_verdict not_checked(std::string reason) { return {verdict::not_checked, std::move(reason)}; }
+inline stage_verdict after_wrong_pass() { return not_checked("it comes after a wrong pass"); }
 
-/// Adds a kernel's ruling to that of its pass. The first that is wrong speaks for all, or else the first not checked.
-inline void merge(ruling& all, ruling one) {
+/// Adds a kernel's verdict to that of its pass. The first that is wrong speaks for all, or else the first not checked.
+inline void merge(stage_verdict& all, stage_verdict one) {
   const auto weight = [](verdict result) { return std::array{0, 3, 2, 1}.at(static_cast<std::size_t>(result)); };
   if (weight(one.result) > weight(all.result))
     std::tie(all.result, all.text, all.op) = std::tuple(one.result, one.text, one.op);

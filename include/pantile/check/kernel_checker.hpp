@@ -1,9 +1,9 @@
-// Rules on one kernel, stage after stage. The first stage that it sees sets what the others must compute.
+// Checks one kernel, stage after stage. The first stage that it sees sets what the others must compute.
 #pragma once
 
 #include <pantile/check.hpp>
-#include <pantile/check/suspects.hpp>
-#include <pantile/check/witness.hpp>
+#include <pantile/check/tracer.hpp>
+#include <pantile/check/value_diff.hpp>
 
 namespace pantile::detail::checking {
 
@@ -24,7 +24,7 @@ struct placed_capture {
   std::string place;
 };
 
-struct ruling {
+struct stage_verdict {
   verdict result = verdict::right;
   std::string text;
   mlir::Operation* op = nullptr;
@@ -32,12 +32,12 @@ struct ruling {
   std::vector<hop> hops;
 };
 
-struct judging {
+struct checker_settings {
   double seconds = 60;
   bool keeps_values = false;
 };
 
-class judge {
+class kernel_checker {
  public:
   /// What a kernel is given.
   struct input {
@@ -47,21 +47,22 @@ class judge {
     std::optional<std::int64_t> followed;
   };
 
-  judge(std::vector<input> inputs, const judging& settings) : inputs_(std::move(inputs)), settings_(settings) {}
+  kernel_checker(std::vector<input> inputs, const checker_settings& settings)
+      : inputs_(std::move(inputs)), settings_(settings) {}
 
   /// What the first stage left; empty until that has run.
   [[nodiscard]] const std::vector<expectation>& expected() const { return expected_; }
-  [[nodiscard]] const allowance& allowed() const { return allowed_; }
+  [[nodiscard]] const tolerance& allowed() const { return allowed_; }
 
-  ruling rule(const stage& now) {
-    trial first = attempt(now, {.keeps_values = settings_.keeps_values});
-    ruling found = first.stopped       ? *first.stopped
-                   : expected_.empty() ? accept_as_reference(now, first)
-                                       : compare(now, first);
+  stage_verdict check_stage(const stage& now) {
+    execution first = execute(now, {.keeps_values = settings_.keeps_values});
+    stage_verdict found = first.stopped       ? *first.stopped
+                          : expected_.empty() ? accept_as_reference(now, first)
+                                              : compare(now, first);
     if (found.values.empty()) found.values = values_of(first);
     if (found.result != verdict::not_checked &&
         llvm::any_of(inputs_, [](const input& each) { return each.followed.has_value(); }))
-      found.hops = std::move(attempt(now, {.follows = true}).watch->journey->hops);
+      found.hops = std::move(execute(now, {.follows = true}).watch->journey->hops);
     if ((now.has_whole_tiles || now.is_from_log) &&
         (found.result == verdict::right || found.result == verdict::reference)) {
       last_right_module_ = now.module->clone();
@@ -75,21 +76,21 @@ class judge {
   void forget_ir() { last_right_module_ = nullptr; }
 
  private:
-  struct trial_options {
+  struct execution_options {
     bool keeps_values = false;
     bool follows = false;
     std::optional<std::int64_t> group;
   };
 
-  struct trial {
-    std::unique_ptr<witness> watch;
+  struct execution {
+    std::unique_ptr<tracer> watch;
     std::vector<tensor> tensors;
-    std::optional<ruling> stopped;
+    std::optional<stage_verdict> stopped;
   };
 
-  trial attempt(const stage& now, const trial_options& options) const {
-    trial run{std::make_unique<witness>(settings_.seconds)};
-    witness& watch = *run.watch;
+  execution execute(const stage& now, const execution_options& options) const {
+    execution run{std::make_unique<tracer>(settings_.seconds)};
+    tracer& watch = *run.watch;
     if (options.keeps_values) watch.values.emplace(watch, options.group);
     if (options.follows) watch.journey.emplace(watch);
     run.tensors.reserve(inputs_.size());
@@ -107,15 +108,16 @@ class judge {
       run.stopped = {verdict::wrong, fault.what(), fault.op};
     } catch (const error& problem) {
       const bool is_fault = problem.why() == error::cause::internal;
-      const std::string doer =
+      const std::string agent_name =
           is_fault && !std::string_view(problem.what()).starts_with("deadlock") ? watch.describe(watch.who) : "";
       run.stopped = {is_fault ? verdict::wrong : verdict::not_checked,
-                     fmt::format("{}{}{}", problem.what(), doer.empty() ? "" : "\nin ", doer), watch.culprit};
+                     fmt::format("{}{}{}", problem.what(), agent_name.empty() ? "" : "\nin ", agent_name),
+                     watch.faulting_op};
     }
     return run;
   }
 
-  static std::vector<placed_capture> values_of(trial& run) {
+  static std::vector<placed_capture> values_of(execution& run) {
     std::vector<placed_capture> values;
     if (!run.watch->values) return values;
     for (capture& each : run.watch->values->captures) {
@@ -125,18 +127,18 @@ class judge {
     return values;
   }
 
-  static std::string describe(const witness& watch, const witness::deed& done) {
-    const std::string doer = watch.describe(done.who);
-    return fmt::format("{}{}{}", doer, doer.empty() ? "" : ", in ", name_and_place(done.op));
+  static std::string describe(const tracer& watch, const tracer::access& done) {
+    const std::string agent_name = watch.describe(done.who);
+    return fmt::format("{}{}{}", agent_name, agent_name.empty() ? "" : ", in ", name_and_place(done.op));
   }
 
-  static ruling report_element(const witness& watch, const tensor& result, const expectation::difference& first) {
-    ruling found{verdict::wrong, first.text};
-    if (const auto author = watch.author_of(result.contents, result.byte_of(first.position))) {
-      found.text += "\nit is written by " + describe(watch, *author);
-      found.op = author->op;
+  static stage_verdict report_element(const tracer& watch, const tensor& result, const expectation::difference& first) {
+    stage_verdict found{verdict::wrong, first.text};
+    if (const auto writer = watch.writer_of(result.contents, result.byte_of(first.position))) {
+      found.text += "\nit is written by " + describe(watch, *writer);
+      found.op = writer->op;
     }
-    if (const witness::stray_read* origin = is_marked(first.got) ? watch.origin_of(first.got) : nullptr) {
+    if (const tracer::uninitialized_read* origin = is_marked(first.got) ? watch.origin_of(first.got) : nullptr) {
       found.text += fmt::format("\nit comes from a part of {} that was never written, which is read by {}",
                                 origin->memory_name, describe(watch, origin->done));
       found.op = origin->done.op;
@@ -144,7 +146,7 @@ class judge {
     return found;
   }
 
-  ruling accept_as_reference(const stage& now, const trial& run) {
+  stage_verdict accept_as_reference(const stage& now, const execution& run) {
     for (const auto& [given, result] : llvm::zip(inputs_, run.tensors)) {
       if (!given.is_result || llvm::all_of(result.contents.states, [](byte_state state) { return state < undefined; }))
         continue;
@@ -155,22 +157,22 @@ class judge {
                                 {position, held, name_of_element(result, position) + " is garbage"});
       }
     }
-    allowed_ = allowance::for_kernel(now.kernel);
+    allowed_ = tolerance::for_kernel(now.kernel);
     allowed_.share_of_largest += now.lossiness;
     for (const tensor& result : run.tensors) {
       const auto written =
-          std::ranges::find_if(result.contents.authors, [](std::uint32_t author) { return author != 0; });
+          std::ranges::find_if(result.contents.writers, [](std::uint32_t writer) { return writer != 0; });
       stores_.push_back(
-          written == result.contents.authors.end()
+          written == result.contents.writers.end()
               ? ""
-              : name_and_place(run.watch->author_of(result.contents, written - result.contents.authors.begin())->op));
+              : name_and_place(run.watch->writer_of(result.contents, written - result.contents.writers.begin())->op));
       memory& kept = expected_.emplace_back(result.with_pitch(result.row_length()), allowed_).model.contents;
       std::ranges::replace_if(kept.states, [](byte_state state) { return state > undefined; }, undefined);
     }
     return {verdict::reference};
   }
 
-  static bool has_spoilt_padding(const tensor& result) {
+  static bool has_overwritten_padding(const tensor& result) {
     for (std::int64_t row = 0; row < result.size(); row += result.row_length()) {
       for (std::int64_t byte = result.byte_of(row) + (result.row_length() * result.type.bytes());
            byte < result.byte_of(row + result.row_length()); ++byte) {
@@ -180,31 +182,31 @@ class judge {
     return false;
   }
 
-  ruling compare(const stage& now, const trial& run) const {
+  stage_verdict compare(const stage& now, const execution& run) const {
     for (const auto& [given, result, expected, store] : llvm::zip(inputs_, run.tensors, expected_, stores_)) {
-      if (given.keeps_padding && has_spoilt_padding(result))
+      if (given.keeps_padding && has_overwritten_padding(result))
         return {verdict::wrong,
                 fmt::format("it writes between the rows of {}, where later kernels count on zeros", result.name)};
       const auto first = expected.first_difference(result);
       if (!first) continue;
-      ruling found = report_element(*run.watch, result, *first);
+      stage_verdict found = report_element(*run.watch, result, *first);
       if (found.op == nullptr && !store.empty()) found.text += "\nthe first stage writes it in " + store;
-      const auto author = run.watch->author_of(result.contents, result.byte_of(first->position));
-      look_inside(now, author ? author->who.group : -1, !is_marked(first->got), found);
+      const auto writer = run.watch->writer_of(result.contents, result.byte_of(first->position));
+      find_first_wrong_value(now, writer ? writer->who.group : -1, !is_marked(first->got), found);
       return found;
     }
     return {};
   }
 
   /// Runs the stage again for the values of the workgroup that is at fault, and finds the earliest that is wrong.
-  void look_inside(const stage& now, std::int64_t group, bool is_number, ruling& found) const {
+  void find_first_wrong_value(const stage& now, std::int64_t group, bool is_number, stage_verdict& found) const {
     const bool compares = last_right_module_ && (now.has_whole_tiles || now.is_launch);
     const bool can_choose = group >= 0 && (!compares || (now.is_launch && last_right_.is_launch));
-    const trial_options options{.keeps_values = true, .group = can_choose ? std::optional(group) : std::nullopt};
-    trial again = attempt(now, options);
+    const execution_options options{.keeps_values = true, .group = can_choose ? std::optional(group) : std::nullopt};
+    execution again = execute(now, options);
     std::deque<capture>& values = again.watch->values->captures;
     if (compares)
-      suspects(attempt(last_right_, options).watch->values->captures, allowed_, now.is_from_log).mark(values);
+      value_diff(execute(last_right_, options).watch->values->captures, allowed_, now.is_from_log).mark(values);
     const auto earliest = std::ranges::find_if(values, [](const capture& each) {
       return each.value.getDefiningOp() != nullptr &&
              llvm::any_of(each.parts, [](const auto& part) { return !part.second.expected.empty(); });
@@ -217,8 +219,8 @@ class judge {
   }
 
   std::vector<input> inputs_;
-  judging settings_;
-  allowance allowed_;
+  checker_settings settings_;
+  tolerance allowed_;
   std::vector<expectation> expected_;
   std::vector<std::string> stores_;  ///< An op of the first stage that writes each tensor.
   mlir::OwningOpRef<mlir::Operation*> last_right_module_;

@@ -1,4 +1,4 @@
-// Watches one run of one stage. It knows afterwards who wrote each byte, and where each piece of garbage came from.
+// Traces one run of one stage. It knows afterwards who wrote each byte, and where each piece of garbage came from.
 #pragma once
 
 #include <pantile/check/captures.hpp>
@@ -9,24 +9,24 @@
 
 namespace pantile::detail::checking {
 
-class witness final : public watcher {
+class tracer final : public watcher {
  public:
-  explicit witness(double seconds) : seconds_(seconds) {}
+  explicit tracer(double seconds) : seconds_(seconds) {}
 
-  struct deed {
+  struct access {
     position who;
     mlir::Operation* op = nullptr;
-    bool operator==(const deed&) const = default;
+    bool operator==(const access&) const = default;
   };
 
-  struct stray_read {
-    deed done;
+  struct uninitialized_read {
+    access done;
     std::string memory_name;
   };
 
   std::optional<capturer> values;
   std::optional<follower> journey;
-  /// With `values`, stores to these are judged as they happen.
+  /// With `values`, stores to these are checked as they happen.
   std::map<const memory*, std::pair<const tensor*, const expectation*>> expectations;
 
   handler_table handlers() {
@@ -38,12 +38,12 @@ class witness final : public watcher {
     return table;
   }
 
-  [[nodiscard]] std::optional<deed> author_of(const memory& storage, std::int64_t byte) const {
-    if (storage.authors.empty() || storage.authors[byte] == 0) return std::nullopt;
-    return authors_[storage.authors[byte]];
+  [[nodiscard]] std::optional<access> writer_of(const memory& storage, std::int64_t byte) const {
+    if (storage.writers.empty() || storage.writers[byte] == 0) return std::nullopt;
+    return writers_[storage.writers[byte]];
   }
 
-  [[nodiscard]] const stray_read* origin_of(lane garbage) const {
+  [[nodiscard]] const uninitialized_read* origin_of(lane garbage) const {
     const int number = state_of(garbage) - undefined - 1;
     return number >= 0 && number < std::ssize(origins_) ? &origins_[number] : nullptr;
   }
@@ -73,11 +73,11 @@ class witness final : public watcher {
   void on_write(memory& target, const traffic& moved) override {
     if (journey) journey->on_traffic(target, moved, false);
     if (target.is_private) return;
-    target.authors.resize(target.bytes.size());
-    std::fill_n(target.authors.begin() + moved.start, moved.values.size() * moved.type.bytes(),
+    target.writers.resize(target.bytes.size());
+    std::fill_n(target.writers.begin() + moved.start, moved.values.size() * moved.type.bytes(),
                 number_of({who, runner->current_op()}));
-    if (const auto judged = expectations.find(&target); judged != expectations.end())
-      judge_store(*judged->second.first, *judged->second.second, moved);
+    if (const auto checked = expectations.find(&target); checked != expectations.end())
+      check_store(*checked->second.first, *checked->second.second, moved);
   }
 
   void on_copy(const memory& target, std::int64_t start, std::int64_t count) override {
@@ -85,31 +85,31 @@ class witness final : public watcher {
   }
 
  private:
-  std::uint32_t number_of(const deed& now) {
-    if (authors_[last_author_] == now) return last_author_;
+  std::uint32_t number_of(const access& now) {
+    if (writers_[last_writer_] == now) return last_writer_;
     const auto [entry, is_new] =
-        author_numbers_.try_emplace({now.op, now.who.group, now.who.subgroup, now.who.lane}, authors_.size());
-    if (is_new) authors_.push_back(now);
-    return last_author_ = entry->second;
+        writer_numbers_.try_emplace({now.op, now.who.group, now.who.subgroup, now.who.lane}, writers_.size());
+    if (is_new) writers_.push_back(now);
+    return last_writer_ = entry->second;
   }
 
-  void judge_store(const tensor& target, const expectation& expected, const traffic& moved) {
+  void check_store(const tensor& target, const expectation& expected, const traffic& moved) {
     for (std::size_t index = 0; index < moved.values.size() && moved.type == target.type; ++index) {
       const std::int64_t element = (moved.start / moved.type.bytes()) + static_cast<std::int64_t>(index);
       if (element % target.pitch >= target.row_length()) continue;
       const lane wanted =
           element_at(expected.model, (element / target.pitch * target.row_length()) + (element % target.pitch));
-      if (!expected.measure.accepts(moved.values[index], wanted))
+      if (!expected.compare.accepts(moved.values[index], wanted))
         values->note_wrong_store(&moved.values[index], wanted);
     }
   }
 
   double seconds_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::vector<deed> authors_{1};
-  llvm::DenseMap<std::tuple<mlir::Operation*, std::int64_t, int, int>, std::uint32_t> author_numbers_;
-  std::uint32_t last_author_ = 0;
-  std::vector<stray_read> origins_;
+  std::vector<access> writers_{1};
+  llvm::DenseMap<std::tuple<mlir::Operation*, std::int64_t, int, int>, std::uint32_t> writer_numbers_;
+  std::uint32_t last_writer_ = 0;
+  std::vector<uninitialized_read> origins_;
   llvm::DenseMap<mlir::Operation*, byte_state> states_;
 };
 

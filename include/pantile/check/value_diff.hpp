@@ -11,12 +11,12 @@
 
 namespace pantile::detail::checking {
 
-class suspects {
+class value_diff {
  public:
-  suspects(std::deque<capture>& right, const allowance& allowed, bool is_from_log) : is_from_log_(is_from_log) {
+  value_diff(std::deque<capture>& right, const tolerance& allowed, bool is_from_log) : is_from_log_(is_from_log) {
     for (capture& each : right) {
       const auto add = [&](const tile_key& key, const std::vector<lane>& view) {
-        tiles_[key].push_back({view, yardstick(each.type, view, allowed), std::vector<bool>(view.size())});
+        tiles_[key].push_back({view, comparator(each.type, view, allowed), std::vector<bool>(view.size())});
       };
       std::map<tile_key, std::vector<lane>> views;
       for (const bool by_subgroup : {false, true}) {
@@ -48,7 +48,7 @@ class suspects {
                            const tile* unmatched = nullptr;
                            bool matches = false;
                            for (tile& candidate : candidates_for(key)) {
-                             if (candidate.measure.accepts(held.lanes[index], candidate.values[position]))
+                             if (candidate.compare.accepts(held.lanes[index], candidate.values[position]))
                                matches = candidate.is_matched[position] = true;
                              if (!candidate.is_matched[position] && unmatched == nullptr) unmatched = &candidate;
                            }
@@ -72,7 +72,7 @@ class suspects {
 
   struct tile {
     std::vector<lane> values;
-    yardstick measure;
+    comparator compare;
     std::vector<bool> is_matched;
   };
 
