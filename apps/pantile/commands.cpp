@@ -43,11 +43,15 @@ void list_command() {
 
 void compile_command(const command_options& options) {
   const known_target& chosen = target_named(options.target);
-  named(chosen.stages, options.emit, fmt::format("something that {} can emit", options.target), std::identity());
+  std::vector<std::string_view> stages{"kernel"};
+  stages.insert(stages.end(), chosen.stages.begin(), chosen.stages.end());
+  named(stages, options.emit, fmt::format("something that {} can emit", options.target), std::identity());
   const bool is_binary = options.emit == "package" || options.emit == "spirv" || options.emit == "object";
   compilation wanted = compilation_named(options);
   wanted.job.listing = options.emit;
+  wanted.job.stop_after = options.stop_after;
   const detail::program compiled = wanted.run();
+  if (!options.stop_after.empty()) return deliver(options.output, compiled.code);
   if (!is_binary || !options.output.empty()) {
     if (chosen.save == nullptr || !chosen.save(compiled, options))
       deliver(options.output, options.emit == "package" ? detail::encode_package(compiled) : compiled.code);
@@ -77,6 +81,21 @@ bool run_command(const command_options& options) {
   const bool is_wrong = found.result == verdict::wrong;
   fmt::print(is_wrong ? stderr : stdout, "{}{}\n", is_wrong ? "pantile: " : "", found.text);
   return !is_wrong;
+}
+
+void passes_command(const command_options& options) {
+  for (const auto& [name, summary] : detail::list_passes(target_named(options.target).machine))
+    fmt::print("{:<28} {}\n", name, summary);
+}
+
+void opt_command(const command_options& options) {
+  detail::request job{.ir_file = options.kernel,
+                      .schedule = options.schedule,
+                      .trace = options.trace,
+                      .only_passes = options.passes,
+                      .plugins = options.plugins};
+  if (job.only_passes.empty()) refuse("--passes names no pass");
+  deliver(options.output, detail::compile_request(std::move(job), target_named(options.target).machine, true).code);
 }
 
 void verify_command(const command_options& options) {

@@ -17,6 +17,8 @@ struct command_options {
   std::vector<std::string> insertions;
   std::vector<std::string> plugins;
   std::string emit = "package";
+  std::string stop_after;
+  std::string passes;
   std::string output;
   int candidates = 1;
   std::string device;
@@ -37,6 +39,8 @@ void compile_command(const command_options& options);
 bool run_command(const command_options& options);
 /// Returns false if a pass is wrong.
 bool check_command(const command_options& options);
+void passes_command(const command_options& options);
+void opt_command(const command_options& options);
 void verify_command(const command_options& options);
 void layout_command(const command_options& options);
 

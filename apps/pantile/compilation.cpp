@@ -56,7 +56,7 @@ linalg_file file_named(const command_options& options) {
 
 namespace {
 
-/// Adds what the options say to a request, and to one of our own faults how to look into it.
+/// Adds what the options say to a request.
 compilation under(const command_options& options, detail::request job,
                   const std::function<detail::program(const detail::request&)>& compile) {
   job.schedule = options.schedule;
@@ -69,16 +69,7 @@ compilation under(const command_options& options, detail::request job,
       refuse("cannot read --insert '{}': write it as AFTER:PASS, such as cse:canonicalize", each);
     job.passes.push_back({each.substr(0, colon), each.substr(colon + 1)});
   }
-  return {std::move(job), [&options, compile](const detail::request& given) {
-            try {
-              return compile(given);
-            } catch (const error& problem) {
-              if (problem.why() == error::cause::refused) throw;
-              detail::fail("{}\n{}", problem.what(),
-                           options.trace.empty() ? "add --trace FILE to keep the IR up to that pass"
-                                                 : "the trace is in " + options.trace);
-            }
-          }};
+  return {std::move(job), [compile](const detail::request& given) { return detail::with_reproducer(given, compile); }};
 }
 
 using shared_files = std::shared_ptr<const std::vector<detail::npy_file>>;

@@ -1,12 +1,16 @@
 // pantile: compiles, runs and checks the stock kernels and linalg files, and prints layouts.
 #include <common/program.hpp>
+#include <pantile/driver/ir_file.hpp>
 
 #include "commands.hpp"
 
 namespace {
 
 void add_kernel_options(CLI::App& command, apps::command_options& options) {
-  command.add_option("KERNEL", options.kernel, "A .mlir file, or a stock kernel from 'pantile list'")->required();
+  command
+      .add_option("KERNEL", options.kernel,
+                  "A linalg file, a file of pantile's IR, or a stock kernel from 'pantile list'")
+      ->required();
   command.add_option("--entry", options.entry, "The function to take from a file that has several");
   command.add_option("--target", options.target, "See 'pantile list'")->capture_default_str();
   command.add_option("--shape", options.shape,
@@ -35,8 +39,12 @@ int main(int count, char** words) {
     add_kernel_options(*compile, options);
     compile
         ->add_option("--emit", options.emit,
-                     "package, tile, or by target xegpu, spirv, aie, host, estimate, xclbin, ptx, llvm, object")
+                     "package, kernel, tile, or by target xegpu, spirv, aie, host, estimate, xclbin, ptx, llvm, object")
         ->capture_default_str();
+    compile
+        ->add_option("--stop-after", options.stop_after,
+                     "Write the IR after this pass: a name from 'pantile passes', or a position from 1")
+        ->excludes("--emit");
     compile->add_option("-o,--output", options.output, "Where to write it; text goes to standard output by default");
     compile->add_option("--candidates", options.candidates,
                         "Keep this many schedules in the package, for 'pantile-bench tune'");
@@ -60,6 +68,19 @@ int main(int count, char** words) {
         ->check(CLI::PositiveNumber)
         ->capture_default_str();
 
+    CLI::App* passes = app.add_subcommand("passes", "List a target's passes, in order");
+    passes->add_option("--target", options.target, "See 'pantile list'")->capture_default_str();
+
+    CLI::App* opt = app.add_subcommand("opt", "Run some passes, pantile's or upstream's, on a file of IR");
+    opt->add_option("FILE", options.kernel, "As 'compile --emit kernel' or '--stop-after' writes it, or any MLIR")
+        ->required();
+    opt->add_option("--passes", options.passes, "As 'cse,plan{tile=M:64},build-tile-ir'")->required();
+    opt->add_option("--target", options.target, "By default the file's own, or else cpu");
+    opt->add_option("--schedule", options.schedule, "For the pass plan");
+    opt->add_option("--trace", options.trace, "Record every pass in this file, for pantile-inspector");
+    opt->add_option("--plugin", options.plugins, "An MLIR pass plugin")->allow_extra_args(false);
+    opt->add_option("-o,--output", options.output, "Where to write the IR; standard output by default");
+
     CLI::App* verify = app.add_subcommand("verify", "Check XeGPU or AIE IR from anywhere against the hardware's rules");
     verify->add_option("FILE", options.kernel)->required();
     verify->add_option("--target", options.target, "See 'pantile list'")->required();
@@ -76,10 +97,17 @@ int main(int count, char** words) {
     layout->add_option("-o,--output", options.output, "Where to write it; standard output by default");
 
     return [=, &options] {
+      for (const CLI::App* command : {compile, run, check, opt}) {
+        const std::string own =
+            *command && command->count("--target") == 0 ? pantile::detail::target_of_ir_file(options.kernel) : "";
+        if (!own.empty()) options.target = own;
+      }
       if (*run) return apps::run_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*check) return apps::check_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*list) apps::list_command();
       if (*compile) apps::compile_command(options);
+      if (*passes) apps::passes_command(options);
+      if (*opt) apps::opt_command(options);
       if (*verify) apps::verify_command(options);
       if (*layout) apps::layout_command(options);
       return apps::exit_done;

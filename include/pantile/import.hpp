@@ -5,6 +5,7 @@
 
 #include <pantile/core/isolation.hpp>
 #include <pantile/driver/compile.hpp>
+#include <pantile/driver/ir_file.hpp>
 #include <pantile/import/linalg.hpp>
 #include <pantile/runtime/package_file.hpp>
 
@@ -15,6 +16,11 @@ namespace detail {
 /// crash on a damaged one.
 inline program compile_linalg(const linalg_file& file, const shape_list& input_shapes, request job,
                               const target& machine, bool isolated) {
+  if (holds_pantile_ir(file.path)) {
+    if (!file.entry.empty()) refuse("{} holds one program, so there is no entry to choose", file.path);
+    job.ir_file = file.path;
+    return compile_request(std::move(job), machine, isolated);
+  }
   const std::scoped_lock turn(llvm_in_use);
   if (!isolated) {
     job.source = import_linalg(file, input_shapes);

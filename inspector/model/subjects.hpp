@@ -15,8 +15,9 @@ struct subject {
 
 inline bool is_product(const listing& code, int line) {
   const std::string_view op = code.op(line);
-  return op == "xegpu.dpas" || op == "vector.contract" || op == "xevm.mma" || contains(op, ".wgmma.mma") ||
-         op.ends_with(".wgmma") || op.starts_with("wgmma.mma") || op.starts_with("aievec.matmul") ||
+  return op == "xegpu.dpas" || op == "vector.contract" || op == "pantile.mma" || op == "xevm.mma" ||
+         contains(op, ".wgmma.mma") || op.ends_with(".wgmma") || op.starts_with("wgmma.mma") ||
+         op.starts_with("aievec.matmul") ||
          ((op.ends_with("call") || op == "OpFunctionCall") && contains(code.line(line), "_matrix_mad_k"));
 }
 

@@ -69,9 +69,7 @@ class capturer {
       const bool is_sums = record && value.getDefiningOp() != nullptr &&
                            value.getDefiningOp()->getName().getDialectNamespace() == "nvvm";
       const mlir::Type element = is_sums ? record.getBody().front() : mlir::getElementTypeOrSelf(value);
-      if (!element.isIntOrIndexOrFloat() ||
-          !(is_sums || mlir::isa<mlir::VectorType>(value.getType()) || layout_part_of(value)))
-        continue;
+      if (!element.isIntOrIndexOrFloat() || !(is_sums || has_lanes(value.getType()) || layout_part_of(value))) continue;
       code.emit([this, value, type = number_type(element), first = code.slot_of(value), width = code.width_of(value),
                  is_for_lanes = is_worth_keeping(value), kept = static_cast<capture*>(nullptr)](agent& self) mutable {
         const position& who = watch_.who;

@@ -30,8 +30,8 @@ struct tolerance {
  private:
   static bool is_only_stored(mlir::Operation* op) {
     return llvm::all_of(op->getUsers(), [](mlir::Operation* user) {
-      const bool is_view =
-          mlir::isa<mlir::vector::TransposeOp, mlir::vector::BroadcastOp, mlir::vector::ShapeCastOp>(user);
+      const bool is_view = mlir::isa<transpose_op, broadcast_op, mlir::vector::TransposeOp, mlir::vector::BroadcastOp,
+                                     mlir::vector::ShapeCastOp>(user);
       return is_view ? is_only_stored(user)
                      : user->getNumResults() == 0 && !user->hasTrait<mlir::OpTrait::IsTerminator>();
     });

@@ -3,7 +3,7 @@
 
 #include <pantile/check/logged_kernel.hpp>
 #include <pantile/check/report_writer.hpp>
-#include <pantile/driver/recorder.hpp>
+#include <pantile/driver/recording.hpp>
 #include <pantile/trace/pass_log.hpp>
 
 #include <mlir/InitAllDialects.h>
@@ -24,10 +24,7 @@ class log_checker {
     mlir::registerAllDialects(dialects);
     context_.appendDialectRegistry(dialects);
     context_.allowUnregisteredDialects();
-    request traced;
-    std::tie(traced.source.name, traced.target, traced.trace) =
-        std::tuple(job.name, std::string_view(job.target), job.trace);
-    recorder_ = open_recorder(traced);
+    if (!job.trace.empty()) recorder_.emplace(job.trace, job.name, job.target, "", "");
     writer.restart(job.trace, job.follow);
   }
 
@@ -67,8 +64,10 @@ class log_checker {
     if (const auto known = excluded_.find(writer_.report().passes.size()); known != excluded_.end())
       complaint = known->second;
     const auto module = complaint.empty() ? parse(*text, line, complaint) : nullptr;
-    if (recorder_ && module) recorder_->finish({name}, *module);
-    if (recorder_ && !module) recorder_->finish({name, 0, failure}, "mlir", text.value_or(""));
+    traced_pass record;
+    std::tie(record.name, record.failure) = std::pair(name, failure);
+    if (recorder_ && module) recorder_->add_ir(record, *module);
+    if (recorder_ && !module) recorder_->add_text(record, "mlir", text.value_or(""));
     const bool is_unchanged = std::exchange(last_text_, module ? text : std::nullopt) == text;
     if (first_complaint_.empty()) first_complaint_ = complaint;
     if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
@@ -108,7 +107,7 @@ class log_checker {
   report_writer& writer_;
   const exclusions& excluded_;
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
-  std::unique_ptr<pass_recorder> recorder_;
+  std::optional<trace_recorder> recorder_;
   std::map<std::string, known_kernel> kernels_;
   inputs_record inputs_;
   std::optional<std::string> last_text_;

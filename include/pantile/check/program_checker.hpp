@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pantile/check/final_code.hpp>
+#include <pantile/check/reference_tiling.hpp>
 #include <pantile/check/report_writer.hpp>
 #include <pantile/driver/observer.hpp>
 #include <pantile/sim/cpu/stage.hpp>
@@ -24,8 +25,7 @@ class program_checker final : public pass_observer {
     lossiness_ = asks_for("bfp16=1") ? 0x1p-5 : asks_for("tf32=1") ? 0x1p-9 : 0;
   }
 
-  void on_pass(std::string_view name, mlir::Operation* module, const program& contents,
-               const std::any& notes) override {
+  void on_pass(std::string_view name, mlir::Operation* module, const program& contents) override {
     if (!job_.only_pass.empty() && name != job_.only_pass)
       return writer_.add(name, not_checked("it was not asked for"));
     if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
@@ -35,12 +35,14 @@ class program_checker final : public pass_observer {
     if (std::exchange(last_print_, print) == print) return writer_.repeat(name);
     const bool is_first = !std::exchange(has_tried_, true);
     if (is_first) draw_inputs(contents);
+    const bool is_kernel_ir = !find_program(module).kernels().front().is_tiled();
+    if (is_kernel_ir) tiled_copy_ = tiled_for_checking(module);
     stage_verdict all;
     for (std::size_t kernel = 0; kernel < contents.kernels.size() && all.result != verdict::wrong; ++kernel) {
       if (is_first)
         checkers_.emplace_back(inputs_for(contents, kernel), checker_settings{job_.seconds, writer_.is_traced()});
-      merge(all, checkers_[kernel].check_stage(
-                     stage_of(module, {contents, kernel, sized_program(contents, sizes_), notes})));
+      merge(all, checkers_[kernel].check_stage(stage_of(is_kernel_ir ? *tiled_copy_ : module,
+                                                        {contents, kernel, sized_program(contents, sizes_)})));
       if (is_first && all.result != verdict::reference) break;
       if (!is_first) continue;
       for (const auto& [buffer, result] : llvm::zip(contents.kernels[kernel].buffers, checkers_[kernel].expected()))
@@ -48,12 +50,15 @@ class program_checker final : public pass_observer {
     }
     if (is_first) has_reference_ = all.result == verdict::reference;
     if (is_first && has_reference_ && job_.check_reference) compare_with_reference(contents, all);
+    // The copy's ops are on no line of the trace.
+    if (is_kernel_ir) all = {all.result, all.text};
     writer_.add(name, std::move(all), module);
     if (is_first) writer_.attach(writer_.report().passes.size() - 1, {{inputs_record::kind, inputs_}});
   }
 
   void on_end() noexcept override {
     for (kernel_checker& each : checkers_) each.forget_ir();
+    tiled_copy_ = nullptr;
   }
 
   /// The package runs whole, so it gets the room of all its kernels, and of each rounding between them.
@@ -80,13 +85,20 @@ class program_checker final : public pass_observer {
   }
 
  private:
-  using fingerprint = std::pair<mlir::OperationFingerPrint, llvm::hash_code>;
+  using fingerprint = std::pair<std::vector<mlir::OperationFingerPrint>, llvm::hash_code>;
 
-  /// MLIR's own goes by addresses, which another op or argument may have taken over.
+  /// Of the code and of how it is launched, but not of notes such as a plan. MLIR's own goes by addresses, which
+  /// another op or argument may have taken over.
   static fingerprint fingerprint_of(mlir::Operation* module) {
-    llvm::hash_code kinds{0};
-    module->walk([&](mlir::Operation* op) { kinds = llvm::hash_combine(kinds, op->getName(), op->getOperandTypes()); });
-    return {mlir::OperationFingerPrint(module), kinds};
+    fingerprint print{{}, 0};
+    module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
+      print.second = llvm::hash_combine(print.second, op->getName(), op->getOperandTypes());
+      auto kernel = mlir::dyn_cast<kernel_op>(op);
+      if (kernel && !kernel.has_code()) print.second = llvm::hash_combine(print.second, op->getAttr("launch"));
+      if (kernel && kernel.is_tiled()) print.second = llvm::hash_combine(print.second, op->getAttr("tile"));
+      if (!kernel && !mlir::isa<program_op>(op)) print.first.emplace_back(op, false);
+    });
+    return print;
   }
 
   void draw_inputs(const program& contents) {
@@ -136,7 +148,8 @@ class program_checker final : public pass_observer {
     mlir::Operation* found = nullptr;
     module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
       const auto name = op->getAttrOfType<mlir::StringAttr>("sym_name");
-      if (mlir::isa<mlir::ModuleOp, mlir::gpu::GPUModuleOp>(op)) return mlir::WalkResult::advance();
+      if (mlir::isa<mlir::ModuleOp, mlir::gpu::GPUModuleOp, program_op>(op)) return mlir::WalkResult::advance();
+      if (auto kernel = mlir::dyn_cast<kernel_op>(op); kernel && !kernel.has_code()) return mlir::WalkResult::skip();
       if (name && (name == info.name || name == cpu::symbol_of(info))) found = op;
       return mlir::WalkResult::skip();
     });
@@ -147,8 +160,8 @@ class program_checker final : public pass_observer {
     mlir::Operation* op = find_kernel(run.module, kernel.info());
     auto function = mlir::dyn_cast_or_null<mlir::FunctionOpInterface>(op);
     if (op == nullptr || (function && function.isExternal())) fail("the kernel {} is gone", kernel.info().name);
+    if (auto tiles = mlir::dyn_cast<kernel_op>(op)) return (void)run_tiles(std::move(run), kernel, tiles);
     if (kernel.contents.target.starts_with("aie-")) return aie_model::run_stage(std::move(run), kernel);
-    if (auto tiles = mlir::dyn_cast<mlir::func::FuncOp>(op)) return (void)run_function(run, kernel, tiles);
     if (function && mlir::isa<mlir::gpu::GPUModuleOp>(op->getParentOp()))
       return gpu_model::run_stage(std::move(run), kernel, function);
     if (!function || function.getName() != cpu::symbol_of(kernel.info()))
@@ -159,16 +172,15 @@ class program_checker final : public pass_observer {
   [[nodiscard]] stage stage_of(mlir::Operation* module, const stage_kernel& kernel) const {
     stage now{module, find_kernel(module, kernel.info()),
               [kernel](stage_run run) { run_stage(std::move(run), kernel); }};
-    for (const int buffer : kernel.info().buffers)
-      now.pitches.push_back(pitch_of(kernel.contents.buffers[buffer], tensors_[buffer].row_length()));
     now.lossiness = lossiness_;
     if (now.kernel == nullptr) return now;
-    auto function = mlir::dyn_cast<mlir::func::FuncOp>(now.kernel);
     now.is_launch = mlir::isa<mlir::gpu::GPUModuleOp>(now.kernel->getParentOp());
-    now.has_whole_tiles =
-        now.is_launch
-            ? gpu_model::is_laid_out(now.kernel) || gpu_model::level_of(now.kernel) == gpu_model::level::workgroup
-            : function && llvm::any_of(function.getArguments(), [](mlir::Value each) { return !each.use_empty(); });
+    // Only code on raw pointers knows of padded rows.
+    for (const int buffer : now.is_launch ? kernel.info().buffers : std::vector<int>())
+      now.pitches.push_back(pitch_of(kernel.contents.buffers[buffer], tensors_[buffer].row_length()));
+    now.has_whole_tiles = now.is_launch ? gpu_model::is_laid_out(now.kernel) ||
+                                              gpu_model::level_of(now.kernel) == gpu_model::level::workgroup
+                                        : mlir::isa<kernel_op>(now.kernel);
     return now;
   }
 
@@ -182,6 +194,7 @@ class program_checker final : public pass_observer {
   std::vector<tensor> tensors_;  ///< Each buffer, as the first stage has left it so far.
   std::deque<kernel_checker> checkers_;
   std::optional<fingerprint> last_print_;
+  mlir::OwningOpRef<mlir::Operation*> tiled_copy_;
   bool has_tried_ = false;
   bool has_reference_ = false;
 };

@@ -27,14 +27,18 @@ struct yield_op
   void getEffects(effect_list& /*effects*/) {}
 };
 
+/// The block need not be inside an op yet.
+inline void end_with_yield(mlir::Block& block, mlir::Location location) {
+  block.push_back(mlir::Operation::create(mlir::OperationState(location, yield_op::getOperationName())));
+}
+
 /// Parses a body, and ends it with an empty yield if it has no terminator.
 inline mlir::ParseResult parse_body(mlir::OpAsmParser& parser, mlir::OperationState& state,
                                     llvm::ArrayRef<mlir::OpAsmParser::Argument> arguments) {
   mlir::Region& body = *state.addRegion();
   if (parser.parseRegion(body, arguments)) return mlir::failure();
   if (body.empty()) body.emplaceBlock();
-  op_builder ops = op_builder::atBlockEnd(state.location, &body.front());
-  if (!body.front().mightHaveTerminator()) yield_op::create(ops, {}, {});
+  if (!body.front().mightHaveTerminator()) end_with_yield(body.front(), state.location);
   return mlir::success();
 }
 
@@ -169,8 +173,7 @@ struct kernel_op
     state.addAttribute("parallel", axes_attribute::of(ops.getContext(), parallel));
     mlir::Block& block = state.addRegion()->emplaceBlock();
     for (std::size_t axis = 0; axis < parallel.size(); ++axis) block.addArgument(ops.getIndexType(), ops.getLoc());
-    op_builder inside = op_builder::atBlockEnd(ops.getLoc(), &block);
-    yield_op::create(inside, {}, {});
+    end_with_yield(block, ops.getLoc());
     return mlir::cast<kernel_op>(ops.mlir::OpBuilder::create(state));
   }
 
@@ -277,7 +280,7 @@ struct program_op : basic_op<program_op, mlir::OpTrait::OneRegion, mlir::OpTrait
 
   std::string flaw() { return is_identifier(name()) && !getRegion().empty() ? "" : "needs a name and a body"; }
   /// Defined in verify_program.hpp.
-  mlir::LogicalResult verifyRegions();
+  inline mlir::LogicalResult verifyRegions();
 
   static mlir::ParseResult parse(mlir::OpAsmParser& parser, mlir::OperationState& state) {
     mlir::StringAttr label;

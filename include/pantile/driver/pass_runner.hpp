@@ -6,6 +6,7 @@
 #include <pantile/driver/ir_text.hpp>
 #include <pantile/driver/observer.hpp>
 #include <pantile/driver/recording.hpp>
+#include <pantile/runtime/shapes.hpp>
 
 #include <mlir/IR/Verifier.h>
 
@@ -20,7 +21,11 @@ class pass_runner {
       : unit(std::move(start)), job_(job), log_(*unit.module->getContext()) {
     unit.is_traced = !job.trace.empty();
     unit.embeds_constants = job.listing == "object";
-    if (unit.is_traced) recorder_.emplace(job.trace, describe(unit.program()), job.schedule);
+    if (unit.is_traced) {
+      const program_op described = find_program(*unit.module);
+      const program contents = described ? describe(described) : program{.name = job.ir_file};
+      recorder_.emplace(job.trace, contents.name, contents.target, format_extents(extents_of(contents)), job.schedule);
+    }
     if (observer_) observer_->on_start(job);
   }
 
@@ -36,7 +41,7 @@ class pass_runner {
     if (recorder_) recorder_->begin(next.name);
     const auto start = std::chrono::steady_clock::now();
     const auto record = [&](std::string_view failure) {
-      if (recorder_) recorder_->finish(next, std::chrono::steady_clock::now() - start, failure, unit);
+      if (recorder_) add_record(next, std::chrono::steady_clock::now() - start, failure);
     };
     try {
       normalise_use_order(*unit.module);
@@ -67,6 +72,17 @@ class pass_runner {
  private:
   /// A reproducer is written before every pass, so it leaves out large constants. No pass reads their values.
   static constexpr std::int64_t most_reproduced_bytes = 1 << 20;
+
+  void add_record(const pass& done, std::chrono::duration<double> time, std::string_view failure) {
+    traced_pass record;
+    std::tie(record.name, record.seconds, record.failure) = std::tuple(done.name, time.count(), failure);
+    for (const auto& [kind, json] : std::exchange(unit.attachments, {}))
+      record.attachments[kind] = nlohmann::json::parse(json);
+    if (!done.emits.empty())
+      return recorder_->add_text(std::move(record), done.emits, unit.listing.empty() ? unit.code : unit.listing);
+    if (unit.llvm) return recorder_->add_text(std::move(record), "llvm", failure.empty() ? text_of(*unit.llvm) : "");
+    recorder_->add_ir(std::move(record), *unit.module);
+  }
 
   void verify() const {
     std::string complaints;

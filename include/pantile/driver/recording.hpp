@@ -1,44 +1,28 @@
 // Turns the IR after a pass into a trace record.
 #pragma once
 
-#include <pantile/driver/ir_text.hpp>
+#include <pantile/dialect/layouts.hpp>
 #include <pantile/driver/printing.hpp>
-#include <pantile/runtime/shapes.hpp>
 #include <pantile/trace/trace.hpp>
 
 #include <mlir/IR/TypeUtilities.h>
 
-#include <chrono>
-
 namespace pantile::detail {
 
-class trace_recorder {
+class trace_recorder : public trace_writer {
  public:
-  trace_recorder(const std::string& path, const program& contents, const std::string& schedule)
-      : writer_(path, contents.name, contents.target, format_extents(extents_of(contents)), schedule) {}
+  using trace_writer::trace_writer;
 
-  void begin(std::string_view pass) { writer_.begin(pass); }
-
-  /// `failure` is empty if the pass succeeded.
-  void finish(const pass& done, std::chrono::duration<double> time, std::string_view failure, compilation_unit& unit) {
-    traced_pass record;
-    record.name = done.name;
-    record.language = !done.emits.empty() ? done.emits : unit.llvm ? "llvm" : "mlir";
-    record.seconds = time.count();
-    record.failure = failure;
-    for (const auto& [kind, json] : std::exchange(unit.attachments, {}))
-      record.attachments[kind] = nlohmann::json::parse(json);
-    if (done.emits.empty() && !unit.llvm) {
-      add_ir(record, *unit.module);
-    } else if (failure.empty()) {
-      record.text = done.emits.empty() ? text_of(*unit.llvm) : unit.listing.empty() ? unit.code : unit.listing;
-      record.operations = static_cast<int>(std::ranges::count(record.text, '\n'));
-    }
-    writer_.finish(record);
+  /// `record` has the pass's name, time and failure.
+  void add_text(traced_pass record, std::string_view language, std::string text) {
+    record.language = language;
+    record.operations = static_cast<int>(std::ranges::count(text, '\n'));
+    record.text = std::move(text);
+    finish(record);
   }
 
- private:
-  static void add_ir(traced_pass& record, mlir::Operation* module) {
+  void add_ir(traced_pass record, mlir::Operation* module) {
+    record.language = "mlir";
     printed_ir printed(module, record.failure.empty());
     record.text = std::move(printed.text);
     module->walk<mlir::WalkOrder::PreOrder>([&](mlir::Operation* op) {
@@ -57,8 +41,10 @@ class trace_recorder {
         }
       }
     });
+    finish(record);
   }
 
+ private:
   template <class Item>
   static int intern(std::vector<Item>& table, const Item& item) {
     const auto position = std::ranges::find(table, item) - table.begin();
@@ -97,8 +83,6 @@ class trace_recorder {
     llvm::raw_string_ostream(name) << mlir::getElementTypeOrSelf(type);
     return name;
   }
-
-  trace_writer writer_;
 };
 
 }  // namespace pantile::detail

@@ -4,8 +4,6 @@
 #include <pantile/runtime/shapes.hpp>
 #include <pantile/sim/tiles.hpp>
 
-#include <any>
-
 namespace pantile::detail::interpreter {
 
 /// A row-major array whose rows may be padded.
@@ -60,7 +58,6 @@ struct stage_kernel {
   program contents;
   std::size_t number = 0;
   sized_program sizes;
-  std::any notes;  ///< What the target knows and its IR does not yet say.
 
   [[nodiscard]] const kernel_info& info() const { return contents.kernels[number]; }
 };
@@ -75,21 +72,34 @@ inline bool run_alone(agent& runner, watcher& watch) {
   }
 }
 
-/// A function of tile IR takes the dynamic extents, and then its tensors.
-inline bool run_function(const stage_run& run, const stage_kernel& kernel, mlir::func::FuncOp function) {
-  const std::size_t extent_count = kernel.sizes.dynamic_sizes.size();
-  if (function.getNumArguments() != extent_count + run.tensors.size()) fail("the kernel's arguments have changed");
-  const routine code(function.getBody(), run.handlers);
+/// Runs a kernel in tile IR, one tile after another. Returns whether it finished.
+inline bool run_tiles(stage_run run, const stage_kernel& kernel, kernel_op op) {
+  extents sizes = extents_of(kernel.contents);
+  auto next_size = kernel.sizes.dynamic_sizes.begin();
+  for (const extent_info& extent : kernel.contents.extents)
+    sizes.set(extent.name, extent.size == dynamic ? *next_size++ : extent.size);
+  add_loop_ops(run.handlers,
+               [&](mlir::Operation* /*user*/, llvm::StringRef dimension) { return *sizes.find(dimension); });
+  if (op.parameters().size() != run.tensors.size()) fail("the kernel's arguments have changed");
+  const routine code(op.getRegion(), run.handlers);
   agent runner(code);
-  for (const auto& [argument, size] : llvm::zip(function.getArguments(), kernel.sizes.dynamic_sizes))
-    runner.lanes_of(argument).front() = size;
-  for (auto [argument, given] : llvm::zip(function.getArguments().drop_front(extent_count), run.tensors)) {
-    const auto type = mlir::dyn_cast<mlir::MemRefType>(argument.getType());
-    if (!type || (type.getRank() != std::ssize(given.shape) && !given.shape.empty()))
-      fail("the kernel's arguments have changed");
-    runner.bind(argument, given.contents, given.shape);
-  }
-  return run_alone(runner, *run.handlers.watch);
+  for (auto [parameter, given] : llvm::zip(op.parameters(), run.tensors))
+    runner.bind(parameter, given.contents, given.shape);
+  const extents tile = op.tile();
+  const auto steps =
+      llvm::map_to_vector(op.parallel(), [&](llvm::StringRef axis) { return tile.find(axis).value_or(1); });
+  llvm::SmallVector<std::int64_t> counts;
+  for (const auto& [axis, step] : llvm::zip(op.parallel(), steps)) counts.push_back(divide_up(*sizes.find(axis), step));
+  bool has_finished = true;
+  for_each_position(counts, [&](llvm::ArrayRef<std::int64_t> position) {
+    if (!has_finished) return;
+    for (const auto& [origin, index, step] : llvm::zip(op.origins(), position, steps))
+      std::ranges::fill(runner.lanes_of(origin), index * step);
+    runner.jump(0);
+    has_finished = run_alone(runner, *run.handlers.watch);
+    run.handlers.watch->on_pause();
+  });
+  return has_finished;
 }
 
 }  // namespace pantile::detail::interpreter

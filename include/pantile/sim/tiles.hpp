@@ -1,7 +1,7 @@
-// What the interpreter must know of pantile's own additions to tile IR.
+// The meaning of tile IR, for the interpreter.
 #pragma once
 
-#include <pantile/dialect/dialect.hpp>
+#include <pantile/dialect/layouts.hpp>
 #include <pantile/sim/interpreter.hpp>
 
 namespace pantile::detail::interpreter {
@@ -32,10 +32,96 @@ inline void translate_tensor(translator& code, mlir::Operation* op) {
   });
 }
 
+inline slot slot_holding(translator& code, std::int64_t number) {
+  const slot position = code.reserve(1);
+  code.initial(position) = number;
+  return position;
+}
+
+inline void translate_box(translator& code, mlir::Operation* op) {
+  const transfer_view transfer = op;
+  box_edges edges;
+  for (const auto& [axis, dimension] : llvm::enumerate(transfer.dimensions()))
+    edges.emplace_back(dimension, transfer.is_padded(axis) ? window::guard::upper : window::guard::none);
+  const auto padding = mlir::isa<read_op>(op) ? std::optional(slot_holding(code, 0)) : std::nullopt;
+  emit_box_access(code, {transfer.tile(), transfer.tensor(), transfer.origin(), nullptr, padding}, edges);
+}
+
+/// How far one step along each of `axes` moves in the lanes of `tile`. It is 0 along an axis that the tile lacks.
+inline llvm::SmallVector<std::int64_t> strides_along(mlir::Value tile, const names& axes) {
+  const names own = axes_of(tile);
+  const auto strides = mlir::computeStrides(shape_of(tile));
+  return llvm::map_to_vector(axes, [&](llvm::StringRef name) {
+    const auto* found = llvm::find(own, name);
+    return found == own.end() ? 0 : strides[found - own.begin()];
+  });
+}
+
+/// The lanes of `tile` for each element of `model`, in order, with axes matched by name.
+inline std::vector<slot> lanes_like(translator& code, mlir::Value tile, mlir::Value model) {
+  return strided_lanes(code.slot_of(tile), shape_of(model), strides_along(tile, axes_of(model)));
+}
+
+inline void translate_named_view(translator& code, mlir::Operation* op) {
+  emit_rearrangement(code, op->getResult(0), lanes_like(code, op->getOperand(0), op->getResult(0)));
+}
+
+inline void translate_reduce(translator& code, mlir::Operation* op) {
+  auto reduction = mlir::cast<reduce_op>(op);
+  emit_fold(code, reduction, reduction.start(), reduction.kind(), lanes_like(code, reduction, reduction.source()),
+            all_lanes(code, reduction.source()));
+}
+
+inline void translate_mma(translator& code, mlir::Operation* op) {
+  auto product = mlir::cast<mma_op>(op);
+  const mma_roles roles = product.roles();
+  if (!roles.batch.empty() || roles.is_swapped) refuse("{}the interpreter models an mma of two matrices", place_of(op));
+  const auto lanes_of = [&](mlir::Value tile, const names& axes) {
+    return strided_lanes(code.slot_of(tile), {size_along(tile, axes[0]), size_along(tile, axes[1])},
+                         strides_along(tile, axes));
+  };
+  code.emit_copies(op->getResults(), product.getAcc());
+  emit_products(
+      code,
+      {size_along(product, roles.rows), size_along(product, roles.columns), size_along(product.getLhs(), roles.depth),
+       number_type(product.getType()), readings_of(op)},
+      {lanes_of(product.getLhs(), {roles.rows, roles.depth}), lanes_of(product.getRhs(), {roles.columns, roles.depth}),
+       lanes_of(product, {roles.rows, roles.columns})});
+}
+
+/// `size_of` gives the size of a dimension, as an op names it.
+inline void add_loop_ops(handler_table& handlers,
+                         const std::function<std::int64_t(mlir::Operation*, llvm::StringRef)>& size_of) {
+  handlers.add(for_op::getOperationName(), [size_of](translator& code, mlir::Operation* op) {
+    auto loop = mlir::cast<for_op>(op);
+    emit_carrying_loop(code, op, loop.getInitArgs(), slot_holding(code, 0),
+                       slot_holding(code, size_of(op, loop.axis())), slot_holding(code, loop.step()));
+  });
+  handlers.add(extent_op::getOperationName(), [size_of](translator& code, mlir::Operation* op) {
+    const slot result = code.slot_of(op->getResult(0));
+    code.initial(result) = size_of(op, mlir::cast<extent_op>(op).axis());
+  });
+}
+
 inline void add_tile_ops(handler_table& handlers) {
   handlers.add(tensor_op::getOperationName(), translate_tensor);
-  handlers.add("vector.contract",
-               [](translator& code, mlir::Operation* op) { translate_contraction(code, op, readings_of(op)); });
+  handlers.add(read_op::getOperationName(), translate_box);
+  handlers.add(write_op::getOperationName(), translate_box);
+  handlers.add(gather_op::getOperationName(), [](translator& code, mlir::Operation* op) {
+    auto gather = mlir::cast<gather_op>(op);
+    emit_scattered_access(code, {gather.tensor(), {}, gather.offsets(), gather.mask(), nullptr, gather.tile()});
+  });
+  handlers.add(scatter_op::getOperationName(), [](translator& code, mlir::Operation* op) {
+    auto scatter = mlir::cast<scatter_op>(op);
+    emit_scattered_access(code, {scatter.tensor(), {}, scatter.offsets(), scatter.mask(), scatter.tile(), nullptr});
+  });
+  handlers.add(broadcast_op::getOperationName(), translate_named_view);
+  handlers.add(transpose_op::getOperationName(), translate_named_view);
+  handlers.add(iota_op::getOperationName(), translate_step);
+  handlers.add(reduce_op::getOperationName(), translate_reduce);
+  handlers.add(mma_op::getOperationName(), translate_mma);
+  handlers.add(cast_op::getOperationName(), pass_on);
+  handlers.add(extract_op::getOperationName(), pass_on);
 }
 
 }  // namespace pantile::detail::interpreter

@@ -56,7 +56,7 @@ inline pantile::aie::schedule parse_schedule(std::string_view text) {
   return choice;
 }
 
-program lower(const request& job);
+const backend& pipeline();
 
 /// Refuses a design that breaks a rule of the target's hardware. `name` starts each message.
 void verify_design(std::string_view text, const std::string& name, std::string_view target_name);
@@ -70,6 +70,6 @@ struct device : target {
 #undef PANTILE_AIE_RULES
 
 namespace pantile::aie {
-inline constexpr detail::aie::device npu1{{"aie-npu1", detail::aie::lower}};
-inline constexpr detail::aie::device npu2{{"aie-npu2", detail::aie::lower}};
+inline constexpr detail::aie::device npu1{{"aie-npu1", detail::aie::pipeline}};
+inline constexpr detail::aie::device npu2{{"aie-npu2", detail::aie::pipeline}};
 }  // namespace pantile::aie

@@ -48,7 +48,7 @@ inline pantile::cpu::schedule parse_schedule(std::string_view text) {
   return choice;
 }
 
-program lower(const request& job);
+const backend& pipeline();
 
 /// Writes a program that was lowered to the stage "object" to `path`, and its C header beside it.
 void save_object(const std::string& path, const program& contents);
@@ -63,7 +63,7 @@ struct device : target {
 
 namespace pantile::cpu {
 
-inline constexpr detail::cpu::device host{{detail::cpu::target_name, detail::cpu::lower}};
+inline constexpr detail::cpu::device host{{detail::cpu::target_name, detail::cpu::pipeline}};
 
 /// Compiles ahead of time. For a `path` of "linear.o" it also writes "linear.h", which declares the C function
 /// `pantile_` + `settings.name`.

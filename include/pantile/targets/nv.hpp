@@ -57,7 +57,7 @@ inline pantile::nv::schedule parse_schedule(std::string_view text) {
   return choice;
 }
 
-program lower(const request& job);
+const backend& pipeline();
 
 struct device : target {
   using schedule_type = pantile::nv::schedule;
@@ -68,5 +68,5 @@ struct device : target {
 #undef PANTILE_NV_RULES
 
 namespace pantile::nv {
-inline constexpr detail::nv::device sm90{{"nv-sm90", detail::nv::lower}};
+inline constexpr detail::nv::device sm90{{"nv-sm90", detail::nv::pipeline}};
 }  // namespace pantile::nv

@@ -2,11 +2,8 @@
 // pair registers by number, as the distributed code will. So a wrong layout is wrong in the pass that set it.
 #pragma once
 
-#include <pantile/dialect/dialect.hpp>
 #include <pantile/sim/gpu/gpu_ops.hpp>
 #include <pantile/sim/tiles.hpp>
-
-#include <mlir/Dialect/Utils/StructuredOpsUtils.h>
 
 namespace pantile::detail::gpu_model {
 
@@ -108,54 +105,37 @@ class fragment_ops {
     const auto add = [&](llvm::StringRef name, void (fragment_ops::*translate)(translator&, mlir::Operation*)) {
       handlers.add(name, std::bind_front(translate, this));
     };
-    add("vector.broadcast", &fragment_ops::view);
-    add("vector.transpose", &fragment_ops::view);
-    add("vector.contract", &fragment_ops::product);
+    add(broadcast_op::getOperationName(), &fragment_ops::view);
+    add(transpose_op::getOperationName(), &fragment_ops::view);
+    add(mma_op::getOperationName(), &fragment_ops::product);
     add("xegpu.dpas", &fragment_ops::product);
-    add("vector.multi_reduction", &fragment_ops::reduction);
+    add(reduce_op::getOperationName(), &fragment_ops::reduction);
     add(partial_reduce_op::getOperationName(), &fragment_ops::reduction);
     add(convert_op::getOperationName(), &fragment_ops::conversion);
     add(write_shared_op::getOperationName(), &fragment_ops::shared_access);
     add(read_shared_op::getOperationName(), &fragment_ops::shared_access);
-    for (const char* name : {"vector.shape_cast", "vector.extract_strided_slice", "vector.insert_strided_slice",
-                             "vector.insert", "vector.shuffle", "vector.interleave", "vector.from_elements",
-                             "vector.to_elements", "vector.reduction", "vector.load", "vector.store", "vector.bitcast"})
-      handlers.ops.erase(name);
+    // Nothing says which registers these would take.
+    for (const llvm::StringRef name : llvm::to_vector(handlers.ops.keys())) {
+      if (name.starts_with("vector.")) handlers.ops.erase(name);
+    }
   }
 
  private:
   static int subgroups_of(mlir::Value tile) { return layout_of(tile).size(axis::subgroup); }
 
   void require_layouts(mlir::Operation* op) const {
-    const auto is_vector = [](mlir::Value value) { return mlir::isa<mlir::VectorType>(value.getType()); };
-    const auto layouts = op->getAttrOfType<mlir::ArrayAttr>(layouts_attribute);
+    const auto is_vector = [](mlir::Value value) { return has_lanes(value.getType()); };
     for (const mlir::OpResult result : llvm::make_filter_range(op->getResults(), is_vector)) {
-      if (!layouts || layouts.size() != op->getNumResults()) throw op_fault(op, "its tile has no layout");
+      if (find_layout(result) == nullptr) throw op_fault(op, "its tile has no layout");
       const layout& own = layout_of(result);
       if (llvm::ArrayRef(detail::shape_of(own)) != interpreter::shape_of(result) ||
           own.size(axis::lane) != gpu_.shape.subgroup_size || own.size(axis::subgroup) > gpu_.subgroup_count())
         throw op_fault(op, fmt::format("the layout {} does not fit its tile and its workgroup", to_string(own)));
     }
-    const auto require_width = [&](mlir::Value result, mlir::Value operand) {
-      if (!is_vector(operand) || (find_layout(operand) != nullptr &&
-                                  layout_of(operand).size(axis::slot) == layout_of(result).size(axis::slot)))
-        return;
-      throw op_fault(op, "its operands and its result take different numbers of registers");
-    };
-    if (op->hasTrait<mlir::OpTrait::Elementwise>() || mlir::isa<mlir::vector::GatherOp>(op)) {
-      for (const mlir::Value operand : op->getOperands()) require_width(op->getResult(0), operand);
-    }
-    if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op)) {
-      for (const auto& [result, start] : llvm::zip(loop.getResults(), loop.getInitArgs())) require_width(result, start);
-    }
-    for (mlir::Region& region : op->getRegions()) {
-      if (region.empty()) continue;
-      for (const auto& [result, given] : llvm::zip(op->getResults(), region.front().back().getOperands()))
-        require_width(result, given);
-    }
-    if (auto scatter = mlir::dyn_cast<mlir::vector::ScatterOp>(op)) {
-      for (const mlir::Value operand : op->getOperands()) require_width(scatter.getValueToStore(), operand);
-    }
+    // Types keep the layouts of other ops' operands and results the same.
+    if (mlir::isa<cast_op>(op) &&
+        layout_of(op->getOperand(0)).size(axis::slot) != layout_of(op->getResult(0)).size(axis::slot))
+      throw op_fault(op, "its operand and its result take different numbers of registers");
   }
 
   /// A lane finds the elements among its own registers.
@@ -163,14 +143,12 @@ class fragment_ops {
     const mlir::Value source = op->getOperand(0);
     const layout& result = layout_of(op->getResult(0));
     std::vector<slot> lanes(result.size(axis::slot), code.slot_of(source));
-    if (!mlir::isa<mlir::VectorType>(source.getType())) return emit_rearrangement(code, op->getResult(0), lanes);
+    if (!has_lanes(source.getType())) return emit_rearrangement(code, op->getResult(0), lanes);
     const layout& held = layout_of(source);
     llvm::SmallVector<std::optional<int>> dimensions(held.rank());
-    auto transpose = mlir::dyn_cast<mlir::vector::TransposeOp>(op);
-    for (int own = 0; own < held.rank(); ++own) {
-      if (transpose) dimensions[transpose.getPermutation()[own]] = own;
-      if (!transpose) dimensions[own] = held.extent(own) == 1 ? -1 : own + result.rank() - held.rank();
-    }
+    const names axes = axes_of(op->getResult(0));
+    for (auto [name, other] : llvm::zip(axes_of(source), dimensions))
+      other = llvm::is_contained(axes, name) ? static_cast<int>(llvm::find(axes, name) - axes.begin()) : -1;
     for (const axis along : {axis::subgroup, axis::lane}) require_same_owners(op, 0, along, dimensions);
     for (auto [number, each] : llvm::enumerate(lanes)) {
       coordinates element{};
@@ -221,21 +199,19 @@ class fragment_ops {
   }
 
   static bool is_plain_product(mlir::Operation* op) {
-    auto contraction = mlir::dyn_cast<mlir::vector::ContractionOp>(op);
+    auto named = mlir::dyn_cast<mma_op>(op);
     const auto is_matrix = [](mlir::Value tile) { return interpreter::shape_of(tile).size() == 2; };
     return op->getNumOperands() == 3 && llvm::all_of(op->getOperands(), is_matrix) &&
-           (!contraction || mlir::isRowMajorMatmul(contraction.getIndexingMaps()));
+           (!named || (axes_of(named.getLhs()).back() == named.roles().depth &&
+                       axes_of(named.getRhs()).back() == named.roles().columns));
   }
 
   /// A partial one is each subgroup's own, over the elements that it holds.
   void reduction(translator& code, mlir::Operation* op) {
-    auto full = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op);
+    auto full = mlir::dyn_cast<reduce_op>(op);
     const mlir::Value source = op->getOperand(0);
     const mlir::Value result = op->getResult(0);
-    if (full && (full.getReductionDims().size() != 1 || !mlir::isa<mlir::VectorType>(result.getType())))
-      refuse("{}the interpreter models laid-out reductions along one of several dimensions", place_of(op));
-    const int dimension = full ? static_cast<int>(full.getReductionDims().front())
-                               : mlir::cast<partial_reduce_op>(op).integer("dimension");
+    const int dimension = full ? full.dimension() : mlir::cast<partial_reduce_op>(op).integer("dimension");
     const auto shape = interpreter::shape_of(source);
     llvm::SmallVector<std::optional<int>> dimensions(shape.size());
     for (int own = 0; own < std::ssize(shape); ++own) {
@@ -247,7 +223,7 @@ class fragment_ops {
     gpu_.emit_collective(
         code, full ? subgroups_of(source) : 1,
         [to, from = whole_tile(code, source),
-         start = full ? std::optional(whole_tile(code, full.getAcc())) : std::nullopt,
+         start = full ? std::optional(whole_tile(code, full.start())) : std::nullopt,
          combine = combiner(op->getAttrOfType<mlir::vector::CombiningKindAttr>("kind").getValue(),
                             number_type(result.getType())),
          inner = mlir::computeStrides(shape)[dimension], size = shape[dimension]](std::span<thread> team) {

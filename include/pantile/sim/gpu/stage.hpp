@@ -16,7 +16,7 @@ inline bool has_op(mlir::Operation* root, llvm::function_ref<bool(mlir::Operatio
 }
 
 inline bool is_laid_out(mlir::Operation* kernel) {
-  return has_op(kernel, [](mlir::Operation* op) { return op->hasAttr(layouts_attribute); });
+  return has_op(kernel, [](mlir::Operation* op) { return !layouts_of(op).empty(); });
 }
 
 /// The coarsest at which nothing tells one agent's threads apart.

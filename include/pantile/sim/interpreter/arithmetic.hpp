@@ -207,8 +207,7 @@ inline lane lane_of(mlir::Attribute number) {
 inline void translate_constant(translator& code, mlir::Operation* op) {
   const mlir::Attribute value = op->getAttr("value");
   const auto dense = mlir::dyn_cast<mlir::DenseElementsAttr>(value);
-  if (!mlir::isa<mlir::IntegerAttr, mlir::FloatAttr>(value) &&
-      (!dense || !mlir::isa<mlir::VectorType>(op->getResult(0).getType())))
+  if (!mlir::isa<mlir::IntegerAttr, mlir::FloatAttr>(value) && (!dense || !has_lanes(op->getResult(0).getType())))
     refuse("{}the interpreter models constants that are scalars or dense vectors", place_of(op));
   const number_type type(op->getResult(0).getType());
   const slot first = code.slot_of(op->getResult(0));

@@ -25,16 +25,23 @@ inline void emit_loop(translator& code, slot counter, slot lower, slot upper, sl
   });
 }
 
+/// For a loop whose block takes its index and then what it carries, which its results are at the end.
+inline void emit_carrying_loop(translator& code, mlir::Operation* loop, mlir::ValueRange start, slot lower, slot upper,
+                               slot stride) {
+  mlir::Block& body = loop->getRegion(0).front();
+  const mlir::ValueRange carried = body.getArguments().drop_front();
+  code.emit_copies(carried, start);
+  emit_loop(code, code.slot_of(body.getArgument(0)), lower, upper, stride, [&] {
+    code.translate(body);
+    code.emit_copies(carried, body.getTerminator()->getOperands());
+  });
+  for (const auto& [result, last] : llvm::zip(loop->getResults(), carried)) code.alias(result, last);
+}
+
 inline void translate_for(translator& code, mlir::Operation* op) {
   auto loop = mlir::cast<mlir::scf::ForOp>(op);
-  code.emit_copies(loop.getRegionIterArgs(), loop.getInitArgs());
-  emit_loop(code, code.slot_of(loop.getInductionVar()), code.slot_of(loop.getLowerBound()),
-            code.slot_of(loop.getUpperBound()), code.slot_of(loop.getStep()), [&] {
-              code.translate(*loop.getBody());
-              code.emit_copies(loop.getRegionIterArgs(), loop.getYieldedValues());
-            });
-  for (const auto& [result, carried] : llvm::zip(loop.getResults(), loop.getRegionIterArgs()))
-    code.alias(result, carried);
+  emit_carrying_loop(code, op, loop.getInitArgs(), code.slot_of(loop.getLowerBound()),
+                     code.slot_of(loop.getUpperBound()), code.slot_of(loop.getStep()));
 }
 
 /// One agent takes the iterations in order.

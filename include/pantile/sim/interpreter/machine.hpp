@@ -69,6 +69,12 @@ struct handler_table {
   void add(llvm::StringRef op, handler translate) { ops[op] = std::move(translate); }
 };
 
+/// Whether a value of this type takes a lane for each element: it is a vector, or a tile of known size.
+inline bool has_lanes(mlir::Type type) {
+  return mlir::isa<mlir::VectorType, mlir::RankedTensorType>(type) &&
+         mlir::cast<mlir::ShapedType>(type).hasStaticShape();
+}
+
 class translator {
  public:
   explicit translator(const handler_table& handlers) : handlers_(handlers) {}
@@ -76,7 +82,7 @@ class translator {
   [[nodiscard]] const handler_table& handlers() const { return handlers_; }
 
   [[nodiscard]] std::int64_t width_of(mlir::Value value) const {
-    const bool is_part = handlers_.part_width && mlir::isa<mlir::VectorType>(value.getType());
+    const bool is_part = handlers_.part_width && has_lanes(value.getType());
     return is_part ? handlers_.part_width(value) : width_of(value.getType());
   }
 
@@ -85,7 +91,7 @@ class translator {
       return llvm::sum_of(llvm::map_range(record.getBody(), [this](mlir::Type field) { return width_of(field); }));
     if (const auto list = mlir::dyn_cast<mlir::LLVM::LLVMArrayType>(type))
       return static_cast<std::int64_t>(list.getNumElements()) * width_of(list.getElementType());
-    if (const auto vector = mlir::dyn_cast<mlir::VectorType>(type)) return vector.getNumElements();
+    if (has_lanes(type)) return mlir::cast<mlir::ShapedType>(type).getNumElements();
     if (const auto memref = mlir::dyn_cast<mlir::MemRefType>(type)) return memref_lanes::width(memref.getRank());
     return type.isIntOrIndexOrFloat() ? 1 : handlers_.foreign_width(type);
   }

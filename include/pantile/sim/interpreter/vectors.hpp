@@ -13,8 +13,8 @@ namespace pantile::detail::interpreter {
 
 /// Of a scalar, none.
 inline llvm::ArrayRef<std::int64_t> shape_of(mlir::Value value) {
-  const auto vector = mlir::dyn_cast<mlir::VectorType>(value.getType());
-  return vector ? vector.getShape() : llvm::ArrayRef<std::int64_t>();
+  return has_lanes(value.getType()) ? mlir::cast<mlir::ShapedType>(value.getType()).getShape()
+                                    : llvm::ArrayRef<std::int64_t>();
 }
 
 /// Each lane of `result` becomes a copy of the lane that `sources` lists for it.
@@ -125,6 +125,13 @@ inline void emit_insertion(translator& code, mlir::Operation* op, mlir::Value wh
   code.emit_move(code.slot_of(op->getResult(0)) + start, code.slot_of(part), code.width_of(part));
 }
 
+inline void translate_step(translator& code, mlir::Operation* op) {
+  code.emit([held = spread_of(code, op->getResult(0)), to = code.slot_of(op->getResult(0))](agent& self) {
+    held.for_each(self, [&](std::size_t number, const coordinates& element) { self[to + number] = element[0]; });
+    return true;
+  });
+}
+
 inline void add_vectors(handler_table& handlers) {
   for (const char* name :
        {"vector.transpose", "vector.broadcast", "vector.extract", "vector.extract_strided_slice",
@@ -142,12 +149,7 @@ inline void add_vectors(handler_table& handlers) {
     for (const auto& [result, source] : llvm::zip(op->getResults(), all_lanes(code, op->getOperands())))
       emit_rearrangement(code, result, {source});
   });
-  handlers.add("vector.step", [](translator& code, mlir::Operation* op) {
-    code.emit([held = spread_of(code, op->getResult(0)), to = code.slot_of(op->getResult(0))](agent& self) {
-      held.for_each(self, [&](std::size_t number, const coordinates& element) { self[to + number] = element[0]; });
-      return true;
-    });
-  });
+  handlers.add("vector.step", translate_step);
   handlers.add("vector.shape_cast", pass_on);
   handlers.add("vector.bitcast", translate_bitcast);
   handlers.add("vector.create_mask", translate_mask);

@@ -54,7 +54,7 @@ struct spread {
 
 inline spread spread_of(const translator& code, mlir::Value tile) {
   if (code.handlers().part_spread) return code.handlers().part_spread(tile);
-  return spread::whole(mlir::cast<mlir::VectorType>(tile.getType()).getShape());
+  return spread::whole(mlir::cast<mlir::ShapedType>(tile.getType()).getShape());
 }
 
 struct window {

@@ -1,0 +1,39 @@
+// The kernel IR has no tile sizes, so the interpreter runs a copy that has some. They are odd ones that no planner
+// chooses, and so every check also compares two different tilings of the kernel.
+#pragma once
+
+#include <pantile/transforms/build_tile_ir.hpp>
+#include <pantile/transforms/summarise.hpp>
+
+namespace pantile::detail::checking {
+
+inline extents odd_tile_sizes(const kernel_summary& kernel) {
+  constexpr std::int64_t matrix_side = 43;
+  constexpr std::int64_t contiguous_side = 37;
+  constexpr std::int64_t other_side = 3;
+  extents tile;
+  const auto set = [&](const loop_summary& loop, std::int64_t size) {
+    tile.set(loop.dimension, loop.extent == dynamic ? size : std::min(size, std::max<std::int64_t>(loop.extent, 2)));
+  };
+  const auto& fastest = std::ranges::max_element(kernel.loops, {}, &loop_summary::contiguous_accesses);
+  for (const loop_summary& loop : kernel.loops) {
+    set(loop, &loop == &*fastest ? contiguous_side : other_side);
+    for (const product_summary& product : kernel.products) {
+      if (llvm::is_contained({product.rows, product.columns, product.depth}, loop.dimension)) set(loop, matrix_side);
+      if (llvm::is_contained(product.outer, loop.dimension)) set(loop, 1);
+    }
+  }
+  return tile;
+}
+
+inline mlir::OwningOpRef<mlir::Operation*> tiled_for_checking(mlir::Operation* module) {
+  mlir::OwningOpRef<mlir::Operation*> copy = module->clone();
+  program_op program = find_program(*copy);
+  for (const kernel_op kernel : program.kernels()) {
+    write_record(kernel, "tile", odd_tile_sizes(summarise(kernel)));
+    build_tile_ir(kernel, program);
+  }
+  return copy;
+}
+
+}  // namespace pantile::detail::checking
