@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pantile/transforms/build_tile_ir.hpp>
+#include <pantile/transforms/check_tiling.hpp>
 #include <pantile/transforms/summarise.hpp>
 
 namespace pantile::detail::checking {
@@ -30,7 +31,14 @@ inline mlir::OwningOpRef<mlir::Operation*> tiled_for_checking(mlir::Operation* m
   mlir::OwningOpRef<mlir::Operation*> copy = module->clone();
   program_op program = find_program(*copy);
   for (const kernel_op kernel : program.kernels()) {
-    write_record(kernel, "tile", odd_tile_sizes(summarise(kernel)));
+    const kernel_summary summary = summarise(kernel);
+    extents tile = odd_tile_sizes(summary);
+    // Such a loop is accepted only if one tile holds its whole dimension.
+    for (const loop_summary& loop : summary.loops) {
+      if (!loop.is_parallel && loop.extent != dynamic && depends_on_tiles(kernel, loop.dimension))
+        tile.set(loop.dimension, loop.extent);
+    }
+    write_record(kernel, "tile", tile);
     build_tile_ir(kernel, program);
   }
   return copy;

@@ -23,10 +23,10 @@ class pass_list {
     };
     add(program_pass("merge-kernels", "Drop repeated work, and keep one of each set of equal kernels", merge_kernels)
             .optional());
-    add(kernel_pass("check-tiling", "Refuse a kernel whose result would depend on its tile sizes", check_tiling)
-            .optional());
     plan_position = passes_.size();
     add(program_pass("plan", "Choose each kernel's tile sizes; plan{SCHEDULE} fixes some", target.plan));
+    add(kernel_pass("check-tiling", "Refuse a kernel whose result would depend on its tile sizes", check_tiling)
+            .optional());
     pass& tiling = add(kernel_pass("build-tile-ir", "Give tiles their sizes, and spell out what happens at the edges",
                                    [](kernel_op kernel) { build_tile_ir(kernel, program_of(kernel)); })
                            .ending_stage("tile"));

@@ -228,7 +228,13 @@ class pipeline {
     };
     for (int number = 1; number < job_.candidates; ++number) {
       write_record(start_.program(), "candidate", number);
-      program next = lower_until_fit(quiet);
+      program next;
+      try {
+        next = lower_until_fit(quiet);
+      } catch (const error& problem) {
+        if (problem.why() == error::cause::refused) return;
+        throw;
+      }
       // Past its last plan, a kernel stays with that one.
       if (same_schedules(next, best.candidates.empty() ? best : best.candidates.back())) return;
       best.candidates.push_back(std::move(next));

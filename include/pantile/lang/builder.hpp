@@ -84,6 +84,9 @@ class builder {
   virtual tensor_handle tensor(buffer_role role, element type, name_list dimensions, shared_bytes contents,
                                place where) = 0;
 
+  /// Refuses two dimensions whose sizes are static and differ.
+  virtual void require_same_size(std::string_view from, std::string_view to, place where) = 0;
+
   virtual std::vector<loop_handle> open_kernel(name_list dimensions, place where) = 0;
   virtual void close_kernel(place where) = 0;
   virtual opened_fold open_fold(std::string_view dimension, loop_step step, std::span<const tile_handle> initial,

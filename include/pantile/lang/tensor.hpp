@@ -73,10 +73,13 @@ in<T, Dimensions...> constant(std::span<const std::type_identity_t<T>> values,
 }
 
 /// The same tensor, indexed along `To` where it had `From`. For x * transpose(x): load(rename<M, N>(x), n, k).
+/// The two must have the same size. If either is dynamic that is not checked, and a load past the edge gives zero.
 template <dimension From, dimension To, detail::buffer_role Role, class T, class... Dimensions>
-auto rename(const detail::basic_tensor<Role, T, Dimensions...>& tensor) {
+auto rename(const detail::basic_tensor<Role, T, Dimensions...>& tensor,
+            std::source_location caller = std::source_location::current()) {
   using namespace detail;
   static_assert(list<Dimensions...>::template has<From>, "pantile: the tensor lacks the dimension to be renamed");
+  building(here(caller)).require_same_size(From::name, To::name, here(caller));
   return access::wrap<basic_tensor<Role, T, std::conditional_t<std::is_same_v<Dimensions, From>, To, Dimensions>...>>(
       access::handle_of(tensor));
 }

@@ -55,6 +55,16 @@ class ir_builder final : public builder {
     return {build_, program_.add_buffer(location_of(where), role, type, dimensions, contents)};
   }
 
+  void require_same_size(std::string_view from, std::string_view to, place where) override {
+    const std::int64_t size = program_.dimension(from, where).size();
+    const std::int64_t other = program_.dimension(to, where).size();
+    if (size == other || size == dynamic || other == dynamic) return;
+    refuse_at(where,
+              "rename<{0}, {1}> needs equal sizes, and {0} is {2} but {1} is {3}; to take a part of {0}, index it with "
+              "an affine index along {1}, as in load(x, index + 0)",
+              from, to, size, other);
+  }
+
   std::vector<loop_handle> open_kernel(name_list dimensions, place where) override {
     if (program_.kernel()) refuse_at(where, "parallel cannot be nested; name all its dimensions in one");
     locate(where);
