@@ -62,7 +62,7 @@ void check_edges(Kernel kernel, const std::string& name, const std::vector<exten
   }
 }
 
-const std::vector<extents> product_sizes{
+const std::vector<extents> matmul_sizes{
     {M{29}, N{83}, K{67}}, {M{1}, N{1}, K{1}}, {M{5}, N{19}, K{1101}}, {M{19}, N{33}, K{2115}}, {M{17}, N{530}, K{3}}};
 
 struct thread_setting {
@@ -74,22 +74,22 @@ struct thread_setting {
 
 }  // namespace
 
-TEST_CASE("integer products stay inside their tensors, with each dot-product instruction") {
+TEST_CASE("integer matmuls stay inside their tensors, with each dot-product instruction") {
   const auto isa = GENERATE(from_range(detail::cpu::instruction_sets));
-  check_edges(linear<i8>, "linear", product_sizes, isa);
-  check_edges(matmul<u8>, "matmul", product_sizes, isa);
+  check_edges(linear<i8>, "linear", matmul_sizes, isa);
+  check_edges(matmul<u8>, "matmul", matmul_sizes, isa);
 }
 
 TEST_CASE("floating kernels stay inside their tensors, at each vector width") {
   const auto isa = detail::cpu::instruction_set_named(GENERATE("avx2", "avx512"));
-  check_edges(layer, "linear_relu", product_sizes, isa);
-  check_edges(matmul<bf16>, "matmul", product_sizes, isa);
+  check_edges(layer, "linear_relu", matmul_sizes, isa);
+  check_edges(matmul<bf16>, "matmul", matmul_sizes, isa);
   check_edges(linear<f16>, "linear", {{M{7}, N{23}, K{301}}, {M{40}, N{3}, K{50}}}, isa);
   check_edges(softmax<f16>, "softmax", {{M{19}, N{37}}, {M{1}, N{2051}}}, isa);
   check_edges(depthwise_conv<f16>, "depthwise_conv", {{B{2}, H{7}, W{6}, C{19}, KH{3}, KW{2}, OH{6}, OW{6}}}, isa);
 }
 
-TEST_CASE("a product with few columns, or with its left operand transposed, stays inside its tensors") {
+TEST_CASE("a matmul with few columns, or with its left operand transposed, stays inside its tensors") {
   const auto isa = detail::cpu::instruction_set_named(GENERATE("avx2", "avx512"));
   check_edges(layer, "linear_relu", {{M{41}, N{3}, K{101}}}, isa);
   const auto gram = [](in<f32, K, M> x, out<f32, M, N> y) {

@@ -7,7 +7,7 @@
 
 namespace pantile::detail::cpu {
 
-/// Every instruction takes 32-bit *words*. A word holds `group` neighbours along the depth, and their products are
+/// Every instruction takes 32-bit *words*. A word holds `group` neighbours along K, and their products are
 /// added to one sum.
 struct multiplier {
   std::string_view name;
@@ -38,7 +38,7 @@ struct register_tile {
 inline constexpr int row_grain = 24;
 
 /// Sums fill three quarters of the registers, which leaves room for a row of the right operand and a broadcast word of
-/// the left. Narrow products trade vectors for rows.
+/// the left. Narrow matmuls trade vectors for rows.
 constexpr register_tile register_tile_for(const instruction_set& isa, std::int64_t columns = largest_extent) {
   const auto vectors = static_cast<int>(std::min<std::int64_t>(divide_up(columns, isa.lanes), isa.lanes / 4));
   const int sums = isa.is_avx512() ? 24 : 12;
@@ -48,12 +48,12 @@ constexpr register_tile register_tile_for(const instruction_set& isa, std::int64
 inline constexpr int most_thin_rows = 16;
 
 /// Whether dot products of rows as they lie beat packing: packing the long side costs more than the few rows that use
-/// it, and the depth pays for adding up each register's lanes.
-constexpr bool is_thin(std::int64_t rows, std::int64_t columns, std::int64_t depth) {
-  return std::min(rows, columns) <= most_thin_rows && depth >= 16 * std::min(rows, columns);
+/// it, and K pays for adding up each register's lanes.
+constexpr bool is_thin(std::int64_t rows, std::int64_t columns, std::int64_t k) {
+  return std::min(rows, columns) <= most_thin_rows && k >= 16 * std::min(rows, columns);
 }
 
-/// One step of the register tile along the depth.
+/// One step of the register tile along K.
 constexpr matrix_instruction instruction(const instruction_set& isa, const multiplier& unit, register_tile shape) {
   const layout across = layout(2).repeated(axis::lane, isa.lanes, 1);
   const layout broadcast = layout(2).repeated(axis::lane, isa.lanes, replicated);

@@ -2,44 +2,25 @@
 // much of each axis is *live*, which is to say inside its loop's extent. Nothing is computed past that.
 #pragma once
 
+#include <pantile/dialect/program.hpp>
 #include <pantile/runtime/host/tiling.hpp>
 #include <pantile/targets/cpu/storage.hpp>
 #include <pantile/targets/cpu/vector_code.hpp>
 
-#include <mlir/Dialect/Func/IR/FuncOps.h>
+#include <mlir/Dialect/Arith/Utils/Utils.h>
 
 namespace pantile::detail::cpu {
-
-/// A register's worth of a tile: coordinates within the tile, and lanes that go on from there along one axis.
-struct position {
-  llvm::SmallDenseMap<axis_id, mlir::Value, 8> coordinates;
-  axis_id along = no_axis;
-  int lanes = 1;
-  mlir::Value mask;  ///< The live lanes. Null if all are.
-
-  [[nodiscard]] position at(axis_id which, mlir::Value coordinate) const {
-    position result = *this;
-    result.coordinates[which] = coordinate;
-    return result;
-  }
-
-  [[nodiscard]] position across(axis_id which, int count, mlir::Value live = nullptr) const {
-    return {coordinates, which, count, live};
-  }
-};
 
 class kernel_frame : public vector_code {
  public:
   const storage_plan& storage;
-  const axis_map& axes;
   mlir::LLVM::LLVMFuncOp function;
   /// The register tile that window buffers hold at present.
   position window;
 
   /// Starts the function, in the form of `kernel_function`, and leaves the builder in its body.
-  kernel_frame(mlir::func::FuncOp kernel, const kernel_info& info, const program& contents, const storage_plan& plan,
-               const instruction_set& chosen, std::string_view suffix = "")
-      : vector_code(kernel, chosen), storage(plan), axes(plan.axes) {
+  kernel_frame(kernel_op kernel, const kernel_info& info, const storage_plan& plan, std::string_view suffix = "")
+      : vector_code(kernel, plan.isa), storage(plan), kernel_(kernel), program_(program_of(kernel)) {
     const llvm::SmallVector<mlir::Type> parameters(4, pointer_type());
     function = mlir::LLVM::LLVMFuncOp::create(
         ops, symbol_of(info).append(suffix),
@@ -51,61 +32,72 @@ class kernel_frame : public vector_code {
     const auto parameter = [&](unsigned which, mlir::Type type, std::int64_t index) {
       return number(mlir::LLVM::LoadOp::create(ops, type, advance(function.getArgument(which), type, number(index))));
     };
-    registers sizes;
-    unsigned taken = 0;
-    for (const extent_info& extent : contents.extents) {
-      sizes.push_back(extent.size == dynamic ? parameter(1, ops.getI32Type(), taken).as_i64() : number(extent.size));
-      if (extent.size == dynamic) scalars_[kernel.getArgument(taken++)] = sizes.back();
+    std::int64_t taken = 0;
+    for (dimension_op dimension : program_.all<dimension_op>()) {
+      if (dimension.size() == dynamic)
+        dynamic_sizes_[dimension.name()] = parameter(1, ops.getI32Type(), taken++).as_i64();
     }
-    for (const int buffer : info.buffers) {
-      tensor& next = tensors_[kernel.getArgument(taken++)];
-      next.pointer = parameter(0, pointer_type(), buffer);
-      for (const int dimension : contents.buffers[buffer].dimensions) next.sizes.push_back(sizes[dimension]);
-    }
+    for (const auto& [position, tensor] : llvm::enumerate(kernel.parameters()))
+      tensors_[tensor] = parameter(0, pointer_type(), position);
     scratch_ = function.getArgument(2);
-    auto tiles = *kernel.front().getOps<mlir::scf::ForallOp>().begin();
+    const names parallel = kernel.parallel();
     for (const auto& [index, along] : llvm::enumerate(info.grid)) {
       const auto entry = static_cast<std::int64_t>(2 * index);
-      enter(tiles.getInductionVar(index), sizes[along.extent], along.grain, parameter(3, ops.getI64Type(), entry),
+      enter(parallel[index], kernel.origins()[index], along.grain, parameter(3, ops.getI64Type(), entry),
             parameter(3, ops.getI64Type(), entry + 1));
     }
   }
 
-  /// Gives a loop of the tile IR its place. Its tiles start at multiples of `grain`.
-  void enter(mlir::Value index, mlir::Value extent, std::int64_t grain, mlir::Value start, mlir::Value length) {
-    const std::int64_t known = mlir::getConstantIntValue(extent).value_or(0);
-    const bool is_single = known != 0 && known <= grain;
-    const bool is_even = known != 0 && known % grain == 0 && grain == step_of(index);
-    scalars_[index] = is_single ? number(0).value() : start;
-    loops_[index] = {extent, is_single ? number(known).value() : is_even ? number(grain).value() : length, grain};
+  /// The size of a dimension of the program.
+  scalar extent(axis_id dimension) {
+    const mlir::Value given = dynamic_sizes_.lookup(dimension);
+    return given ? number(given) : number(extent_of(kernel_, dimension));
   }
+
+  /// Opens a loop over tiles, whose present tile has `length` live elements from `start`, a multiple of `grain`.
+  void enter(axis_id along, mlir::Value index, std::int64_t grain, mlir::Value start, mlir::Value length) {
+    const std::int64_t known = extent_of(kernel_, along);
+    const bool is_single = known != dynamic && known <= grain;
+    const bool is_even = known != dynamic && known % grain == 0 && grain == storage.size_of(along);
+    scalars_[index] = is_single ? number(0).value() : start;
+    loops_[along] = {known, is_single ? number(known).value() : is_even ? number(grain).value() : length, grain};
+  }
+
+  void leave(axis_id along) { loops_.erase(along); }
 
   void bind(mlir::Value index, mlir::Value value) { scalars_[index] = value; }
 
   /// A scalar of the tile IR. Indices become i64.
-  scalar scalar_of(mlir::Value value) {
-    if (const mlir::Value known = scalars_.lookup(value)) return number(known);
+  mlir::Value scalar_of(mlir::Value value) {
+    if (const mlir::Value known = scalars_.lookup(value)) return known;
     const mlir::Type type = value.getType().isIndex() ? ops.getI64Type() : value.getType();
-    if (const auto constant = mlir::getConstantIntValue(value)) return {ops, type, *constant};
+    if (const auto constant = mlir::getConstantIntValue(value)) return integer_constant(ops, type, *constant);
     mlir::Operation* op = value.getDefiningOp();
-    if (mlir::isa<mlir::arith::IndexCastOp>(op)) return scalar_of(op->getOperand(0)).as(type);
-    if (!mlir::isa<mlir::arith::AddIOp, mlir::arith::MulIOp>(op))
-      fail("{} is no index", op->getName().getStringRef().str());
-    const scalar left = scalar_of(op->getOperand(0));
-    const scalar right = scalar_of(op->getOperand(1));
-    return mlir::isa<mlir::arith::AddIOp>(op) ? left + right : left * right;
+    if (auto size = mlir::dyn_cast<extent_op>(op)) return extent(size.axis());
+    const registers operands =
+        llvm::map_to_vector(op->getOperands(), [&](mlir::Value each) { return scalar_of(each); });
+    if (mlir::isa<mlir::arith::IndexCastOp, mlir::arith::IndexCastUIOp>(op))
+      return mlir::convertScalarToDtype(ops, ops.getLoc(), operands[0], type,
+                                        mlir::isa<mlir::arith::IndexCastUIOp>(op));
+    mlir::Operation* copy = ops.clone(*op);
+    copy->setOperands(operands);
+    copy->getResult(0).setType(type);
+    registers folded;
+    return mlir::succeeded(ops.tryFold(copy, folded)) && !folded.empty() ? folded[0] : copy->getResult(0);
   }
 
+  /// Outside its loop, all of an axis is live.
   scalar live(axis_id along) {
-    return axes.loop(along) ? number(loops_.at(axes.loop(along)).live) : number(axes.size(along));
+    const auto loop = loops_.find(along);
+    return loop != loops_.end() ? number(loop->second.live) : number(storage.size_of(along));
   }
 
   /// What cutting the live length into `unit`s can leave over, besides nothing. Empty if that is not known.
   std::optional<int> leftover(axis_id along, int unit) {
     if (const auto length = mlir::getConstantIntValue(live(along).value())) return static_cast<int>(*length % unit);
-    const loop_place& loop = loops_.at(axes.loop(along));
-    const auto extent = mlir::getConstantIntValue(loop.extent);
-    return extent && loop.grain % unit == 0 ? std::optional(static_cast<int>(*extent % unit)) : std::nullopt;
+    const open_loop& loop = loops_.at(along);
+    if (loop.extent == dynamic || loop.grain % unit != 0) return std::nullopt;
+    return static_cast<int>(loop.extent % unit);
   }
 
   /// The nearest live coordinate. Repeating the last row is cheaper than masking rows, and as safe.
@@ -116,7 +108,7 @@ class kernel_frame : public vector_code {
                   llvm::function_ref<registers(const position&, const registers&)> body) {
     const std::optional<int> rest = leftover(from.along, from.lanes);
     const scalar whole = rest == 0 ? end : end - (end - begin) % from.lanes;
-    const bool is_short = axes.size(from.along) < from.lanes;
+    const bool is_short = storage.size_of(from.along) < from.lanes;
     registers done =
         is_short ? start : fold(begin, whole, from.lanes, start, [&](scalar index, const registers& carried) {
           return body(from.at(from.along, index), carried);
@@ -144,24 +136,23 @@ class kernel_frame : public vector_code {
     return result;
   }
 
-  access locate(mlir::VectorTransferOpInterface transfer, const position& where) {
-    const tensor& memory = tensors_.at(transfer.getBase());
-    const mlir::Type type = held_as(transfer.getShapedType().getElementType());
-    access result{memory.pointer, type, number(where.lanes == 1 ? 1 : 0)};
-    const llvm::SmallVector<unsigned> dimensions = tensor_dimensions(transfer);
-    for (const auto& [dimension, origin] : llvm::enumerate(transfer.getIndices())) {
+  access locate(transfer_view transfer, const position& where) {
+    const mlir::Type type = held_as(transfer.tensor_type().getElementType());
+    access result{start_of(transfer.tensor()), type, number(where.lanes == 1 ? 1 : 0)};
+    const llvm::ArrayRef<int> dimensions = transfer.dimensions();
+    const names shape = axes_of(transfer.tensor());
+    for (const auto& [dimension, origin] : llvm::enumerate(transfer.origin())) {
       scalar stride = number(1);
-      for (const mlir::Value size : llvm::drop_begin(memory.sizes, dimension + 1)) stride = stride * size;
-      scalar index = scalar_of(origin);
+      for (const axis_id inner : llvm::drop_begin(shape, dimension + 1)) stride = stride * extent(inner);
+      scalar index = number(scalar_of(origin));
       if (const unsigned own = llvm::find(dimensions, dimension) - dimensions.begin(); own < dimensions.size()) {
-        const axis_id along = axes.at(transfer.getVector(), own);
-        const scalar size = number(memory.sizes[dimension]);
+        const axis_id along = axes_of(transfer.tile())[own];
+        const scalar size = extent(shape[dimension]);
         index = index + where.coordinates.at(along);
-        const bool is_inside = transfer.isDimInBounds(own) || stays_within(origin, size);
         if (along == where.along) {
           result.stride = stride;
-          result.mask = both(where.mask, is_inside ? nullptr : first_lanes(size - index, where.lanes));
-        } else if (!is_inside) {
+          result.mask = both(where.mask, is_inside(transfer, own) ? nullptr : first_lanes(size - index, where.lanes));
+        } else if (!is_inside(transfer, own)) {
           result.guard = both(result.guard, index.below(size));
         }
       }
@@ -170,20 +161,21 @@ class kernel_frame : public vector_code {
     return result;
   }
 
-  /// Whether every live element of a transfer is inside its tensor.
-  bool is_inside(mlir::VectorTransferOpInterface transfer) {
-    return llvm::all_of(llvm::enumerate(tensor_dimensions(transfer)), [&](const auto& entry) {
-      return transfer.isDimInBounds(entry.index()) ||
-             stays_within(transfer.getIndices()[entry.value()], tensors_.at(transfer.getBase()).sizes[entry.value()]);
-    });
+  /// Whether every live element of a transfer is inside its tensor, along one axis of its tile.
+  bool is_inside(transfer_view transfer, std::size_t axis) {
+    if (!transfer.is_padded(axis)) return true;
+    const axis_id along = axes_of(transfer.tile())[axis];
+    const axis_id dimension = axes_of(transfer.tensor())[transfer.dimensions()[axis]];
+    const mlir::Value origin = transfer.origin()[transfer.dimensions()[axis]];
+    const mlir::Value index = loop_along(transfer.operator->(), along).index;
+    if (origin == index && is_no_longer(program_, along, dimension)) return true;
+    const std::int64_t size = extent_of(kernel_, dimension);
+    return index && size != dynamic && reach_of(origin, transfer.operator->()) < size;
   }
 
-  /// The start of a tensor, or of its flattened view.
-  mlir::Value start_of(mlir::Value memory) {
-    return tensors_.at(memory.getDefiningOp() != nullptr ? memory.getDefiningOp()->getOperand(0) : memory).pointer;
-  }
+  mlir::Value start_of(mlir::Value tensor) { return tensors_.at(tensor); }
 
-  /// Memory after the buffers, which each product in turn uses for its panels.
+  /// Memory after the buffers, which each matmul in turn uses for its panels.
   mlir::Value workspace(std::int64_t bytes) {
     workspace_bytes_ = std::max(workspace_bytes_, bytes);
     return advance(scratch_, ops.getI8Type(), number(storage.bytes()));
@@ -192,41 +184,37 @@ class kernel_frame : public vector_code {
   [[nodiscard]] std::int64_t scratch_bytes() const { return storage.bytes() + workspace_bytes_; }
 
  private:
-  struct tensor {
-    mlir::Value pointer;
-    registers sizes;
-  };
-
-  struct loop_place {
-    mlir::Value extent;
+  struct open_loop {
+    std::int64_t extent = dynamic;
     mlir::Value live;
     std::int64_t grain = 1;
   };
 
-  /// The most that an index reaches over live elements. The builder makes a transfer only if that fits 32 bits.
-  [[nodiscard]] std::int64_t reach_of(mlir::Value index) const {
-    if (const auto constant = mlir::getConstantIntValue(index)) return *constant;
-    if (mlir::Operation* op = index.getDefiningOp()) {
-      const std::int64_t left = reach_of(op->getOperand(0));
-      const std::int64_t right = reach_of(op->getOperand(1));
-      return mlir::isa<mlir::arith::AddIOp>(op) ? left + right : std::max<std::int64_t>(left * right, 0);
+  /// No less than the most that an index of `user` reaches over live elements, and no more than `largest_extent`.
+  [[nodiscard]] std::int64_t reach_of(mlir::Value index, mlir::Operation* user) const {
+    if (const auto constant = mlir::getConstantIntValue(index))
+      return std::clamp(*constant, -largest_extent, largest_extent);
+    for (const loop_index_info& loop : loops_around(user)) {
+      if (loop.index == index && extent_of(user, loop.axis) != dynamic) return extent_of(user, loop.axis) - 1;
     }
-    auto loop = mlir::scf::getForInductionVarOwner(index);
-    return mlir::getConstantIntValue(loop ? loop.getUpperBound() : loops_.at(index).extent).value_or(largest_extent) -
-           1;
+    mlir::Operation* op = index.getDefiningOp();
+    const bool is_multiple = mlir::isa_and_present<mlir::arith::MulIOp>(op) && !op->getOperand(0).getDefiningOp() &&
+                             mlir::getConstantIntValue(op->getOperand(1));
+    if (!is_multiple && !mlir::isa_and_present<mlir::arith::AddIOp>(op)) return largest_extent;
+    const std::int64_t left = reach_of(op->getOperand(0), user);
+    const std::int64_t right = reach_of(op->getOperand(1), user);
+    if (is_multiple) return std::clamp<std::int64_t>(left * right, 0, largest_extent);
+    return std::max(left, right) == largest_extent ? largest_extent : std::min(left + right, largest_extent);
   }
 
-  [[nodiscard]] bool stays_within(mlir::Value origin, mlir::Value size) const {
-    const auto loop = loops_.find(origin);
-    return (loop != loops_.end() && loop->second.extent == size) ||
-           reach_of(origin) < mlir::getConstantIntValue(size).value_or(0);
-  }
-
+  kernel_op kernel_;
+  program_op program_;
   mlir::Value scratch_;
   std::int64_t workspace_bytes_ = 0;
+  llvm::DenseMap<axis_id, mlir::Value> dynamic_sizes_;
   llvm::DenseMap<mlir::Value, mlir::Value> scalars_;
-  llvm::DenseMap<mlir::Value, tensor> tensors_;
-  llvm::DenseMap<mlir::Value, loop_place> loops_;
+  llvm::DenseMap<mlir::Value, mlir::Value> tensors_;
+  llvm::DenseMap<axis_id, open_loop> loops_;
 };
 
 }  // namespace pantile::detail::cpu

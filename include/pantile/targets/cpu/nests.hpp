@@ -1,22 +1,15 @@
-// The loop nests of everything but products: stores, copies into buffers, and reductions.
+// The loop nests of everything but matmuls: stores, copies into buffers, and reductions.
 #pragma once
 
 #include <pantile/targets/cpu/evaluator.hpp>
 
 namespace pantile::detail::cpu {
 
-using position_visitor = llvm::function_ref<void(const position&)>;
-
-/// Visits every live coordinate of the `outer` axes.
-inline void for_each_element(kernel_frame& frame, llvm::ArrayRef<axis_id> outer, const position& where,
-                             position_visitor visit) {
-  if (outer.empty()) {
-    visit(where);
-    return;
-  }
-  frame.repeat(frame.number(0), frame.live(outer.front()), 1, [&](scalar index) {
-    for_each_element(frame, outer.drop_front(), where.at(outer.front(), index), visit);
-  });
+/// Visits every live coordinate of some axes.
+inline void for_each_element(kernel_frame& frame, llvm::ArrayRef<axis_id> axes, position_visitor visit) {
+  const auto ranges =
+      llvm::map_to_vector(axes, [&](axis_id along) { return loops::axis_range{along, frame.live(along)}; });
+  loops::emit_nest(frame.ops, ranges, position(), visit);
 }
 
 inline void for_each_vector(kernel_frame& frame, const position& from, scalar begin, scalar end,
@@ -28,13 +21,13 @@ inline void for_each_vector(kernel_frame& frame, const position& from, scalar be
 }
 
 /// Covers the live part of a tile with vectors along one of its axes.
-inline void for_each_vector(kernel_frame& frame, axis_list axes, axis_id along, position_visitor visit) {
+inline void for_each_vector(kernel_frame& frame, names axes, axis_id along, position_visitor visit) {
   if (along == no_axis) {
     visit(position());
     return;
   }
   llvm::erase(axes, along);
-  for_each_element(frame, axes, position(), [&](const position& outer) {
+  for_each_element(frame, axes, [&](const position& outer) {
     for_each_vector(frame, outer.across(along, frame.isa.lanes), frame.number(0), frame.live(along), visit);
   });
 }
@@ -53,36 +46,36 @@ inline void emit_copy(kernel_frame& frame, const tile_buffer& buffer, mlir::Valu
 }
 
 /// A store, or an elementwise tile that is kept.
-inline void emit_nest(kernel_frame& frame, mlir::Operation* nest) {
-  const mlir::Value tile = is_store(nest) ? tile_operands(nest).back() : nest->getResult(0);
-  for_each_vector(frame, frame.axes.of(tile), frame.storage.lane_axis(nest),
+inline void emit_elementwise(kernel_frame& frame, mlir::Operation* nest) {
+  const mlir::Value tile = loops::is_store(nest) ? loops::stored_tile(nest) : nest->getResult(0);
+  for_each_vector(frame, axes_in(tile), frame.storage.lane_axis(nest),
                   [&](const position& where) { evaluator(frame, where).perform(nest); });
 }
 
-/// The builder starts each reduction from the identity of its kind, so every lane may start from it.
-inline void emit_reduction(kernel_frame& frame, mlir::vector::MultiDimReductionOp reduction) {
-  const tile_buffer& result = frame.storage.buffer_of(reduction.getResult());
-  const mlir::Value source = reduction.getSource();
-  const axis_id reduced = frame.axes.at(source, reduction.getReductionDims().front());
+/// Each reduction starts from the identity of its kind, so every lane may start from it.
+inline void emit_reduction(kernel_frame& frame, reduce_op reduction) {
+  const tile_buffer& result = frame.storage.buffer_of(reduction.value());
+  const mlir::Value source = reduction.source();
+  const axis_id reduced = reduction.axis();
   const auto add = [&](const position& where, const registers& totals) {
-    const mlir::Value sum = frame.combine(reduction.getKind(), totals[0], evaluator(frame, where)(source));
-    if (!where.mask || where.along != reduced) return registers{sum};
+    const mlir::Value sum = frame.combine(reduction.kind(), totals[0], evaluator(frame, where)(source));
+    if (!where.mask) return registers{sum};
     return registers{mlir::arith::SelectOp::create(frame.ops, where.mask, sum, totals[0])};
   };
   if (frame.storage.fastest_axis(source) == reduced) {
-    for_each_element(frame, result.axes, position(), [&](const position& kept) {
+    for_each_element(frame, result.axes, [&](const position& kept) {
       const position row = kept.across(reduced, frame.isa.lanes);
       const registers totals =
-          frame.sweep(row, frame.number(0), frame.live(reduced), {evaluator(frame, row)(reduction.getAcc())}, add);
-      evaluator(frame, kept).write(result, frame.combine_lanes(reduction.getKind(), totals[0]));
+          frame.sweep(row, frame.number(0), frame.live(reduced), {evaluator(frame, row)(reduction.start())}, add);
+      evaluator(frame, kept).write(result, frame.combine_lanes(reduction.kind(), totals[0]));
     });
     return;
   }
   for_each_vector(frame, result.axes, result.innermost(), [&](const position& kept) {
     evaluator value_of(frame, kept);
-    const auto step = [&](scalar index, const registers& totals) { return add(kept.at(reduced, index), totals); };
-    value_of.write(result,
-                   frame.fold(frame.number(0), frame.live(reduced), 1, {value_of(reduction.getAcc())}, step)[0]);
+    const auto term = [&](const position& where) { return evaluator(frame, where)(source); };
+    value_of.write(result, loops::emit_reduction(frame.ops, reduction.kind(), {reduced, frame.live(reduced)}, kept,
+                                                 value_of(reduction.start()), term));
   });
 }
 

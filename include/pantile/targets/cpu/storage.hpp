@@ -1,107 +1,128 @@
-// Gives each kept tile a buffer in the thread's scratch memory, and finds the products that can take over the loop
-// nests on either side of them: the filling of their sums, and their epilogue.
+// Where a kernel's kept tiles lie in the thread's scratch memory, and how each matmul runs.
+//
+// cpu-plan-storage fills a `storage_plan` by choosing, and cpu-lower-tiles by reading those choices from the IR. What
+// is here serves both: it says which choices are correct.
 #pragma once
 
-#include <pantile/targets/cpu/fusion.hpp>
+#include <pantile/loops/storage.hpp>
+#include <pantile/targets/cpu/contiguity.hpp>
 #include <pantile/targets/cpu/hardware.hpp>
-
-#include <deque>
 
 namespace pantile::detail::cpu {
 
+inline constexpr std::int64_t cache_line_bytes = 64;
+inline constexpr std::int64_t most_scratch_bytes = 1 << 30;
+
+inline void require_room(kernel_op kernel, std::int64_t bytes) {
+  if (bytes > most_scratch_bytes)
+    refuse_at(kernel.where(), "a tile of {} needs over 1 GiB of scratch memory; use a smaller one",
+              format_extents(kernel.tile()));
+}
+
 struct tile_buffer {
-  axis_list axes;  ///< Outermost first.
+  names axes;  ///< Outermost first.
   mlir::Type type;
-  bool is_ordered = false;
+  bool is_ordered = false;  ///< The order of `axes` is final.
   bool holds_sums = false;  ///< It is padded to whole register tiles.
   bool is_window = false;   ///< It holds one register tile of sums, on their way to a fused epilogue.
   llvm::SmallVector<std::int64_t, largest_rank> strides;
   std::int64_t offset = 0;
+  std::int64_t bytes = 0;
 
   [[nodiscard]] axis_id innermost() const { return axes.empty() ? no_axis : axes.back(); }
 };
 
-struct product_plan {
+struct matmul_plan {
   axis_id rows = no_axis;
   axis_id columns = no_axis;
-  axis_id depth = no_axis;
+  axis_id k = no_axis;
   axis_id thin = no_axis;  ///< The short side, if it is computed as dot products.
   multiplier unit;
   register_tile shape;
-  mlir::scf::ForOp loop;                ///< That carries its sums in place, if any.
-  mlir::Value start;                    ///< The constant that its sums start from on that loop's first step.
-  mlir::Value result;                   ///< That loop's result.
+  for_op loop;                ///< That carries its sums in place, if any.
+  mlir::Value carried;                  ///< Those sums, inside the loop.
+  mlir::Value result;                   ///< And after it.
+  mlir::Value start;                    ///< The constant that it starts its sums from on that loop's first step.
   mlir::Operation* epilogue = nullptr;  ///< The nest that it runs on that loop's last step.
 };
 
-inline bool runs_once(mlir::scf::ForOp loop) {
-  return mlir::getConstantIntValue(loop.getUpperBound()).value_or(largest_extent) <= step_of(loop.getInductionVar());
-}
-
 class storage_plan {
  public:
-  const axis_map axes;
-  const fusion_plan fusion;
+  static constexpr loops::fusion_policy policy{.has_register_loops = true, .keeps_costly_tiles = true};
 
-  /// `few` is an axis of which at most `most_thin_rows` elements will be live, whatever its size.
-  storage_plan(mlir::Operation* kernel, const kernel_summary& summary, const instruction_set& isa,
-               axis_id few = no_axis)
-      : axes(kernel), fusion(kernel, axes), isa_(isa), few_(few), ops_(ops_in(kernel)) {
-    const auto products = ops_in<mlir::vector::ContractionOp>(kernel);
-    for (mlir::Operation* op : ops_) {
-      if (fusion.is_nest(op)) assign_buffers(op);
+  const instruction_set& isa;
+  const extents tile_sizes;
+  const loops::buffer_assignment assignment;
+  const loops::fusion_plan& fusion = assignment.fusion();
+  std::vector<tile_buffer> buffers;  ///< In the order of the assignment's.
+  llvm::MapVector<mlir::Operation*, matmul_plan> matmuls;
+
+  /// Decides which tiles are kept and which share a buffer; the buffers have no order or place yet. `is_chosen` and
+  /// `may_share`, if given, overrule the usual choices.
+  storage_plan(kernel_op kernel, const instruction_set& chosen,
+               llvm::function_ref<bool(mlir::Operation*)> is_chosen = nullptr,
+               loops::buffer_assignment::sharing_rule may_share = nullptr)
+      : isa(chosen),
+        tile_sizes(kernel.tile()),
+        assignment({kernel, policy, is_chosen}, loops::indexing::by_axis,
+                   [&](mlir::Value tile, const loops::buffer_assignment::buffer& earlier) {
+                     return agree_on_columns(tile, earlier.tiles) && (!may_share || may_share(tile, earlier));
+                   }) {
+    for (const auto& each : assignment.buffers()) {
+      tile_buffer& buffer =
+          buffers.emplace_back(tile_buffer{axes_in(each.model), mlir::getElementTypeOrSelf(each.model)});
+      if (const auto* sums = llvm::find_if(each.tiles, is_sums); sums != each.tiles.end()) {
+        buffer.axes = axes_in(*sums);
+        buffer.is_ordered = buffer.holds_sums = true;
+      }
     }
-    for (mlir::Operation* op : ops_) {
-      if (fusion.is_nest(op)) order_buffers(op);
-    }
-    for (const auto& [product, types] : llvm::zip_equal(products, summary.products)) plan_product(product, types);
-    for (tile_buffer& buffer : buffers_) place(buffer);
+  }
+  storage_plan(const storage_plan&) = delete;
+  storage_plan& operator=(const storage_plan&) = delete;
+  ~storage_plan() = default;
+
+  [[nodiscard]] std::int64_t size_of(axis_id along) const { return tile_sizes.find(along).value_or(1); }
+  [[nodiscard]] tile_buffer& buffer_of(mlir::Value tile) { return buffers[assignment.home_of(tile)]; }
+  [[nodiscard]] const tile_buffer& buffer_of(mlir::Value tile) const { return buffers[assignment.home_of(tile)]; }
+  [[nodiscard]] const matmul_plan& plan_of(mlir::Operation* matmul) const { return matmuls.find(matmul)->second; }
+
+  /// The number of the buffer where a loop's next value waits while others still read the present one, if it must.
+  [[nodiscard]] int staging_of(mlir::OpResult result) const {
+    auto loop = mlir::dyn_cast<for_op>(result.getOwner());
+    if (!loop) return loops::no_buffer;
+    mlir::OpOperand& yielded = loop.getBody()->getTerminator()->getOpOperand(result.getResultNumber());
+    return assignment.staging().lookup_or(&yielded, loops::no_buffer);
   }
 
-  [[nodiscard]] const tile_buffer& buffer_of(mlir::Value tile) const { return *homes_.at(tile); }
-  [[nodiscard]] const product_plan& plan_of(mlir::Operation* product) const { return products_.at(product); }
-  /// Where a loop's next value waits while others still read the present one. Null if it need not.
-  [[nodiscard]] const tile_buffer* spare_for(mlir::Value carried) const { return spares_.lookup(carried); }
-  /// Whether a product does the work of this nest, or of filling this carried tile.
-  [[nodiscard]] bool is_absorbed(mlir::Operation* nest) const { return absorbed_nests_.contains(nest); }
-  [[nodiscard]] bool is_absorbed(mlir::Value carried) const { return absorbed_fills_.contains(carried); }
-  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+  [[nodiscard]] bool is_epilogue(mlir::Operation* nest) const {
+    return llvm::any_of(matmuls, [&](const auto& entry) { return entry.second.epilogue == nest; });
+  }
+
+  /// Whether a matmul gives a carried tile its first value, so that the loop need not.
+  [[nodiscard]] bool is_started_by_matmul(mlir::Value carried) const {
+    return llvm::any_of(matmuls,
+                        [&](const auto& entry) { return entry.second.start && entry.second.carried == carried; });
+  }
 
   [[nodiscard]] bool lies_in(mlir::Value tile, const tile_buffer& buffer) const {
-    return homes_.lookup(through_transposes(tile)) == &buffer;
+    return assignment.lies_in(tile, static_cast<int>(&buffer - buffers.data()));
   }
 
-  /// The axis along which most of what `tile` reads is contiguous.
-  [[nodiscard]] axis_id fastest_axis(mlir::Value tile) const { return vote(axes.of(tile), tile); }
-
-  /// The axis along which a store or a kept tile's nest is vectorised.
-  [[nodiscard]] axis_id lane_axis(mlir::Operation* nest) const {
-    if (!is_store(nest)) return buffer_of(nest->getResult(0)).innermost();
-    const axis_id own = contiguous_axis(nest);
-    return own != no_axis ? own : fastest_axis(tile_operands(nest).back());
+  /// Where the last buffer ends.
+  [[nodiscard]] std::int64_t bytes() const {
+    std::int64_t end = 0;
+    for (const tile_buffer& buffer : buffers) end = std::max(end, buffer.offset + buffer.bytes);
+    return end;
   }
 
- private:
-  [[nodiscard]] axis_id contiguous_axis(mlir::Operation* access) const {
-    if (auto transfer = mlir::dyn_cast<mlir::VectorTransferOpInterface>(access)) return axes.contiguous(transfer);
-    if (!mlir::isa<mlir::vector::GatherOp, mlir::vector::ScatterOp>(access)) return no_axis;
-    const mlir::Value offsets = tile_operands(access).front();
-    for (const axis_id along : axes.of(offsets)) {
-      if (axes.slope(offsets, along) == 1) return along;
-    }
-    return no_axis;
-  }
-
-  [[nodiscard]] axis_id vote(const axis_list& candidates, llvm::ArrayRef<mlir::Value> tiles) const {
+  /// Of `candidates`, the axis along which most of what `tiles` read is contiguous.
+  [[nodiscard]] axis_id fastest_axis(const names& candidates, llvm::ArrayRef<mlir::Value> tiles) const {
     llvm::SmallDenseMap<axis_id, std::size_t> votes;
     for (const mlir::Value tile : fusion.expression(tiles)) {
-      const tile_buffer* home = homes_.lookup(tile);
-      mlir::Operation* op = tile.getDefiningOp();
-      const axis_id along = home != nullptr ? (home->is_ordered ? home->innermost() : no_axis)
-                            : op != nullptr ? contiguous_axis(op)
-                                            : no_axis;
+      axis_id along = contiguous_axis(tile.getDefiningOp());
+      if (fusion.is_leaf(tile)) along = buffer_of(tile).is_ordered ? buffer_of(tile).innermost() : no_axis;
       // What is broadcast along the lanes costs nothing, so a vector has little say against a matrix.
-      votes[along] += std::size_t{1} << (3 * axes.of(tile).size());
+      votes[along] += std::size_t{1} << (3 * axes_in(tile).size());
     }
     axis_id best = no_axis;
     for (const axis_id along : candidates)
@@ -109,147 +130,105 @@ class storage_plan {
     return best;
   }
 
-  tile_buffer* new_buffer(mlir::Value tile) {
-    return &buffers_.emplace_back(tile_buffer{axes.of(tile), mlir::getElementTypeOrSelf(tile)});
+  [[nodiscard]] axis_id fastest_axis(mlir::Value tile) const { return fastest_axis(axes_in(tile), tile); }
+
+  /// The axis along which a store or a kept tile's nest is vectorised.
+  [[nodiscard]] axis_id lane_axis(mlir::Operation* nest) const {
+    if (!loops::is_store(nest)) return buffer_of(nest->getResult(0)).innermost();
+    const axis_id own = contiguous_axis(nest);
+    return own != no_axis ? own : fastest_axis(loops::stored_tile(nest));
   }
 
-  /// The buffer of a tile that `start` is computed from and that nothing else reads, which may be updated in place.
-  tile_buffer* reusable(mlir::Value start, mlir::Value tile, mlir::Block* block) {
-    if (!tile.hasOneUse() || tile.getParentBlock() != block || axes.of(tile).size() != axes.of(start).size())
-      return nullptr;
-    if (tile_buffer* home = homes_.lookup(tile))
-      return home->type == mlir::getElementTypeOrSelf(start) ? home : nullptr;
-    for (const mlir::Value operand : tile_operands(tile.getDefiningOp())) {
-      if (tile_buffer* home = reusable(start, operand, block)) return home;
-    }
-    return nullptr;
+  /// Adds the plan of the next matmul, which takes over as much as it may of the nests on either side of its loop.
+  /// `thin` is 0 or 1 for dot products with few rows or few columns, and empty for packed panels.
+  matmul_plan& add_matmul(mma_op matmul, std::optional<int> thin) {
+    matmul_plan plan{axes_of(matmul)[0], axes_of(matmul)[1], axes_of(matmul.getLhs())[1],
+                     thin ? axes_of(matmul)[*thin] : no_axis};
+    const auto [left, right] = matmul.operand_types();
+    plan.unit = multiplier_for(isa, left, right, !thin);
+    plan.shape = register_tile_for(isa, size_of(plan.columns));
+    if (!thin) fuse_with_loop(matmul, plan);
+    return matmuls[matmul] = plan;
   }
 
-  void assign_buffers(mlir::Operation* op) {
-    if (auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op)) {
-      for (const auto& [start, carried, result] :
-           llvm::zip(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getResults())) {
-        tile_buffer* home = is_register_loop(op) ? nullptr : reusable(start, start, op->getBlock());
-        homes_[result] = home = home != nullptr ? home : new_buffer(result);
-        if (fusion.is_kept(carried)) homes_[carried] = home;
-      }
-    } else if (auto product = mlir::dyn_cast<mlir::vector::ContractionOp>(op)) {
-      tile_buffer* home = reusable(product.getAcc(), product.getAcc(), op->getBlock());
-      if (home == nullptr || (home->holds_sums && home->axes != axes.of(product))) home = new_buffer(product);
-      home->axes = axes.of(product);
-      home->is_ordered = home->holds_sums = true;
-      homes_[product] = home;
-    } else if (op->getNumResults() == 1) {
-      homes_[op->getResult(0)] = new_buffer(op->getResult(0));
-    }
+  /// Whether a matmul's sums never outlive their register tile.
+  [[nodiscard]] bool fits_window(const matmul_plan& plan) const {
+    if (!plan.start || plan.epilogue == nullptr) return false;
+    for_op loop = plan.loop;
+    
+    // The three that always share the buffer are the matmul, the carried tile and the loop's result.
+    return loop.extent() != dynamic && loop.extent() <= loop.step() &&
+           assignment.buffers()[assignment.home_of(plan.result)].tiles.size() == 3;
   }
 
-  void order_buffers(mlir::Operation* op) {
-    for (const mlir::Value result : op->getResults()) {
-      tile_buffer& buffer = *homes_.at(result);
-      if (!buffer.is_ordered && !buffer.axes.empty()) {
-        auto* fastest = llvm::find(buffer.axes, vote(buffer.axes, tile_operands(op)));
-        std::rotate(fastest, fastest + 1, buffer.axes.end());
-      }
-      buffer.is_ordered = true;
-    }
-    if (!mlir::isa<mlir::scf::YieldOp>(op)) return;
-    const auto carried = mlir::cast<mlir::scf::ForOp>(op->getParentOp()).getRegionIterArgs();
-    for (unsigned number = 0; number < carried.size(); ++number) {
-      const tile_buffer& home = buffer_of(carried[number]);
-      const auto later = fusion.expression(llvm::to_vector(op->getOperands().drop_front(number + 1)));
-      if (!lies_in(op->getOperand(number), home) &&
-          llvm::any_of(later, [&](mlir::Value tile) { return homes_.lookup(tile) == &home; }))
-        spares_[carried[number]] = &buffers_.emplace_back(home);
-    }
-  }
-
-  void plan_product(mlir::vector::ContractionOp product, const product_summary& types) {
-    product_plan& plan = products_[product];
-    plan.rows = axes.at(product.getLhs(), 0);
-    plan.depth = axes.at(product.getLhs(), 1);
-    plan.columns = axes.at(product.getRhs(), 1);
-    const std::int64_t rows = plan.rows == few_ ? most_thin_rows : axes.size(plan.rows);
-    const std::int64_t columns = axes.size(plan.columns);
-    if (is_thin(rows, columns, axes.size(plan.depth)) && fastest_axis(product.getLhs()) == plan.depth &&
-        fastest_axis(product.getRhs()) == plan.depth)
-      plan.thin = rows <= columns ? plan.rows : plan.columns;
-    plan.unit = multiplier_for(isa_, types.left, types.right, plan.thin == no_axis);
-    plan.shape = register_tile_for(isa_, columns);
-
-    auto loop = mlir::dyn_cast<mlir::scf::ForOp>(product->getParentOp());
-    if (!loop || plan.thin != no_axis) return;
-    for (const auto& [start, carried, next, result] :
-         llvm::zip(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getYieldedValues(), loop.getResults())) {
-      tile_buffer& sums = *homes_.at(product);
-      if (&sums != &buffer_of(carried)) continue;
-      plan.loop = loop;
-      if (through_transposes(product.getAcc()) == carried && mlir::matchPattern(start, mlir::m_Constant())) {
-        plan.start = start;
-        absorbed_fills_.insert(carried);
-      }
-      mlir::Operation* reader = fusion.only_reader(result);
-      const bool is_only_yielded = through_transposes(next) == product && product->hasOneUse() && next.hasOneUse();
-      if (!is_only_yielded || reader == nullptr || !may_absorb(reader, product, plan)) continue;
-      plan.result = result;
-      plan.epilogue = reader;
-      absorbed_nests_.insert(reader);
-      // The three that always share it are the product, the carried tile and the loop's result.
-      const auto sharers = llvm::count_if(homes_, [&](const auto& entry) { return entry.second == &sums; });
-      sums.is_window = plan.start && runs_once(loop) && sharers == 3;
-    }
-  }
-
-  /// Whether a nest after the product's loop can run on each register tile as soon as that is complete.
-  [[nodiscard]] bool may_absorb(mlir::Operation* nest, mlir::Operation* product, const product_plan& plan) const {
-    mlir::scf::ForOp loop = plan.loop;
-    if (nest->getBlock() != loop->getBlock() || is_reducing(nest) || nest->getNumRegions() > 0 ||
-        mlir::isa<mlir::scf::YieldOp>(nest) || is_absorbed(nest) || lane_axis(nest) != plan.columns)
-      return false;
-    const auto tensor_of = [](mlir::Operation* store) {
-      const mlir::Value memory = store->getOperand(mlir::isa<mlir::vector::ScatterOp>(store) ? 0 : 1);
-      return memory.getDefiningOp() != nullptr ? memory.getDefiningOp()->getOperand(0) : memory;
-    };
-    const auto could_overlap = [&](mlir::Operation* other) {
-      return other != nest && is_store(other) && is_store(nest) && tensor_of(other) == tensor_of(nest);
-    };
-    const auto is_ready = [&](mlir::Value tile) {
-      mlir::Operation* maker = tile.getDefiningOp();
-      if (!fusion.is_kept(tile) || maker == nullptr || maker->getBlock() != loop->getBlock()) return true;
-      if (maker != loop) return maker->isBeforeInBlock(loop);
-      const mlir::Value last = loop.getYieldedValues()[mlir::cast<mlir::OpResult>(tile).getResultNumber()];
-      mlir::Operation* sibling = through_transposes(last).getDefiningOp();
-      return lies_in(last, buffer_of(tile)) && sibling != nullptr && !product->isBeforeInBlock(sibling);
-    };
-    return llvm::none_of(ops_, could_overlap) && llvm::all_of(fusion.expression(tile_operands(nest)), is_ready);
-  }
-
-  void place(tile_buffer& buffer) {
+  /// Works out a buffer's strides and size from the order of its axes. Rows are padded to whole vectors.
+  void lay_out(tile_buffer& buffer) const {
     const std::int64_t element = divide_up(buffer.type.getIntOrFloatBitWidth(), 8);
     const register_tile shape =
-        buffer.holds_sums ? register_tile_for(isa_, axes.size(buffer.innermost())) : register_tile{};
+        buffer.holds_sums ? register_tile_for(isa, size_of(buffer.innermost())) : register_tile{};
     std::int64_t count = 1;
+    buffer.strides.clear();
     for (const axis_id along : llvm::reverse(buffer.axes)) {
       buffer.strides.insert(buffer.strides.begin(), count);
-      const std::int64_t unit = count == 1 ? shape.vectors * isa_.lanes : shape.rows;
-      count = std::min(count * (buffer.is_window ? unit : round_up(axes.size(along), unit)), largest_tensor_bytes);
+      const std::int64_t unit = count == 1 ? shape.vectors * isa.lanes : shape.rows;
+      count = std::min(count * (buffer.is_window ? unit : round_up(size_of(along), unit)), most_scratch_bytes + 1);
       // Rows a large power of two apart would share cache sets.
-      if (along == buffer.innermost() && count * element % 1024 == 0) count += 64 / element;
+      if (along == buffer.innermost() && count * element % 1024 == 0) count += cache_line_bytes / element;
     }
-    buffer.offset = bytes_;
-    bytes_ += round_up(count * element, 64);
+    buffer.bytes = round_up(count * element, cache_line_bytes);
   }
 
-  const instruction_set& isa_;
-  axis_id few_;
-  std::vector<mlir::Operation*> ops_;
-  std::deque<tile_buffer> buffers_;
-  llvm::DenseMap<mlir::Value, tile_buffer*> homes_;
-  llvm::DenseMap<mlir::Value, const tile_buffer*> spares_;
-  llvm::DenseMap<mlir::Operation*, product_plan> products_;
-  llvm::DenseSet<mlir::Operation*> absorbed_nests_;
-  llvm::DenseSet<mlir::Value> absorbed_fills_;
-  std::int64_t bytes_ = 0;
+ private:
+  static bool is_sums(mlir::Value tile) { return mlir::isa_and_present<mma_op>(tile.getDefiningOp()); }
+
+  /// The register tiles of all the matmuls that share a buffer must lie the same way in it.
+  static bool agree_on_columns(mlir::Value tile, llvm::ArrayRef<mlir::Value> others) {
+    return !is_sums(tile) ||
+           llvm::none_of(others, [&](mlir::Value other) { return is_sums(other) && axes_in(other) != axes_in(tile); });
+  }
+
+  void fuse_with_loop(mma_op matmul, matmul_plan& plan) const {
+    auto loop = mlir::dyn_cast<for_op>(matmul->getParentOp());
+    if (!loop) return;
+    for (const auto& [start, carried, next, result] :
+         llvm::zip(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getYieldedValues(), loop.getResults())) {
+      if (assignment.home_of(matmul) != assignment.home_of(carried)) continue;
+      plan.loop = loop;
+      plan.carried = carried;
+      plan.result = result;
+      if (loops::through_transposes(matmul.getAcc()) == carried && fusion.reads_of(carried).size() == 1 &&
+          !fusion.is_leaf(start) && mlir::matchPattern(start, mlir::m_Constant()))
+        plan.start = start;
+      mlir::Operation* reader = fusion.only_reader(result);
+      const bool is_only_yielded = loops::through_transposes(next) == matmul.value() && fusion.reads_of(matmul).size() == 1;
+      if (is_only_yielded && reader != nullptr && may_be_epilogue(reader, matmul, plan)) plan.epilogue = reader;
+    }
+  }
+
+  /// Whether a nest after the matmul's loop can run on each register tile as soon as that is complete.
+  [[nodiscard]] bool may_be_epilogue(mlir::Operation* nest, mlir::Operation* matmul, const matmul_plan& plan) const {
+    for_op loop = plan.loop;
+    if (!fusion.is_nest(nest) || nest->getBlock() != loop->getBlock() || loops::is_reducing(nest) ||
+        nest->getNumRegions() > 0 || mlir::isa<yield_op>(nest) || is_epilogue(nest) ||
+        lane_axis(nest) != plan.columns)
+      return false;
+    const auto tensor_of = [](mlir::Operation* store) {
+      return store->getOperand(mlir::isa<scatter_op>(store) ? 0 : 1);
+    };
+    const auto could_overlap = [&](mlir::Operation* other) {
+      return other != nest && loops::is_store(other) && loops::is_store(nest) && tensor_of(other) == tensor_of(nest);
+    };
+    const auto is_ready = [&](mlir::Value leaf) {
+      mlir::Operation* maker = leaf.getDefiningOp();
+      if (maker == nullptr || maker->getBlock() != loop->getBlock()) return true;
+      if (maker != loop) return maker->isBeforeInBlock(loop);
+      const mlir::Value last = loop.getYieldedValues()[mlir::cast<mlir::OpResult>(leaf).getResultNumber()];
+      mlir::Operation* sibling = loops::through_transposes(last).getDefiningOp();
+      return lies_in(last, buffer_of(leaf)) && sibling != nullptr && !matmul->isBeforeInBlock(sibling);
+    };
+    return llvm::none_of(fusion.nests(), could_overlap) &&
+           llvm::all_of(fusion.leaves_of(loops::tile_operands(nest)), is_ready);
+  }
 };
 
 }  // namespace pantile::detail::cpu

@@ -1,14 +1,16 @@
 // The pieces that CPU code is made of: loops over i64, registers of a few lanes, and their loads and stores.
 #pragma once
 
-#include <pantile/dialect/ir.hpp>
+#include <pantile/loops/vector_loops.hpp>
 #include <pantile/runtime/host/processor.hpp>
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 
 namespace pantile::detail::cpu {
 
-using registers = llvm::SmallVector<mlir::Value>;
+using loops::position;
+using loops::position_visitor;
+using loops::registers;
 
 /// Where a register's lanes lie in memory.
 struct access {
@@ -29,7 +31,9 @@ class vector_code {
   op_builder ops;
   const instruction_set& isa;
 
-  vector_code(mlir::Operation* before, const instruction_set& chosen) : ops(builder_before(before)), isa(chosen) {}
+  /// The builder starts at the end of the kernel's module.
+  vector_code(kernel_op kernel, const instruction_set& chosen)
+      : ops(op_builder::atBlockEnd(kernel.getLoc(), program_of(kernel)->getBlock())), isa(chosen) {}
 
   scalar number(std::int64_t value) { return {ops, ops.getI64Type(), value}; }
   scalar number(mlir::Value value) { return {ops, value}; }
@@ -121,18 +125,9 @@ class vector_code {
     return value;
   }
 
-  /// Threads registers through `body(index, registers)`. A loop that is known to run once or never leaves no loop.
   registers fold(scalar begin, scalar end, std::int64_t step, const registers& start,
                  llvm::function_ref<registers(scalar, const registers&)> body) {
-    const auto first = mlir::getConstantIntValue(begin.value());
-    const auto last = mlir::getConstantIntValue(end.value());
-    if (first && last && *last - *first <= step) return *last > *first ? body(begin, start) : start;
-    auto loop = mlir::scf::ForOp::create(ops, begin, end, number(step), start);
-    const mlir::OpBuilder::InsertionGuard guard(ops);
-    loop.getBody()->clear();
-    ops.setInsertionPointToEnd(loop.getBody());
-    mlir::scf::YieldOp::create(ops, body(number(loop.getInductionVar()), registers(loop.getRegionIterArgs())));
-    return loop.getResults();
+    return loops::emit_loop(ops, begin, end, step, start, body);
   }
 
   void repeat(scalar begin, scalar end, std::int64_t step, llvm::function_ref<void(scalar)> body) {
@@ -246,7 +241,7 @@ class vector_code {
     auto function = module_.lookupSymbol<mlir::LLVM::LLVMFuncOp>(name);
     if (!function) {
       const mlir::OpBuilder::InsertionGuard guard(ops);
-      ops.setInsertionPointToStart(module_.getBody());
+      ops.setInsertionPointAfter(find_program(module_));
       const mlir::Type result = stores ? mlir::Type(mlir::LLVM::LLVMVoidType::get(ops.getContext())) : value.getType();
       function = mlir::LLVM::LLVMFuncOp::create(
           ops, name, mlir::LLVM::LLVMFunctionType::get(result, {pointer.getType(), mask.getType(), value.getType()}),

@@ -1,4 +1,4 @@
-// A product's operands as the 32-bit words that its instruction takes, and that instruction.
+// A matmul's operands as the 32-bit words that its instruction takes, and that instruction.
 #pragma once
 
 #include <pantile/targets/cpu/nests.hpp>
@@ -7,18 +7,18 @@ namespace pantile::detail::cpu {
 
 class word_code {
  public:
-  word_code(kernel_frame& frame, const product_plan& plan)
-      : frame_(frame), ops_(frame.ops), unit_(plan.unit), depth_(plan.depth), lanes_(frame.isa.lanes) {}
+  word_code(kernel_frame& frame, const matmul_plan& plan)
+      : frame_(frame), ops_(frame.ops), unit_(plan.unit), k_(plan.k), lanes_(frame.isa.lanes) {}
 
   [[nodiscard]] mlir::Type type() const {
     return unit_.is_floating ? mlir::Type(ops_.getF32Type()) : ops_.getI32Type();
   }
-  /// How far along the depth a register of words reaches.
+  /// How far along K a register of words reaches.
   [[nodiscard]] int reach() const { return lanes_ * unit_.group; }
-  scalar live_words() { return frame_.live(depth_).divided_up(unit_.group); }
+  scalar live_words() { return frame_.live(k_).divided_up(unit_.group); }
 
-  /// Consecutive words of one row or column. `where` has `reach()` lanes along the depth, or a part of that.
-  mlir::Value along_depth(mlir::Value operand, const position& where) {
+  /// Consecutive words of one row or column. `where` has `reach()` lanes along K, or a part of that.
+  mlir::Value along_k(mlir::Value operand, const position& where) {
     mlir::Value value = narrowed(operand, where);
     if (where.mask)
       value = mlir::arith::SelectOp::create(ops_, where.mask, value,
@@ -27,28 +27,28 @@ class word_code {
   }
 
   /// The word of a given number, from each of the rows or columns that `where` runs along.
-  mlir::Value across_depth(mlir::Value operand, const position& where, scalar word) {
-    if (unit_.group == 1) return narrowed(operand, where.at(depth_, word));
+  mlir::Value across_k(mlir::Value operand, const position& where, scalar word) {
+    if (unit_.group == 1) return narrowed(operand, where.at(k_, word));
     mlir::Value result = frame_.zeros(type(), lanes_);
     for (int part = 0; part < unit_.group; ++part) {
-      const scalar depth = word * unit_.group + part;
-      const mlir::Value value = narrowed(operand, where.at(depth_, frame_.clamped(depth_, depth)));
+      const scalar k = word * unit_.group + part;
+      const mlir::Value value = narrowed(operand, where.at(k_, frame_.clamped(k_, k)));
       const mlir::Value wide = mlir::arith::ExtUIOp::create(ops_, result.getType(), value);
       const mlir::Value placed = mlir::arith::ShLIOp::create(ops_, wide, repeated(part * 32 / unit_.group));
       const mlir::Value joined = mlir::arith::OrIOp::create(ops_, result, placed);
-      const bool is_live = part == 0 || frame_.leftover(depth_, unit_.group) == 0;
-      result = is_live ? joined : depth.below(frame_.live(depth_)).choose(joined, result).value();
+      const bool is_live = part == 0 || frame_.leftover(k_, unit_.group) == 0;
+      result = is_live ? joined : k.below(frame_.live(k_)).choose(joined, result).value();
     }
     return result;
   }
 
-  /// Asks for the part at `where` of each matrix that an operand is made from, if its rows run along the depth.
+  /// Asks for the part at `where` of each matrix that an operand is made from, if its rows run along K.
   void prefetch(mlir::Value operand, const position& where) {
     for (const mlir::Value tile : frame_.storage.fusion.expression(operand)) {
-      auto read = tile.getDefiningOp<mlir::VectorTransferOpInterface>();
-      if (read && !frame_.storage.fusion.is_kept(tile) && frame_.axes.of(tile).size() == 2 &&
-          frame_.axes.contiguous(read) == depth_)
-        frame_.prefetch(frame_.locate(read, where).pointer);
+      auto read = tile.getDefiningOp<read_op>();
+      if (read && !frame_.storage.fusion.is_leaf(tile) && axes_in(tile).size() == 2 &&
+          contiguous_axis(read) == k_)
+        frame_.prefetch(frame_.locate(read.transfer(), where).pointer);
     }
   }
 
@@ -80,7 +80,7 @@ class word_code {
   [[nodiscard]] mlir::Type narrow_type() const { return ops_.getIntegerType(32 / unit_.group); }
   mlir::Value repeated(std::int32_t word) { return frame_.splat(integer_constant(ops_, type(), word), lanes_); }
 
-  /// Floats are widened to f32; integers, which the builder widened, go back to what the instruction takes.
+  /// Floats are widened to f32; integers, which build-tile-ir widened, go back to what the instruction takes.
   mlir::Value narrowed(mlir::Value operand, const position& where) {
     const mlir::Type own = mlir::getElementTypeOrSelf(operand);
     const mlir::Value value = frame_.bits_as(evaluator(frame_, where)(operand), own);
@@ -93,7 +93,7 @@ class word_code {
   kernel_frame& frame_;
   op_builder& ops_;
   multiplier unit_;
-  axis_id depth_;
+  axis_id k_;
   int lanes_;
 };
 

@@ -2,23 +2,21 @@
 // exact and one at a time elsewhere. Broadcasts and transposes only change which elements are read.
 #pragma once
 
+#include <pantile/loops/vector_loops.hpp>
 #include <pantile/targets/aie/hardware.hpp>
 #include <pantile/targets/aie/local_memory.hpp>
-
-#include <llvm/ADT/SetVector.h>
 
 #include <map>
 
 namespace pantile::detail::aie {
 
 inline bool is_widened_bf16(mlir::Value value) {
-  while (mlir::isa_and_present<mlir::vector::BroadcastOp, mlir::vector::TransposeOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
+  while (loops::is_view(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
   auto widening = value.getDefiningOp<mlir::arith::ExtFOp>();
   return widening && mlir::getElementTypeOrSelf(widening.getIn()).isBF16();
 }
 
-/// The vector unit has no f16, and only approximates products of f32.
+/// The vector unit has no f16, and only approximates multiplications of f32.
 inline bool has_vector_form(mlir::Operation* op) {
   namespace arith = mlir::arith;
   const auto is_half = [](mlir::Type type) { return mlir::getElementTypeOrSelf(type).isF16(); };
@@ -41,7 +39,9 @@ class loop_writer {
         shape_(vector_type_of(write.getOperand(0)).getShape()),
         block_(shape_.size(), 1) {
     if (write->hasAttr(write_op::band)) shape_[0] = write.integer(write_op::band);
-    if (!is_vector_expression()) return;
+    name_axes(write.getOperand(0), llvm::to_vector(llvm::seq(summed_axis())));
+    const auto expression = loops::expression_of(write.getOperand(0), [](mlir::Value /*tile*/) { return false; });
+    if (!llvm::all_of(expression, [](mlir::Value tile) { return has_vector_form(tile.getDefiningOp()); })) return;
     // A strip's rows follow one another, so a vector may span several.
     const std::int64_t run = where_.strip > 0 ? where_.strip : vector_lanes;
     const bool is_aligned =
@@ -55,159 +55,138 @@ class loop_writer {
   }
 
   void run() {
-    coordinates_.push_back({index_constant(ops_, 0), numbers(lanes_), 0});
-    open_loop(0);
+    const mlir::Value tile = write_.getOperand(0);
+    const loops::axis_list axes = axes_.at(tile);
+    lanes_along_[loops::no_axis] = {numbers(lanes_), 0};
+    lanes_along_[summed_axis()] = {numbers(lanes_), 1};
+    llvm::SmallVector<loops::axis_range> ranges;
+    for (const auto& [number, along] : llvm::enumerate(axes)) {
+      lane_pattern& pattern = lanes_along_[along];
+      for (std::int64_t lane = 0; lane < lanes_; ++lane)
+        pattern.extra.push_back((number + 1 == axes.size() ? lane : lane / block_.back()) % block_[number]);
+      pattern.multiple = shape_[number] > block_[number] ? block_[number] : 0;
+      ranges.push_back({along, index_constant(ops_, shape_[number]), block_[number]});
+    }
+    const auto origin = loops::position{.lanes = static_cast<int>(lanes_)}.at(loops::no_axis, index_constant(ops_, 0));
+    loops::emit_nest(ops_, ranges, origin, [&](const loops::position& at) {
+      const scalar address = address_of(where_, axes, at);
+      const scalar row = scalar(ops_, at.coordinates.at(axes[0])) + write_.getOperand(2);
+      if (write_->hasAttr(write_op::band)) lanes_along_[axes[0]].multiple = block_[0];
+      store_run(ops_, evaluator(*this, at.at(axes[0], row))(tile), write_.getOperand(1), address);
+    });
     write_->erase();
   }
 
  private:
-  /// An index along one axis, for each lane.
-  struct coordinate {
-    scalar base;
-    numbers extra;
-    std::int64_t multiple;  ///< It divides `base`.
+  /// How a vector lies along one axis.
+  struct lane_pattern {
+    numbers extra;              ///< What each lane adds to the coordinate.
+    std::int64_t multiple = 0;  ///< It divides the coordinate.
   };
-  /// For each axis of a tile, a position in `coordinates_`. The first of those is 0.
-  using position = std::vector<int>;
 
-  bool is_vector_expression() {
-    llvm::SetVector<mlir::Operation*> found;
-    found.insert(write_.getOperand(0).getDefiningOp());
-    for (std::size_t next = 0; next < found.size(); ++next) {
-      if (!has_vector_form(found[next])) return false;
-      for (const mlir::Value operand : found[next]->getOperands()) {
-        if (is_tile(operand)) found.insert(operand.getDefiningOp());
+  class evaluator final : public loops::evaluator {
+   public:
+    evaluator(loop_writer& writer, const loops::position& at) : loops::evaluator(writer.ops_, at), writer_(writer) {}
+
+   protected:
+    mlir::Value read_kept(mlir::Value tile) override {
+      const auto read = tile.getDefiningOp<read_op>();
+      return read ? load(read) : nullptr;
+    }
+
+    mlir::Value compute_special(mlir::Operation* op) override {
+      if (mlir::isa<mlir::vector::StepOp>(op)) return where_.coordinates.at(writer_.axes_.at(op->getResult(0)).front());
+      return loops::is_reducing(op) ? reduce(op) : nullptr;
+    }
+
+    [[nodiscard]] mlir::Type register_of(mlir::Type element) const override {
+      return where_.lanes == 1 ? element : loops::evaluator::register_of(element);
+    }
+
+   private:
+    /// One aligned vector if the lanes lie so; otherwise each distinct element by itself, which needs no shuffle.
+    mlir::Value load(read_op read) {
+      const tile_layout layout = read.where();
+      const mlir::Value buffer = read.getOperand(0);
+      const loops::axis_list& axes = writer_.axes_.at(read->getResult(0));
+      const std::int64_t lanes = where_.lanes;
+      const scalar address = writer_.address_of(layout, axes, where_) + read.getOperand(1);
+      numbers extra(lanes);
+      bool is_aligned = is_multiple_of(read.getOperand(1), lanes);
+      for (const auto& [number, along] : llvm::enumerate(axes)) {
+        const lane_pattern& pattern = writer_.lanes_along_.at(along);
+        is_aligned &= layout.offset(number, pattern.multiple) % lanes == 0;
+        for (std::int64_t lane = 0; lane < lanes; ++lane) extra[lane] += layout.offset(number, pattern.extra[lane]);
       }
+      if (lanes == 1 || (is_aligned && llvm::equal(extra, llvm::seq(lanes))))
+        return load_run(ops_, buffer, address, lanes);
+      std::map<std::int64_t, mlir::Value> loaded;
+      llvm::SmallVector<mlir::Value> elements;
+      for (const std::int64_t each : extra) {
+        if (!loaded.contains(each)) loaded[each] = load_run(ops_, buffer, address + each, 1);
+        elements.push_back(loaded[each]);
+      }
+      if (loaded.size() == 1) return splat(elements.front());
+      return mlir::vector::FromElementsOp::create(ops_, register_of(mlir::getElementTypeOrSelf(buffer)), elements)
+          .getResult();
     }
-    return true;
-  }
 
-  void open_loop(std::size_t axis) {
-    if (axis == shape_.size()) {
-      emit_body();
-      return;
+    /// A reduction, or a matmul of integers that has no instruction.
+    mlir::Value reduce(mlir::Operation* op) {
+      auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op);
+      const mlir::Value start = (*this)(op->getOperands().back());
+      const std::int64_t count =
+          vector_type_of(op->getOperand(0)).getDimSize(reduction ? reduction.getReductionDims().front() : 1);
+      const auto term = [&](const loops::position& at) -> mlir::Value {
+        evaluator value_of(writer_, at);
+        const mlir::Value first = value_of(op->getOperand(0));
+        return reduction ? first : mlir::arith::MulIOp::create(ops_, first, value_of(op->getOperand(1)));
+      };
+      return loops::emit_reduction(ops_, reduction ? reduction.getKind() : mlir::vector::CombiningKind::ADD,
+                                   {writer_.summed_axis(), index_constant(ops_, count)}, where_, start, term);
     }
-    count_to(ops_, shape_[axis], block_[axis], [&](scalar counter) {
-      numbers extra;
-      for (std::int64_t lane = 0; lane < lanes_; ++lane)
-        extra.push_back((axis + 1 == shape_.size() ? lane : lane / block_.back()) % block_[axis]);
-      coordinates_.push_back({counter, extra, shape_[axis] > block_[axis] ? block_[axis] : 0});
-      open_loop(axis + 1);
-    });
+
+    loop_writer& writer_;
+  };
+
+  [[nodiscard]] loops::axis_id summed_axis() const { return static_cast<loops::axis_id>(shape_.size()); }
+
+  /// Follows the written tile's axes back through its expression. Where one value serves two axes, as a `vector.step`
+  /// may, the second gets a copy. Returns the value to use.
+  mlir::Value name_axes(mlir::Value tile, const loops::axis_list& own) {
+    mlir::Operation* op = tile.getDefiningOp();
+    if (axes_.contains(tile) && axes_.at(tile) == own) return tile;
+    if (axes_.contains(tile)) op = builder_before(op).clone(*op);
+    axes_[op->getResult(0)] = own;
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      if (!is_tile(operand.get())) continue;
+      const unsigned number = operand.getOperandNumber();
+      loops::axis_list source = own;
+      if (loops::is_view(op)) {
+        source.assign(vector_type_of(operand.get()).getRank(), loops::no_axis);
+        for (const auto& [dimension, along] : llvm::zip(source_dimensions(op), own)) {
+          if (dimension != replicated) source[dimension] = along;
+        }
+      } else if (auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op); reduction && number == 0) {
+        source.insert(source.begin() + reduction.getReductionDims().front(), summed_axis());
+      } else if (mlir::isa<mlir::vector::ContractionOp>(op) && number < 2) {
+        source[1 - number] = summed_axis();
+      }
+      operand.set(name_axes(operand.get(), source));
+    }
+    return op->getResult(0);
   }
 
-  void emit_body() {
-    position at(shape_.size());
-    std::iota(at.begin(), at.end(), 1);
-    const scalar address = address_of(where_, at);
-    coordinates_[1].base = coordinates_[1].base + write_.getOperand(2);
-    if (write_->hasAttr(write_op::band)) coordinates_[1].multiple = block_[0];
-    store_run(ops_, evaluate(write_.getOperand(0), at), write_.getOperand(1), address);
-  }
-
-  scalar address_of(const tile_layout& where, const position& at) {
+  scalar address_of(const tile_layout& where, const loops::axis_list& axes, const loops::position& at) {
     scalar address = index_constant(ops_, 0);
-    for (const auto& [axis, number] : llvm::enumerate(at)) {
-      const coordinate& along = coordinates_[number];
-      const bool starts_strip = where.strip > 0 && axis + 1 == at.size() && along.multiple % where.strip == 0;
+    for (const auto& [number, along] : llvm::enumerate(axes)) {
+      const scalar coordinate(ops_, at.coordinates.at(along));
+      const bool starts_strip =
+          where.strip > 0 && number + 1 == axes.size() && lanes_along_.at(along).multiple % where.strip == 0;
       address =
-          address + (starts_strip ? along.base * (where.strip_stride / where.strip) : where.offset(axis, along.base));
+          address + (starts_strip ? coordinate * (where.strip_stride / where.strip) : where.offset(number, coordinate));
     }
     return address;
-  }
-
-  mlir::Type lanes_of(mlir::Value tile) const {
-    const mlir::Type element = mlir::getElementTypeOrSelf(tile);
-    return lanes_ == 1 ? element : mlir::VectorType::get({lanes_}, element);
-  }
-
-  mlir::Value repeated(mlir::Value one) {
-    return lanes_ == 1 ? one
-                       : ops_.createOrFold<mlir::vector::BroadcastOp>(mlir::cast<mlir::VectorType>(lanes_of(one)), one);
-  }
-
-  /// One aligned vector if the lanes lie so; otherwise each distinct element by itself, which needs no shuffle.
-  mlir::Value evaluate_read(read_op read, const position& at) {
-    const tile_layout where = read.where();
-    const mlir::Value buffer = read.getOperand(0);
-    const scalar address = address_of(where, at) + read.getOperand(1);
-    numbers extra(lanes_);
-    bool is_aligned = is_multiple_of(read.getOperand(1), lanes_);
-    for (const auto& [axis, number] : llvm::enumerate(at)) {
-      const coordinate& along = coordinates_[number];
-      is_aligned &= where.offset(axis, along.multiple) % lanes_ == 0;
-      for (std::int64_t lane = 0; lane < lanes_; ++lane) extra[lane] += where.offset(axis, along.extra[lane]);
-    }
-    if (lanes_ == 1 || (is_aligned && llvm::equal(extra, llvm::seq(lanes_))))
-      return load_run(ops_, buffer, address, lanes_);
-    std::map<std::int64_t, mlir::Value> loaded;
-    llvm::SmallVector<mlir::Value> elements;
-    for (const std::int64_t each : extra) {
-      if (!loaded.contains(each)) loaded[each] = load_run(ops_, buffer, address + each, 1);
-      elements.push_back(loaded[each]);
-    }
-    if (loaded.size() == 1) return repeated(elements.front());
-    return mlir::vector::FromElementsOp::create(ops_, lanes_of(buffer), elements).getResult();
-  }
-
-  /// `term` is given the coordinate that is summed over.
-  template <class Term>
-  mlir::Value accumulate(mlir::vector::CombiningKind kind, mlir::Value start, std::int64_t count, const Term& term) {
-    auto loop = mlir::scf::ForOp::create(ops_, index_constant(ops_, 0), index_constant(ops_, count),
-                                         index_constant(ops_, 1), start);
-    const mlir::OpBuilder::InsertionGuard guard(ops_);
-    ops_.setInsertionPointToStart(loop.getBody());
-    coordinates_.push_back({scalar(ops_, loop.getInductionVar()), numbers(lanes_), 1});
-    const mlir::Value next = term(static_cast<int>(coordinates_.size()) - 1);
-    mlir::scf::YieldOp::create(
-        ops_, mlir::vector::makeArithReduction(ops_, ops_.getLoc(), kind, next, loop.getRegionIterArg(0)));
-    return loop.getResult(0);
-  }
-
-  mlir::Value evaluate_sum(mlir::Operation* op, const position& at) {
-    const mlir::Value start = evaluate(op->getOperands().back(), at);
-    const auto source = vector_type_of(op->getOperand(0)).getShape();
-    if (auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op)) {
-      const std::int64_t axis = reduction.getReductionDims().front();
-      return accumulate(reduction.getKind(), start, source[axis], [&](int along) {
-        position inner = at;
-        inner.insert(inner.begin() + axis, along);
-        return evaluate(op->getOperand(0), inner);
-      });
-    }
-    return accumulate(mlir::vector::CombiningKind::ADD, start, source[1], [&](int along) -> mlir::Value {
-      const mlir::Value left = evaluate(op->getOperand(0), {at[0], along});
-      return mlir::arith::MulIOp::create(ops_, left, evaluate(op->getOperand(1), {along, at[1]}));
-    });
-  }
-
-  mlir::Value evaluate_once(mlir::Operation* op, const position& at) {
-    if (const auto read = mlir::dyn_cast<read_op>(op)) return evaluate_read(read, at);
-    if (mlir::isa<mlir::vector::ContractionOp, mlir::vector::MultiDimReductionOp>(op)) return evaluate_sum(op, at);
-    if (mlir::isa<mlir::vector::StepOp>(op)) return coordinates_[at.front()].base;
-    if (mlir::isa<mlir::vector::BroadcastOp, mlir::vector::TransposeOp>(op)) {
-      if (!is_tile(op->getOperand(0))) return repeated(op->getOperand(0));
-      position source(vector_type_of(op->getOperand(0)).getRank());
-      for (const auto& [axis, number] : llvm::zip(source_dimensions(op), at)) {
-        if (axis != replicated) source[axis] = number;
-      }
-      return evaluate(op->getOperand(0), source);
-    }
-    if (mlir::SplatElementsAttr splat; mlir::matchPattern(op, mlir::m_Constant(&splat)))
-      return repeated(mlir::arith::ConstantOp::create(ops_, splat.getSplatValue<mlir::TypedAttr>()));
-    if (!op->hasTrait<mlir::OpTrait::Elementwise>())
-      fail("{} is not part of tile IR", op->getName().getStringRef().str());
-    const auto operands = llvm::map_to_vector(op->getOperands(), [&](mlir::Value each) { return evaluate(each, at); });
-    mlir::Operation* copy = ops_.clone(*op);
-    copy->setOperands(operands);
-    copy->getResult(0).setType(lanes_of(op->getResult(0)));
-    return copy->getResult(0);
-  }
-
-  mlir::Value evaluate(mlir::Value tile, const position& at) {
-    mlir::Value& known = known_[{tile.getDefiningOp(), at}];
-    if (!known) known = evaluate_once(tile.getDefiningOp(), at);
-    return known;
   }
 
   write_op write_;
@@ -216,8 +195,8 @@ class loop_writer {
   numbers shape_;
   numbers block_;  ///< The part of the tile that one vector covers.
   std::int64_t lanes_ = 1;
-  std::vector<coordinate> coordinates_;
-  std::map<std::pair<mlir::Operation*, position>, mlir::Value> known_;
+  llvm::DenseMap<mlir::Value, loops::axis_list> axes_;
+  std::map<loops::axis_id, lane_pattern> lanes_along_;
 };
 
 }  // namespace pantile::detail::aie

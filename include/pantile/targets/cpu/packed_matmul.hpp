@@ -1,4 +1,4 @@
-// A product as register tiles over packed panels. Each step along the depth loads a few vectors of the right operand,
+// A matmul as register tiles over packed panels. Each step along K loads a few vectors of the right operand,
 // broadcasts a word from each row of the left, and multiplies all of the one by all of the other.
 #pragma once
 
@@ -6,23 +6,23 @@
 
 namespace pantile::detail::cpu {
 
-class packed_product {
+class packed_matmul {
  public:
-  packed_product(kernel_frame& frame, mlir::vector::ContractionOp product)
+  packed_matmul(kernel_frame& frame, mma_op matmul)
       : frame_(frame),
-        plan_(frame.storage.plan_of(product)),
-        sums_(frame.storage.buffer_of(product)),
-        left_(product.getLhs()),
+        plan_(frame.storage.plan_of(matmul)),
+        sums_(frame.storage.buffer_of(matmul)),
+        left_(matmul.getLhs()),
         words_(frame, plan_),
-        panels_(frame, product, plan_),
+        panels_(frame, matmul, plan_),
         lanes_(frame.isa.lanes),
         width_(plan_.shape.vectors * lanes_) {}
 
   void emit() {
-    if (mlir::scf::ForOp loop = plan_.loop) {
-      const scalar index = frame_.scalar_of(loop.getInductionVar());
+    if (for_op loop = plan_.loop) {
+      const scalar index = frame_.number(frame_.scalar_of(loop.getInductionVar()));
       is_first_ = index.equals(0);
-      is_last_ = frame_.scalar_of(loop.getUpperBound()).below(index + (step_of(loop.getInductionVar()) + 1));
+      is_last_ = frame_.extent(loop.axis()).below(index + (loop.step() + 1));
     }
     panels_.pack_right();
     frame_.repeat(frame_.number(0), frame_.live(plan_.rows), plan_.shape.rows, [&](scalar row) {
@@ -55,8 +55,8 @@ class packed_product {
     const scalar columns = (frame_.live(plan_.columns) - column).at_most(width_);
     frame_.window = position().at(plan_.rows, row).at(plan_.columns, column);
     // A short epilogue is copied for each register of a whole tile. Any other is a loop over the sums, in the cache.
-    const bool is_short =
-        plan_.epilogue != nullptr && frame_.storage.fusion.cost(tile_operands(plan_.epilogue)) < fusion_plan::costly;
+    const bool is_short = plan_.epilogue != nullptr &&
+                          frame_.storage.fusion.cost(loops::tile_operands(plan_.epilogue)) < loops::fusion_plan::costly;
     const scalar never(frame_.ops, frame_.ops.getI1Type(), 0);
     const scalar ends_in_registers =
         is_short ? rows.equals(plan_.shape.rows) & columns.equals(width_) & is_last_ : never;
@@ -117,11 +117,11 @@ class packed_product {
 
   /// Each tile of a strip fetches its share of the next strip's rows, unless the left operand fits the cache anyway.
   void prefetch(scalar row, scalar column, scalar word) {
-    const std::int64_t share = divide_up(plan_.shape.rows, divide_up(frame_.axes.size(plan_.columns), width_));
+    const std::int64_t share = divide_up(plan_.shape.rows, divide_up(frame_.storage.size_of(plan_.columns), width_));
     if (share > plan_.shape.rows / 2) return;
     for (int each = 0; each < share; ++each) {
       const scalar next = row + plan_.shape.rows + (column / width_ * share + each).at_most(plan_.shape.rows - 1);
-      words_.prefetch(left_, position().at(plan_.rows, next).at(plan_.depth, word * plan_.unit.group));
+      words_.prefetch(left_, position().at(plan_.rows, next).at(plan_.k, word * plan_.unit.group));
     }
   }
 
@@ -151,7 +151,7 @@ class packed_product {
     const bool is_fused = plan_.unit.is_floating || (group > 1 && frame_.isa.has_dot_products);
     const int unroll = shape == plan_.shape && is_fused ? 4 : 1;
     const scalar count = words_.live_words();
-    const bool is_even = unroll == 1 || frame_.leftover(plan_.depth, unroll * group) == 0;
+    const bool is_even = unroll == 1 || frame_.leftover(plan_.k, unroll * group) == 0;
     const scalar whole = is_even ? count : count - count % unroll;
     sums = frame_.fold(frame_.number(0), whole, unroll, sums, [&](scalar word, registers carried) {
       if (unroll > 1) prefetch(row, column, word);
@@ -166,7 +166,7 @@ class packed_product {
   }
 
   kernel_frame& frame_;
-  const product_plan& plan_;
+  const matmul_plan& plan_;
   const tile_buffer& sums_;
   mlir::Value left_;
   word_code words_;

@@ -1,5 +1,5 @@
-// A product with few rows or few columns, whose operands both run along the depth. Nothing is packed: each register
-// sums one pair of rows, with its lanes along the depth, and the long operand streams through once.
+// A matmul with few rows or few columns, whose operands both run along K. Nothing is packed: each register
+// sums one pair of rows, with its lanes along K, and the long operand streams through once.
 //
 // If the short side takes several passes, they take turns on short stretches of the streamed rows. Those then stay in
 // the L1 cache, and memory is kept busy throughout instead of only during the first pass.
@@ -9,31 +9,30 @@
 
 namespace pantile::detail::cpu {
 
-class thin_product {
+class thin_matmul {
  public:
-  thin_product(kernel_frame& frame, mlir::vector::ContractionOp product)
+  thin_matmul(kernel_frame& frame, mma_op matmul)
       : frame_(frame),
-        plan_(frame.storage.plan_of(product)),
-        sums_(frame.storage.buffer_of(product)),
+        plan_(frame.storage.plan_of(matmul)),
+        sums_(frame.storage.buffer_of(matmul)),
         words_(frame, plan_),
-        held_{product.getLhs(), plan_.rows},
-        streamed_{product.getRhs(), plan_.columns},
+        held_{matmul.getLhs(), plan_.rows},
+        streamed_{matmul.getRhs(), plan_.columns},
         lanes_(frame.isa.lanes) {
     if (plan_.thin == plan_.columns) std::swap(held_, streamed_);
-    const std::int64_t size = std::min<std::int64_t>(frame.axes.size(held_.along), most_thin_rows);
+    const std::int64_t size = std::min<std::int64_t>(frame.storage.size_of(held_.along), most_thin_rows);
     passes_ = static_cast<int>(divide_up(size, frame.isa.is_avx512() ? 4 : 3));
     held_.count = static_cast<int>(divide_up(size, passes_));
     streamed_.count = frame.isa.is_avx512() ? 6 : 4;
-    stretch_ = passes_ > 1 ? stretch_words * plan_.unit.group : frame.axes.size(plan_.depth);
+    stretch_ = passes_ > 1 ? stretch_words * plan_.unit.group : frame.storage.size_of(plan_.k);
     waiting_ = frame.workspace(4 * passes_ * slots() * lanes_);
   }
 
   void emit() {
     const scalar zero = frame_.number(0);
     frame_.repeat(zero, frame_.live(streamed_.along), streamed_.count, [&](scalar streamed) {
-      frame_.repeat(zero, frame_.live(plan_.depth), stretch_, [&](scalar depth) {
-        frame_.repeat(zero, frame_.live(held_.along), held_.count,
-                      [&](scalar held) { run_pass(held, streamed, depth); });
+      frame_.repeat(zero, frame_.live(plan_.k), stretch_, [&](scalar k) {
+        frame_.repeat(zero, frame_.live(held_.along), held_.count, [&](scalar held) { run_pass(held, streamed, k); });
       });
     });
   }
@@ -55,10 +54,10 @@ class thin_product {
     return rows;
   }
 
-  void run_pass(scalar held, scalar streamed, scalar depth) {
+  void run_pass(scalar held, scalar streamed, scalar k) {
     const registers held_rows = rows_from(held_, held);
     const registers streamed_rows = rows_from(streamed_, streamed);
-    const scalar end = (depth + stretch_).at_most(frame_.live(plan_.depth));
+    const scalar end = (k + stretch_).at_most(frame_.live(plan_.k));
     const mlir::Value own = frame_.advance(waiting_, words_.type(), held * (streamed_.count * lanes_));
     const auto waiting = [&](int slot) {
       return access{frame_.advance(own, words_.type(), frame_.number(slot * lanes_)), words_.type(), frame_.number(1)};
@@ -67,13 +66,13 @@ class thin_product {
     const auto resumed = [&]() -> registers {
       return llvm::map_to_vector(llvm::seq(slots()), [&](int slot) { return frame_.load(waiting(slot), lanes_); });
     };
-    const registers sums = frame_.sweep(position().across(plan_.depth, words_.reach()), depth, end,
-                                        frame_.branch(depth.equals(0), started, resumed),
-                                        [&](const position& where, const registers& carried) {
-                                          return multiply(where, held_rows, streamed_rows, carried);
-                                        });
+    const registers sums =
+        frame_.sweep(position().across(plan_.k, words_.reach()), k, end, frame_.branch(k.equals(0), started, resumed),
+                     [&](const position& where, const registers& carried) {
+                       return multiply(where, held_rows, streamed_rows, carried);
+                     });
     frame_.either(
-        passes_ > 1 ? end.equals(frame_.live(plan_.depth)).value() : nullptr,
+        passes_ > 1 ? end.equals(frame_.live(plan_.k)).value() : nullptr,
         [&] { add_up(held_rows, streamed_rows, sums); },
         [&] {
           for (int slot = 0; slot < slots(); ++slot) frame_.store(waiting(slot), sums[slot]);
@@ -89,11 +88,10 @@ class thin_product {
                                    .repeated(axis::slot, held_.count, holds_left ? 0 : 1)
                                    .repeated(axis::slot, streamed_.count, holds_left ? 1 : 0);
     registers near;
-    for (const mlir::Value row : held_rows)
-      near.push_back(words_.along_depth(held_.operand, where.at(held_.along, row)));
+    for (const mlir::Value row : held_rows) near.push_back(words_.along_k(held_.operand, where.at(held_.along, row)));
     int slot = 0;
     for (const mlir::Value row : streamed_rows) {
-      const mlir::Value far = words_.along_depth(streamed_.operand, where.at(streamed_.along, row));
+      const mlir::Value far = words_.along_k(streamed_.operand, where.at(streamed_.along, row));
       for (const mlir::Value each : near) {
         const mlir::Value sum = words_.multiply_add(sums[slot], holds_left ? each : far, holds_left ? far : each);
         sums[slot] = as_fragment(sum, arrangement, slot, lanes_);
@@ -117,7 +115,7 @@ class thin_product {
   }
 
   kernel_frame& frame_;
-  const product_plan& plan_;
+  const matmul_plan& plan_;
   const tile_buffer& sums_;
   word_code words_;
   side held_;
