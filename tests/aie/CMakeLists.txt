@@ -8,3 +8,4 @@ target_link_libraries(aie-ir-tests PRIVATE pantile::pantile)
 add_test(NAME aie/ir COMMAND aie-ir-tests)
 
 pantile_test_script(aie/command-line commands_test.py)
+pantile_test_script(aie/stages stages_test.py)

@@ -107,18 +107,17 @@ TEST_CASE("distribution maps an op whose operands mix whole buffers and views") 
   const parsed_text text(R"(func.func @f() {
       %whole = memref.alloca() : memref<2xi32>
       %large = memref.alloca() : memref<6xi32>
-      scf.forall (%row) in (3) {
+      pantile_aie.cores (%column, %row) columns 2 rows 3 {
         %view = memref.subview %large[%row] [2] [2] : memref<6xi32> to memref<2xi32, strided<[2], offset: ?>>
         %0 = arith.constant 0 : index
         %values = arith.constant dense<[7, -8]> : vector<2xi32>
         vector.store %values, %whole[%0] : memref<2xi32>, vector<2xi32>
         memref.copy %whole, %view : memref<2xi32> to memref<2xi32, strided<[2], offset: ?>>
-      } {pantile.across = "rows"}
+      }
       return })",
                          "test");
-  mlir::func::FuncOp function = *text.module().getOps<mlir::func::FuncOp>().begin();
-  const aie::device_op device = aie::distribute(function, "npu1", 3, 2);
-  function.erase();
+  const mlir::func::FuncOp function = *text.module().getOps<mlir::func::FuncOp>().begin();
+  const aie::device_op device = aie::distribute(function, {});
   // Once is enough here, instead of for ever.
   const parsed_text once(std::regex_replace(text_of(text.module()), std::regex("constant 4294967295"), "constant 1"),
                          "design");

@@ -42,7 +42,7 @@ TEST_CASE("a pass that cannot go in is refused with the choices") {
   CHECK_THROWS_WITH(with({"nowhere", "cse"}), Contains("cannot go after 'nowhere'; choose from build-tile-ir, "));
   CHECK_THROWS_WITH(with({"cse", "no-such-pass"}), Contains("cannot insert 'no-such-pass'"));
   CHECK_THROWS_WITH(with({"cse", ""}), Contains("needs a name"));
-  CHECK_THROWS_WITH(with({"aie-tile", "cse"}, aie::npu1), Contains("nothing can be inserted after aie-tile"));
+  CHECK_NOTHROW(with({"aie-tile", "cse"}, aie::npu1));
 }
 
 TEST_CASE("given inputs tell the dynamic extents") {

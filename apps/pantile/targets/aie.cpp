@@ -74,6 +74,7 @@ void build_with_aiecc(const detail::program& compiled, const files::path& folder
   detail::write_file(work / results.front(), compiled.code);
   for (const detail::kernel_info& kernel : compiled.kernels) {
     const std::array names{kernel.name + ".xclbin", kernel.name + ".bin"};
+    if (std::ranges::find(results, names[0]) != results.end()) continue;  // It is launched several times.
     run_in(work, {aiecc, "--get-npu-insts", "--get-xclbin", "--device-name=" + kernel.name, "--xclbin-name=" + names[0],
                   "--npu-insts-name=" + names[1], results.front()});
     for (const std::string& name : names) {
@@ -94,8 +95,10 @@ bool save(const detail::program& compiled, const command_options& options) {
   if (options.emit != "estimate") return options.emit == "xclbin";
   std::string text;
   const std::vector<model::run_report> reports = model::rehearse(compiled.code, compiled.name + ".mlir");
-  for (std::size_t stage = 0; stage < reports.size(); ++stage)
-    text += fmt::format("{}\n  under {}\n", to_string(reports[stage]), compiled.kernels.at(stage).schedule);
+  for (const detail::kernel_info& launch : compiled.kernels) {
+    const auto report = std::ranges::find(reports, launch.name, &model::run_report::name);
+    if (report != reports.end()) text += fmt::format("{}\n  under {}\n", to_string(*report), launch.schedule);
+  }
   if (options.output.empty() || options.output == "-") {
     fmt::print("{}", text);
   } else {

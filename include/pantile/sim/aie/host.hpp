@@ -34,7 +34,7 @@ inline void copy_view(const aie::host_view& view, memory& buffer, tensor& whole)
   });
 }
 
-/// `tensor_of` finds a buffer of the program.
+/// `tensor_of` finds the tensor that a view names.
 inline std::vector<memory> pad_inputs(const aie::host_layout& layout, const std::function<tensor&(int)>& tensor_of) {
   std::vector<memory> buffers;
   buffers.reserve(layout.buffer_bytes.size());

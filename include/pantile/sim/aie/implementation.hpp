@@ -57,17 +57,23 @@ std::vector<run_report> simulate(const package& compiled, const inputs& sources,
   const std::vector<aie::host_layout> layouts = aie::decode_layouts(contents.model);
   const std::scoped_lock turn(llvm_in_use);
   const aie::parsed_text parsed(compiled.code(), contents.name + ".mlir");
-  const auto devices = llvm::to_vector(parsed.module().getOps<aie::device_op>());
-  if (devices.size() != layouts.size())
-    refuse("the package has {} designs and {} host layouts", devices.size(), layouts.size());
+  if (contents.kernels.size() != layouts.size())
+    refuse("the package has {} kernels and {} host layouts", contents.kernels.size(), layouts.size());
   const auto tensor_of = [&](int buffer) -> tensor& { return tensors.at(buffer); };
   std::vector<run_report> reports;
-  for (std::size_t stage = 0; stage < devices.size(); ++stage) {
-    concerning(fmt::format("the simulator stopped {}", aie::device_op(devices[stage]).text("sym_name")), [&] {
-      std::vector<memory> buffers = pad_inputs(layouts[stage], tensor_of);
-      array_simulator simulator(devices[stage], true);
+  for (std::size_t launch = 0; launch < layouts.size(); ++launch) {
+    const std::string& name = contents.kernels[launch].name;
+    const aie::device_op device = aie::device_named(parsed.module(), name);
+    if (!device) refuse("the package has no design for its kernel {}", name);
+    concerning(fmt::format("the simulator stopped {}", name), [&] {
+      std::vector<memory> buffers = pad_inputs(layouts[launch], tensor_of);
+      // The simulator changes the IR, so only a design's last launch may have the original.
+      const bool is_last = llvm::none_of(llvm::drop_begin(contents.kernels, launch + 1),
+                                         [&](const kernel_info& later) { return later.name == name; });
+      const mlir::OwningOpRef<aie::device_op> copy(is_last ? nullptr : mlir::cast<aie::device_op>(device->clone()));
+      array_simulator simulator(is_last ? device : *copy, true);
       reports.push_back(run_traced(simulator, buffers, trace));
-      crop_outputs(layouts[stage], buffers, tensor_of);
+      crop_outputs(layouts[launch], buffers, tensor_of);
     });
   }
   auto result = results.begin();

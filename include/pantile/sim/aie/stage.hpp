@@ -1,9 +1,9 @@
-// Runs an AIE kernel after any pass: as one function, as cores on streams, or on the array with or without its
+// Runs an AIE kernel after any pass from aie-pack on: as one function, as cores on streams, or on the array with or without its
 // sequence.
 #pragma once
 
+#include <pantile/sim/aie/host.hpp>
 #include <pantile/sim/aie/streams.hpp>
-#include <pantile/targets/aie/local_memory.hpp>
 
 namespace pantile::detail::aie_model {
 
@@ -17,12 +17,10 @@ inline void translate_local_access(translator& code, mlir::Operation* op) {
   };
   const llvm::ArrayRef<std::int64_t> strides = op->getAttrOfType<mlir::DenseI64ArrayAttr>("strides");
   const std::int64_t strip = field("strip");
-  const std::int64_t block_rows = field(aie::read_op::flipped);
+  const std::int64_t block_rows = field(aie::local_read_op::flipped);
   const std::int64_t rows = interpreter::shape_of(tile).front();
   llvm::SmallVector<std::int64_t> shape(interpreter::shape_of(tile));
-  if (op->hasAttr(aie::write_op::band)) shape.front() = field(aie::write_op::band);
-  if (strides.size() != shape.size() || (block_rows > 0 && (strip < 1 || shape.size() != 2)))
-    throw op_fault(op, "its strides do not fit its tile");
+  if (op->hasAttr(aie::local_write_op::band)) shape.front() = field(aie::local_write_op::band);
   std::vector<lane> offsets;
   for_each_position(shape, [&](llvm::ArrayRef<std::int64_t> at) {
     const std::int64_t start = strip > 0 ? at.back() / strip * field("strip_stride") : 0;
@@ -49,17 +47,20 @@ inline void translate_local_access(translator& code, mlir::Operation* op) {
   });
 }
 
-/// Keeps the watcher's group on the core whose turn it is in the loops over the array.
-inline void follow_cores(handler_table& handlers, int rows) {
-  handlers.before.emplace_back([rows, watch = handlers.watch](translator& code, mlir::Operation* op) {
-    auto cores = mlir::dyn_cast<mlir::scf::ForallOp>(op->getParentOp());
-    const auto across =
-        cores && op->getPrevNode() == nullptr ? cores->getAttrOfType<mlir::StringAttr>("pantile.across") : nullptr;
-    if (!across) return;
-    code.emit([=, is_row = across == "rows", counter = code.slot_of(cores.getInductionVar(0))](agent& self) {
-      watch->who.group =
-          is_row ? (std::max<lane>(watch->who.group, 0) / rows * rows) + self[counter] : self[counter] * rows;
-      return true;
+/// The cores take turns, and the watcher's group is the one whose turn it is.
+inline void translate_cores(translator& code, mlir::Operation* op) {
+  auto cores = mlir::cast<aie::cores_op>(op);
+  const auto count = [&](mlir::Value counter, llvm::StringRef end, const std::function<void()>& body) {
+    emit_loop(code, code.slot_of(counter), slot_holding(code, 0), slot_holding(code, cores.number(end)), slot_holding(code, 1), body);
+  };
+  count(cores.column(), "columns", [&] {
+    count(cores.row(), "rows", [&] {
+      code.emit([watch = code.handlers().watch, rows = cores.number("rows"), column = code.slot_of(cores.column()),
+                 row = code.slot_of(cores.row())](agent& self) {
+        watch->who.group = (self[column] * rows) + self[row];
+        return true;
+      });
+      code.translate(cores.body());
     });
   });
 }
@@ -85,45 +86,54 @@ inline void run_cores(const stage_run& run, aie::device_op device, stream_model&
   }
 }
 
-void run_stage(stage_run run, const stage_kernel& kernel) {
-  const auto* notes = std::any_cast<aie::stage_notes>(&kernel.notes);
+/// Runs a kernel that has its routing, and so lacks its sequence.
+inline void run_on_streams(stage_run run, mlir::Operation* op, std::span<memory> buffers) {
   watcher& watch = *run.handlers.watch;
-  const auto tensor_of = [&](int buffer) -> tensor& {
-    return run.tensors[llvm::find(kernel.info().buffers, buffer) - kernel.info().buffers.begin()];
-  };
-  const auto found = llvm::find_if(run.module->getRegion(0).front(), [&](mlir::Operation& op) {
-    return op.getAttrOfType<mlir::StringAttr>("sym_name") == kernel.info().name;
-  });
-  if (found == run.module->getRegion(0).front().end()) fail("the kernel {} is gone", kernel.info().name);
-  auto function = mlir::dyn_cast<mlir::func::FuncOp>(*found);
-  auto device = mlir::dyn_cast<aie::device_op>(*found);
-  if (!function && (!device || notes == nullptr)) refuse("the interpreter does not model a kernel in this form");
-  if (notes == nullptr) return (void)run_function(run, kernel, function);
-  if (device && !notes->layouts.empty()) {
-    std::vector<memory> buffers = pad_inputs(notes->layouts[kernel.number], tensor_of);
-    array_simulator(device, true, std::move(run.handlers)).run(buffers);
-    return crop_outputs(notes->layouts[kernel.number], buffers, tensor_of);
-  }
-
-  const aie::stream_plan& plan = notes->streams[kernel.number];
-  stream_model streams(plan, tensor_of, watch);
+  aie::routing_op routes = aie::routing_of(op);
+  stream_model streams(routes, buffers, watch);
+  auto device = mlir::dyn_cast<aie::device_op>(op);
   if (device && !device.body().getOps<aie::fifo_op>().empty()) {
     array_simulator simulator(device, true, std::move(run.handlers));
     streams.run(simulator);
     return streams.store_results();
   }
-  watch.name_of = [rows = plan.rows](const position& who) { return stream_model::name_of(who.group, rows); };
+  aie::for_each_op<aie::cores_op>(op, [&](aie::cores_op cores) {
+    if (cores.number("rows") != routes.rows() || cores.number("columns") != routes.columns())
+      throw op_fault(cores, "the routing serves other cores");
+  });
+  watch.name_of = [rows = routes.rows()](const position& who) { return stream_model::name_of(who.group, rows); };
   add_vector_unit(run.handlers);
   streams.add_to(run.handlers);
-  run.handlers.add(aie::read_op::getOperationName(), translate_local_access);
-  run.handlers.add(aie::write_op::getOperationName(), translate_local_access);
-  follow_cores(run.handlers, plan.rows);
-  if (device) run_cores(run, device, streams);
-  if (function && !run_function(run, kernel, function))
-    fail("deadlock: it waits for an object that its stream does not have");
-  const bool uses_streams =
-      device || llvm::all_of(function.getArguments(), [](mlir::Value each) { return each.use_empty(); });
-  if (uses_streams) streams.store_results();
+  run.handlers.add(aie::local_read_op::getOperationName(), translate_local_access);
+  run.handlers.add(aie::local_write_op::getOperationName(), translate_local_access);
+  run.handlers.add(aie::cores_op::getOperationName(), translate_cores);
+  run.handlers.add(aie::routing_op::getOperationName(), [](translator& /*code*/, mlir::Operation* /*op*/) {});
+  if (device) {
+    run_cores(run, device, streams);
+  } else {
+    const routine code(op->getRegion(0), run.handlers);
+    agent runner(code);
+    if (!run_alone(runner, watch)) report_starving(runner, watch);
+  }
+  streams.store_results();
+}
+
+void run_stage(stage_run run, const stage_kernel& kernel) {
+  mlir::Operation* op = mlir::SymbolTable::lookupSymbolIn(run.module, kernel.info().name);
+  if (op == nullptr) fail("the kernel {} is gone", kernel.info().name);
+  if (!mlir::isa<mlir::func::FuncOp, aie::device_op>(op))
+    refuse("the interpreter does not model a kernel in this form");
+  const bool has_routing = mlir::isa<mlir::func::FuncOp>(op) || !op->getRegion(0).getOps<aie::routing_op>().empty();
+  const aie::host_layout layout = aie::host_layout_in(
+      has_routing ? aie::routing_of(op).body() : op->getRegion(0).front(), kernel.contents, kernel.info());
+  const auto tensor_of = [tensors = run.tensors](int parameter) -> tensor& { return tensors[parameter]; };
+  std::vector<memory> buffers = pad_inputs(layout, tensor_of);
+  if (has_routing) {
+    run_on_streams(std::move(run), op, buffers);
+  } else {
+    array_simulator(mlir::cast<aie::device_op>(op), true, std::move(run.handlers)).run(buffers);
+  }
+  crop_outputs(layout, buffers, tensor_of);
 }
 
 }  // namespace pantile::detail::aie_model

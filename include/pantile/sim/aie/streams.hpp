@@ -1,33 +1,33 @@
 // Stands in for the part of the array that a design does not have yet: it fills and drains each core's streams as the
-// plan says.
+// kernel's `pantile_aie.routing` says, without regard to what a DMA can do.
 #pragma once
 
 #include <pantile/sim/aie/array.hpp>
-#include <pantile/sim/aie/host.hpp>
-#include <pantile/targets/aie/stream_plan.hpp>
+#include <pantile/targets/aie/queries.hpp>
 
 namespace pantile::detail::aie_model {
 
 class stream_model {
  public:
-  /// `tensor_of` finds a buffer of the program.
-  stream_model(const aie::stream_plan& plan, std::function<tensor&(int)> tensor_of, watcher& watch)
-      : plan_(plan), tensor_of_(std::move(tensor_of)), watch_(watch) {
-    for (const aie::stream_plan::access& access : plan.accesses) {
-      memory& view =
-          views_.emplace_back("the host's copy of " + tensor_of_(access.view.tensor).name, access.view_bytes);
-      if (access.view.is_output) continue;
-      view.clear(0, access.view_bytes);
-      copy_view(access.view, view, tensor_of_(access.view.tensor));
+  /// `buffers` are the host's, with the inputs in place.
+  stream_model(aie::routing_op routes, std::span<memory> buffers, watcher& watch)
+      : routes_(routes), rows_(routes.rows()), cores_(rows_ * routes.columns()), buffers_(buffers), watch_(watch) {
+    for (aie::stream_op op : routes.streams()) {
+      stream& next = streams_.emplace_back(op, op.text("name"), op.name() == aie::output, aie::bytes_in(op.object()));
+      const bool is_cut = !op.list("matrix").empty();
+      const std::int64_t element = aie::bytes_per_element(op.object());
+      next.width_bytes = is_cut ? op.list("matrix")[1] * element : next.object_bytes;
+      next.block_rows = is_cut ? op.list("block")[0] : 1;
+      next.block_bytes = is_cut ? op.list("block")[1] * element : next.object_bytes;
     }
-    for (int core = 0; core < std::ssize(plan.boxes); ++core) {
-      std::vector<std::int64_t> lengths(plan.streams.size());
-      for (const aie::stream_plan::box& box : plan.boxes[core])
-        lengths[plan.accesses[box.access].stream] += bytes_of(box);
-      for (const auto& [stream, length] : llvm::zip(plan.streams, lengths)) {
+    boxes_ = boxes_in(routes.body(), 0);
+    std::vector<std::int64_t> lengths(streams_.size());
+    for (const box& each : boxes_) lengths[each.kind->stream] += each.kind->bytes * each.kind->turns;
+    for (int core = 0; core < cores_; ++core) {
+      for (const auto& [each, length] : llvm::zip(streams_, lengths)) {
         ports_.push_back({memory("a stream", length),
-                          memory(fmt::format("the object of @{} on {}", stream.symbol, name_of(core, plan.rows)),
-                                 stream.object_bytes, &watch)});
+                          memory(fmt::format("the object of @{} on {}", each.symbol, name_of(core, rows_)),
+                                 each.object_bytes, &watch)});
       }
       move_boxes(core, false);
     }
@@ -37,10 +37,9 @@ class stream_model {
     return fmt::format("core tile ({}, {})", core / rows, (core % rows) + first_core_row);
   }
   [[nodiscard]] int core_at(std::int64_t column, std::int64_t row) const {
-    if (row < first_core_row || row - first_core_row >= plan_.rows || column < 0 ||
-        column >= std::ssize(plan_.boxes) / plan_.rows)
+    if (row < first_core_row || row - first_core_row >= rows_ || column < 0 || column >= cores_ / rows_)
       fail("no stream reaches tile ({}, {})", column, row);
-    return static_cast<int>((column * plan_.rows) + row - first_core_row);
+    return static_cast<int>((column * rows_) + row - first_core_row);
   }
 
   /// For cores whose streams are not FIFOs yet. The watcher's group is the core.
@@ -51,7 +50,7 @@ class stream_model {
                  shape = mlir::cast<mlir::MemRefType>(op->getResult(0).getType()).getShape()](agent& self) {
         port& own = port_of(watch_.who.group, stream);
         if (!own.is_taken && own.done == std::ssize(own.flow.bytes)) return false;
-        if (!std::exchange(own.is_taken, true)) take(own, plan_.streams[stream]);
+        if (!std::exchange(own.is_taken, true)) take(own, streams_[stream]);
         result(self).point_at(own.object, 0);
         result(self).make_dense(shape);
         return true;
@@ -61,10 +60,10 @@ class stream_model {
       code.emit([this, stream = stream_of(mlir::cast<aie::release_op>(op))](agent& /*self*/) {
         port& own = port_of(watch_.who.group, stream);
         if (!std::exchange(own.is_taken, false))
-          fail("it releases an object of @{} and holds none", plan_.streams[stream].symbol);
-        if (plan_.streams[stream].is_output) move_object(own, plan_.streams[stream]);
+          fail("it releases an object of @{} and holds none", streams_[stream].symbol);
+        if (streams_[stream].is_output) move_object(own, streams_[stream]);
         own.object.is_held = false;
-        own.done += plan_.streams[stream].object_bytes;
+        own.done += streams_[stream].object_bytes;
         return true;
       });
     });
@@ -72,37 +71,62 @@ class stream_model {
 
   /// Whether a core has given all that it owes.
   bool has_delivered(int core) {
-    return llvm::all_of(llvm::seq(plan_.streams.size()), [&](std::size_t stream) {
-      return !plan_.streams[stream].is_output ||
-             port_of(core, stream).done == std::ssize(port_of(core, stream).flow.bytes);
+    return llvm::all_of(llvm::seq(streams_.size()), [&](std::size_t stream) {
+      return !streams_[stream].is_output || port_of(core, stream).done == std::ssize(port_of(core, stream).flow.bytes);
     });
   }
 
   /// For a design that has its FIFOs, and lacks only the sequence.
   void run(array_simulator& simulator) {
-    std::deque<memory> lines;
-    for (const aie::stream_plan::channel& channel : plan_.channels) {
-      memory& line =
-          lines.emplace_back("the host's side of @" + channel.fifo,
-                             channel.cores.size() * port_of(channel.cores.front(), channel.stream).flow.bytes.size());
-      if (!plan_.streams[channel.stream].is_output) interleave(channel, line);
-      simulator.connect(channel.fifo, line);
+    std::deque<std::tuple<std::size_t, std::vector<int>, memory>> lines;
+    for (const auto& [number, each] : llvm::enumerate(streams_)) {
+      for (int channel = 0; channel < routes_.channels_of(each.op); ++channel) {
+        // A channel takes an object from or for each of these cores in turn.
+        std::vector<int> cores(each.op.is_per_core() ? rows_ : 1);
+        std::iota(cores.begin(), cores.end(), each.op.serves_row() ? channel : channel * rows_);
+        const std::string fifo = aie::shim_fifo_name(each.op, channel);
+        memory& line = std::get<memory>(lines.emplace_back(
+            number, cores, memory("the host's side of @" + fifo, cores.size() * port_of(0, number).flow.bytes.size())));
+        if (!each.is_output) interleave(number, cores, line);
+        simulator.connect(fifo, line);
+      }
     }
     simulator.run({});
-    for (auto [channel, line] : llvm::zip(plan_.channels, lines)) {
-      if (plan_.streams[channel.stream].is_output) interleave(channel, line);
+    for (auto& [number, cores, line] : lines) {
+      if (streams_[number].is_output) interleave(number, cores, line);
     }
   }
 
+  /// Puts what the cores gave into the host's buffers.
   void store_results() {
-    for (int core = 0; core < std::ssize(plan_.boxes); ++core) move_boxes(core, true);
-    for (auto [access, view] : llvm::zip(plan_.accesses, views_)) {
-      if (access.view.is_output) copy_view(access.view, view, tensor_of_(access.view.tensor));
-    }
+    for (int core = 0; core < cores_; ++core) move_boxes(core, true);
   }
 
  private:
   static constexpr int first_core_row = 2;
+
+  struct stream {
+    aie::stream_op op;
+    std::string symbol;
+    bool is_output = false;
+    std::int64_t object_bytes = 0;
+    std::int64_t width_bytes = 0;  ///< Of a row of the matrix that a core has in blocks.
+    std::int64_t block_rows = 0;
+    std::int64_t block_bytes = 0;
+  };
+
+  /// A `pantile_aie.transfer`, read once.
+  struct transfer {
+    std::size_t stream;
+    std::int64_t bytes;  ///< Of a box with its filler.
+    std::int64_t buffer, per_row, per_column, turns;
+    llvm::ArrayRef<std::int64_t> sizes, strides, per_trip;
+  };
+
+  struct box {
+    const transfer* kind;
+    std::int64_t start;  ///< For the first core, in words.
+  };
 
   struct port {
     memory flow;  ///< All its objects, as the host has them.
@@ -111,75 +135,99 @@ class stream_model {
     bool is_taken = false;
   };
 
-  port& port_of(std::int64_t core, std::size_t stream) { return ports_.at((core * plan_.streams.size()) + stream); }
+  port& port_of(std::int64_t core, std::size_t stream) { return ports_.at((core * streams_.size()) + stream); }
 
-  [[nodiscard]] std::int64_t bytes_of(const aie::stream_plan::box& box) const {
-    const aie::stream_plan::access& access = plan_.accesses[box.access];
-    return access.objects * plan_.streams[access.stream].object_bytes;
+  [[nodiscard]] std::size_t stream_named(std::string_view name) const {
+    return std::ranges::find(streams_, name, &stream::symbol) - streams_.begin();
   }
 
   template <class PortOp>
   [[nodiscard]] std::size_t stream_of(PortOp op) const {
-    const auto found = std::ranges::find(plan_.streams, op.fifo(), &aie::stream_plan::stream::symbol);
-    if (found == plan_.streams.end() || found->is_output != op.produces() || op.count() != 1)
+    const std::size_t found = stream_named(op.fifo());
+    if (found == streams_.size() || streams_[found].is_output != op.produces() || op.count() != 1)
       throw op_fault(op, fmt::format("a core has no such stream as @{}", op.fifo()));
-    return found - plan_.streams.begin();
+    return found;
+  }
+
+  /// In order, for a block inside `depth` repeats.
+  std::vector<box> boxes_in(mlir::Block& block, std::size_t depth) {
+    std::vector<box> found;
+    for (mlir::Operation& op : block) {
+      if (auto each = mlir::dyn_cast<aie::box_transfer_op>(op)) {
+        const std::size_t number = stream_named(each.text("stream"));
+        transfers_.push_back({number, each.number("objects") * streams_[number].object_bytes, each.number("buffer"),
+                              each.number("per_row"), each.number("per_column"), each.number("turns"),
+                              each.list("sizes"), each.list("strides"), each.list("per_trip")});
+        found.push_back({&transfers_.back(), each.number("start")});
+      }
+      auto repeat = mlir::dyn_cast<aie::repeat_op>(op);
+      if (!repeat) continue;
+      const std::vector<box> inner = boxes_in(repeat.body(), depth + 1);
+      for (const std::int64_t trip : llvm::seq(inner.empty() ? 0 : repeat.number("trips"))) {
+        for (const box& each : inner) found.push_back({each.kind, each.start + (trip * each.kind->per_trip[depth])});
+      }
+    }
+    return found;
   }
 
   void move_boxes(int core, bool are_outputs) {
-    std::vector<std::int64_t> ends(plan_.streams.size());
-    for (const aie::stream_plan::box& box : plan_.boxes[core]) {
-      const aie::stream_plan::access& access = plan_.accesses[box.access];
-      std::int64_t next = std::exchange(ends[access.stream], ends[access.stream] + bytes_of(box));
-      if (access.view.is_output != are_outputs) continue;
-      memory& view = views_[box.access];
-      memory& flow = port_of(core, access.stream).flow;
-      const std::int64_t element = tensor_of_(access.view.tensor).type.bytes();
-      const std::int64_t run = access.sizes.back() * element;
-      for_each_position(llvm::ArrayRef(access.sizes).drop_back(), [&](llvm::ArrayRef<std::int64_t> position) {
-        const std::int64_t at =
-            std::inner_product(position.begin(), position.end(), access.strides.begin(), box.start) * element;
-        view.check_range(at, run);
-        flow.check_range(next, run);
-        are_outputs ? view.copy(at, flow, next, run) : flow.copy(next, view, at, run);
-        next += run;
-      });
+    std::vector<std::int64_t> ends(streams_.size());
+    for (const auto& [kind, first] : boxes_) {
+      if (streams_[kind->stream].is_output != are_outputs) continue;
+      memory& host = buffers_[kind->buffer];
+      memory& flow = port_of(core, kind->stream).flow;
+      const std::int64_t run = kind->sizes.back() * aie::word;
+      for (std::int64_t turn = 0; turn < kind->turns; ++turn) {
+        const std::int64_t row = kind->turns > 1 ? turn : core % rows_;
+        const std::int64_t start = first + (row * kind->per_row) + (core / rows_ * kind->per_column);
+        std::int64_t next = std::exchange(ends[kind->stream], ends[kind->stream] + kind->bytes);
+        for_each_position(kind->sizes.drop_back(), [&, kind = kind](llvm::ArrayRef<std::int64_t> position) {
+          const std::int64_t at =
+              std::inner_product(position.begin(), position.end(), kind->strides.begin(), start) * aie::word;
+          host.check_range(at, run);
+          flow.check_range(next, run);
+          are_outputs ? host.copy(at, flow, next, run) : flow.copy(next, host, at, run);
+          next += run;
+        });
+      }
     }
   }
 
-  static void take(port& own, const aie::stream_plan::stream& stream) {
+  static void take(port& own, const stream& carrier) {
     own.object.is_held = true;
-    stream.is_output ? own.object.forget() : move_object(own, stream);
+    carrier.is_output ? own.object.forget() : move_object(own, carrier);
   }
 
-  static void move_object(port& own, const aie::stream_plan::stream& stream) {
-    const bool is_cut = stream.width_bytes > 0;
-    const std::int64_t width = is_cut ? stream.width_bytes : stream.object_bytes;
-    const std::int64_t run = is_cut ? stream.block_bytes : width;
-    const std::int64_t rows = is_cut ? stream.block_rows : 1;
+  static void move_object(port& own, const stream& carrier) {
+    const std::int64_t width = carrier.width_bytes;
+    const std::int64_t run = carrier.block_bytes;
+    const std::int64_t rows = carrier.block_rows;
     std::int64_t next = 0;
-    for_each_position({stream.object_bytes / width / rows, width / run, rows}, [&](llvm::ArrayRef<std::int64_t> at) {
+    for_each_position({carrier.object_bytes / width / rows, width / run, rows}, [&](llvm::ArrayRef<std::int64_t> at) {
       const std::int64_t in_flow = own.done + (((at[0] * rows) + at[2]) * width) + (at[1] * run);
-      stream.is_output ? own.flow.copy(in_flow, own.object, next, run) : own.object.copy(next, own.flow, in_flow, run);
+      carrier.is_output ? own.flow.copy(in_flow, own.object, next, run) : own.object.copy(next, own.flow, in_flow, run);
       next += run;
     });
   }
 
-  void interleave(const aie::stream_plan::channel& channel, memory& line) {
-    const aie::stream_plan::stream& stream = plan_.streams[channel.stream];
-    const std::int64_t bytes = stream.object_bytes;
-    const auto count = std::ssize(channel.cores);
+  void interleave(std::size_t number, const std::vector<int>& cores, memory& line) {
+    const std::int64_t bytes = streams_[number].object_bytes;
+    const auto count = std::ssize(cores);
     for (std::int64_t object = 0; object < std::ssize(line.bytes) / bytes; ++object) {
-      memory& flow = port_of(channel.cores[object % count], channel.stream).flow;
-      stream.is_output ? flow.copy(object / count * bytes, line, object * bytes, bytes)
-                       : line.copy(object * bytes, flow, object / count * bytes, bytes);
+      memory& flow = port_of(cores[object % count], number).flow;
+      streams_[number].is_output ? flow.copy(object / count * bytes, line, object * bytes, bytes)
+                                 : line.copy(object * bytes, flow, object / count * bytes, bytes);
     }
   }
 
-  const aie::stream_plan& plan_;
-  std::function<tensor&(int)> tensor_of_;
+  aie::routing_op routes_;
+  int rows_;
+  int cores_;  ///< A core's number is column * rows + row.
+  std::span<memory> buffers_;
   watcher& watch_;
-  std::deque<memory> views_;
+  std::vector<stream> streams_;
+  std::deque<transfer> transfers_;
+  std::vector<box> boxes_;
   std::deque<port> ports_;
 };
 

@@ -58,11 +58,6 @@ struct end_name {
   bool operator==(const end_name&) const = default;
 };
 
-template <class... Arguments>
-[[noreturn]] void refuse_op(mlir::Operation* op, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  refuse("{}{}", place_of(op->getLoc()), fmt::format(format, std::forward<Arguments>(arguments)...));
-}
-
 class design {
  public:
   explicit design(device_op device) : op(device), device_name(device.text("device")) {

@@ -1,8 +1,11 @@
-// The parts of mlir-aie's `aie`, `aiex` and `aievec` dialects that designs built on objectFIFOs use, and their reader.
+// The parts of mlir-aie's `aie`, `aiex` and `aievec` dialects that designs built on objectFIFOs use; our own
+// `pantile_aie`, which no finished design holds; and a reader for them all.
 #pragma once
 
 #include <pantile/core/error.hpp>
+#include <pantile/targets/aie/dialects/core_ops.hpp>
 #include <pantile/targets/aie/dialects/fifo_ops.hpp>
+#include <pantile/targets/aie/dialects/routing_ops.hpp>
 #include <pantile/targets/aie/dialects/sequence_ops.hpp>
 #include <pantile/targets/aie/dialects/vector_ops.hpp>
 
@@ -60,16 +63,30 @@ struct aievec_dialect : mlir::Dialect {
   static llvm::StringRef getDialectNamespace() { return "aievec"; }
 };
 
+struct local_dialect : mlir::Dialect {
+  explicit local_dialect(mlir::MLIRContext* context)
+      : Dialect("pantile_aie", context, mlir::TypeID::get<local_dialect>()) {
+    addOperations<cores_op, local_read_op, local_write_op, routing_op, host_buffer_op, view_op, stream_op, repeat_op,
+                  box_transfer_op>();
+  }
+  static llvm::StringRef getDialectNamespace() { return "pantile_aie"; }
+};
+
 inline void load_dialects(mlir::MLIRContext& context) {
-  context.loadDialect<aie_dialect, aiex_dialect, aievec_dialect, mlir::arith::ArithDialect, mlir::func::FuncDialect,
-                      mlir::math::MathDialect, mlir::memref::MemRefDialect, mlir::scf::SCFDialect,
-                      mlir::vector::VectorDialect>();
+  context.loadDialect<aie_dialect, aiex_dialect, aievec_dialect, local_dialect, mlir::arith::ArithDialect,
+                      mlir::func::FuncDialect, mlir::math::MathDialect, mlir::memref::MemRefDialect,
+                      mlir::scf::SCFDialect, mlir::vector::VectorDialect>();
 }
 
 /// "file:line: ", or nothing.
 inline std::string place_of(mlir::Location location) {
   const auto source = location->findInstanceOf<mlir::FileLineColLoc>();
   return source ? fmt::format("{}:{}: ", source.getFilename().str(), source.getLine()) : "";
+}
+
+template <class... Arguments>
+[[noreturn]] void refuse_op(mlir::Operation* op, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  refuse("{}{}", place_of(op->getLoc()), fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
 template <class Op, class Visit>

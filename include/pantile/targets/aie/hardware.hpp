@@ -16,13 +16,13 @@ inline constexpr std::int64_t stack_bytes = 2048;
 /// XRT's kernel for an NPU takes this many buffers.
 inline constexpr std::size_t most_host_buffers = 5;
 
-/// A product's tile is a multiple of these, which holds whole instructions and whole shuffles of every type.
-inline constexpr std::int64_t product_side = 16;
-inline constexpr std::int64_t product_depth = 8;
+/// A matmul's tile is a multiple of these, which holds whole instructions and whole shuffles of every type.
+inline constexpr std::int64_t matmul_side = 16;
+inline constexpr std::int64_t matmul_k = 8;
 
 struct instruction {
   int rows = 1;
-  int depth = 1;
+  int k = 1;
   int columns = 1;
   int per_cycle = 1;  ///< Multiply-adds.
 };
@@ -53,7 +53,7 @@ inline matrix_instruction layouts_of(const instruction& one, std::string_view na
   const auto matrix = [](int rows, int columns) {
     return layout(2).repeated(axis::slot, columns, 1).repeated(axis::slot, rows, 0);
   };
-  return {name, matrix(one.rows, one.depth), matrix(one.depth, one.columns), matrix(one.rows, one.columns)};
+  return {name, matrix(one.rows, one.k), matrix(one.k, one.columns), matrix(one.rows, one.columns)};
 }
 
 }  // namespace pantile::detail::aie

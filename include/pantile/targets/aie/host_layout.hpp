@@ -16,7 +16,7 @@ struct view_axis {
 /// A dense row-major array in a host buffer. Its element at a position is the tensor's at `origin` plus the steps; it
 /// is padding where that is outside the tensor.
 struct host_view {
-  int tensor = 0;  ///< A position in `program::buffers`.
+  int tensor = 0;  ///< A position among the kernel's parameters; in a package, one in `program::buffers`.
   bool is_output = false;
   std::vector<std::int64_t> origin;
   std::vector<view_axis> axes;
@@ -25,7 +25,7 @@ struct host_view {
   bool operator==(const host_view&) const = default;
 };
 
-/// For one kernel. Outputs are cropped in the order of `views`.
+/// For one launch of a kernel. Outputs are cropped in the order of `views`.
 struct host_layout {
   std::vector<std::int64_t> buffer_bytes;
   std::vector<host_view> views;

@@ -2,98 +2,65 @@
 #pragma once
 
 #include <pantile/core/isolation.hpp>
-#include <pantile/driver/pipeline.hpp>
+#include <pantile/targets/aie/passes/emit.hpp>
+#include <pantile/targets/aie/passes/form_fifos.hpp>
+#include <pantile/targets/aie/passes/older_acquires.hpp>
+#include <pantile/targets/aie/passes/pack.hpp>
+#include <pantile/targets/aie/passes/plan.hpp>
+#include <pantile/targets/aie/passes/select_instructions.hpp>
 #include <pantile/targets/aie/passes/vectorise.hpp>
-#include <pantile/targets/aie/pictures.hpp>
-#include <pantile/targets/aie/plan_streams.hpp>
-#include <pantile/targets/aie/probe.hpp>
-#include <pantile/targets/aie/verifier.hpp>
+#include <pantile/targets/aie/passes/write_sequence.hpp>
 
 #include <mlir/Transforms/Passes.h>
 
 namespace pantile::detail::aie {
 
-inline void lower_to_cores(pipeline& flow, std::deque<kernel_state>& kernels) {
-  const auto on_kernels = [&](std::string_view name, const std::function<void(kernel_state&)>& pass) {
-    flow.run(name, [&] { std::ranges::for_each(kernels, pass); });
-  };
-  flow.forbid_insertions("aie-tile");
-  on_kernels("aie-tile", tile);
-  on_kernels("aie-pack", [](kernel_state& kernel) { packer(kernel).run(); });
-  on_kernels("aie-vectorise", [](kernel_state& kernel) { vectorise(kernel.function, kernel.device); });
-  on_kernels("aie-select-instructions",
-             [](kernel_state& kernel) { select_instructions(kernel.function, kernel.device); });
-  flow.run(mlir::createCSEPass());
-  flow.run("aie-distribute", [&] {
-    for (kernel_state& kernel : kernels)
-      kernel.design =
-          distribute(kernel.function, kernel.device.name(), kernel.routes.plan.rows, kernel.routes.plan.columns);
-    for (mlir::Operation& op : llvm::make_early_inc_range(*flow.module().getBody())) {
-      if (!mlir::isa<device_op>(op)) op.erase();
-    }
+/// Runs on the function of each kernel, from aie-pack until aie-distribute.
+template <class Result>
+pass function_pass(std::string name, std::string summary, Result (*action)(mlir::func::FuncOp, const machine&)) {
+  return module_pass(std::move(name), std::move(summary), [action](mlir::ModuleOp module) {
+    for (const mlir::func::FuncOp function : llvm::to_vector(module.getOps<mlir::func::FuncOp>()))
+      action(function, machine_of(function));
   });
-  on_kernels("aie-form-fifos", [](kernel_state& kernel) { fifo_former(kernel).run(); });
 }
 
-inline program lower_to_design(pipeline& flow, std::deque<kernel_state>& kernels,
-                               const pantile::aie::schedule& choice) {
-  const std::vector<agenda> agendas(kernels.begin(), kernels.end());
-  auto& [streams, layouts] = flow.notes.emplace<stage_notes>();
-  for (const auto& [kernel, order] : llvm::zip(kernels, agendas)) {
-    if (flow.is_observed()) streams.push_back(stream_planner(kernel, order).run());
-  }
-  lower_to_cores(flow, kernels);
-  flow.run("aie-write-sequence", [&] {
-    for (const auto& [kernel, order] : llvm::zip(kernels, agendas))
-      layouts.push_back(sequence_writer(kernel, order).run());
+template <class Pass>
+pass device_pass(std::string name, std::string summary) {
+  return module_pass(std::move(name), std::move(summary), [](mlir::ModuleOp module) {
+    for (const device_op device : module.getOps<device_op>()) Pass(device).run();
   });
-  if (choice.older_acquire) flow.run("aie-older-acquires", [&] { use_older_acquires(flow.module()); });
-  std::string code;
-  flow.attach(array_picture::kind, [&] { return encode_picture(draw_array(design(kernels.back().design))); });
-  flow.attach(dma_picture::kind,
-              [&] { return encode_picture(draw_transfers(design(kernels.back().design), layouts.back())); });
-  flow.run_outside(
-      "emit-aie", "mlir",
-      [&] {
-        verify_module(flow.module(), kernels.front().device.is_npu2);
-        code = describe(layouts, flow.contents());
-        llvm::raw_string_ostream out(code);
-        flow.module().print(out, mlir::OpPrintingFlags().assumeVerified());
-      },
-      [&] { return code; });
-  flow.contents().model = encode_layouts(layouts);
-  return flow.finish_with(std::move(code));
 }
 
-program lower(const request& job) {
-  const pantile::aie::schedule choice = parse_schedule(job.schedule);
-  const machine device{job.target == pantile::aie::npu2.name, choice.bfp16};
-  if (choice.bfp16 && !device.is_npu2) refuse("only aie-npu2 has bfp16; leave it out of the schedule");
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  load_dialects(context);
-  context.loadDialect<local_dialect>();
-  probed_program probe(context, job.source, device, choice);
-  while (true) {
-    pipeline flow(context, job, probe.tiles());
-    if (flow.stops_at("tile")) return flow.finish_with_ir();
-    std::deque<kernel_state> kernels;
-    flow.run("aie-simplify", [&] { probe.simplify(flow.module(), flow.contents()); });
-    for (const auto& [number, info] : llvm::enumerate(flow.contents().kernels)) {
-      kernels.emplace_back(function_of(flow.module(), info), info, device, probe.plan(number));
-      info.schedule = probe.schedule(number);
-    }
-    if (probe.accepts(kernels)) return lower_to_design(flow, kernels, choice);
-  }
+const backend& pipeline() {
+  static const backend all{
+      .load_dialects = load_dialects,
+      .plan = plan_kernels,
+      .passes = {
+          kernel_pass("aie-simplify", "Drop repeated and unused work, so that no tile is moved twice", simplify)
+              .optional(),
+          program_pass("aie-pack", "Spread tiles over the cores, route them, and place them in each core's memory", pack)
+              .rejecting()
+              .also_named("aie-tile"),
+          function_pass("aie-vectorise", "Write loops over 16-lane vectors and instruction-sized matmuls", vectorise),
+          function_pass("aie-select-instructions", "Choose aievec ops and shuffle modes, and expand the functions",
+                        select_instructions),
+          upstream_pass([] { return mlir::createCSEPass(); }).optional(),
+          function_pass("aie-distribute", "Make an aie.device with a copy of the kernel on each core", distribute),
+          device_pass<fifo_former>("aie-form-fifos", "Turn the streams into objectFIFOs and their links"),
+          device_pass<sequence_writer>("aie-write-sequence", "Fit the transfers into descriptors, in a runtime sequence"),
+          module_pass("aie-older-acquires", "With older_acquire=1, make each acquire return a subview",
+                      use_older_acquires)
+              .optional(),
+          pass{"emit-aie", "Hold the design to the hardware's rules, and print it", emit_design}.emitting("mlir"),
+      }};
+  return all;
 }
 
 void verify_design(std::string_view text, const std::string& name, std::string_view target_name) {
   const std::scoped_lock turn(llvm_in_use);
   const parsed_text parsed(text, name);
   if (parsed.module().getBody()->empty()) refuse("{}: it holds no design", name);
-  for_each_op<mlir::Operation*>(parsed.module(), [](mlir::Operation* op) {
-    if (!op->isRegistered())
-      refuse_op(op, "{} is not modelled, so the design cannot be checked", op->getName().getStringRef().str());
-  });
+  check_only_modelled_ops(parsed.module());
   verify_module(parsed.module(), target_name == pantile::aie::npu2.name);
 }
 

@@ -1,11 +1,8 @@
-// A kernel's loops, and its loads and stores as affine functions of them.
+// A tiled kernel's loops, and its loads and stores as affine functions of them.
 #pragma once
 
-#include <pantile/dialect/ir.hpp>
-#include <pantile/lang/tile_ir.hpp>
-
-#include <mlir/Dialect/Func/IR/FuncOps.h>
-#include <mlir/Dialect/MemRef/IR/MemRef.h>
+#include <pantile/loops/expression.hpp>
+#include <pantile/targets/aie/dialects.hpp>
 
 namespace pantile::detail::aie {
 
@@ -17,15 +14,12 @@ inline void sort_by(llvm::MutableArrayRef<int> items, llvm::function_ref<std::in
   std::ranges::sort(items, {}, [&](int item) { return std::pair(key(item), item); });
 }
 
-/// On an `scf.for` that takes tiles: its dimension, as a position in the kernel's summary.
-inline constexpr llvm::StringLiteral dimension_attribute = "pantile.dimension";
-
 struct loop_info {
-  int dimension = none;  ///< None if it takes one element at a time.
+  int dimension = none;  ///< A position in `loop_nest::dimensions`. None if it takes one element at a time.
   std::int64_t extent = 1;
   int parent = none;
   mlir::Value counter;
-  mlir::scf::ForOp op;  ///< Null if it is parallel.
+  for_op op;  ///< Null if it is parallel.
 };
 
 struct index_form {
@@ -35,53 +29,61 @@ struct index_form {
 
 struct access_info {
   mlir::Operation* op = nullptr;
-  int tensor = 0;
+  int tensor = 0;  ///< A position among the kernel's parameters.
   bool is_store = false;
   mlir::MemRefType type;
   int loop = none;  ///< The innermost around it.
   llvm::SmallVector<index_form, 4> indices;
-  llvm::SmallVector<int> axes;  ///< The loop that each axis of its vector runs along.
+  llvm::SmallVector<int> axes;  ///< The loop that each axis of its tile runs along.
 
-  [[nodiscard]] mlir::Value tile() const {
-    return !is_store                                ? op->getResult(0)
-           : mlir::isa<mlir::vector::ScatterOp>(op) ? op->getOperands().back()
-                                                    : op->getOperand(0);
-  }
+  [[nodiscard]] mlir::Value tile() const { return is_store ? loops::stored_tile(op) : op->getResult(0); }
   [[nodiscard]] bool depends_on(int other) const {
     return other != none && llvm::any_of(indices, [&](const index_form& index) { return index.factors[other] != 0; });
   }
 };
 
-inline bool is_load(mlir::Operation* op) {
-  return mlir::isa_and_present<mlir::vector::TransferReadOp, mlir::vector::GatherOp>(op);
-}
-inline bool is_store(mlir::Operation* op) {
-  return mlir::isa<mlir::vector::TransferWriteOp, mlir::vector::ScatterOp>(op);
-}
-
 /// The parallel loops come first, and count as nested in their order.
 class loop_nest {
  public:
-  loop_nest(mlir::func::FuncOp function, const kernel_info& info) : parallel_loops(static_cast<int>(info.grid.size())) {
-    auto grid = *function.getOps<mlir::scf::ForallOp>().begin();
-    body = grid.getBody();
-    for (int number = 0; number < parallel_loops; ++number)
-      loops.push_back({number, grid.getStaticUpperBound()[number], number - 1, grid.getInductionVar(number)});
-    for (auto loop : ops_in<mlir::scf::ForOp>(function)) {
-      const auto dimension = loop->getAttrOfType<mlir::IntegerAttr>(dimension_attribute);
-      loops.push_back({dimension ? static_cast<int>(dimension.getInt()) : none,
-                       mlir::getConstantIntValue(loop.getUpperBound()).value_or(0), loop_around(loop),
-                       loop.getInductionVar(), loop});
+  /// `kernel` may be a copy that is not inside `program`. Refuses an access that no DMA could follow.
+  loop_nest(kernel_op kernel, program_op program)
+      : parallel_loops(static_cast<int>(kernel.parallel().size())), body(kernel.getBody()), kernel_(kernel) {
+    const auto add_loop = [&](llvm::StringRef axis, int parent, mlir::Value counter, for_op op) {
+      const bool is_range = !op || op.is_range();
+      if (is_range && dimension_named(axis) == none) dimensions.push_back(axis);
+      loops.push_back(
+          {is_range ? dimension_named(axis) : none, program.find_dimension(axis).size(), parent, counter, op});
+    };
+    for (const auto& [axis, origin] : llvm::zip(kernel.parallel(), kernel.origins()))
+      add_loop(axis, static_cast<int>(loops.size()) - 1, origin, nullptr);
+    for (for_op loop : ops_in<for_op>(kernel)) add_loop(loop.axis(), loop_around(loop), loop.getInductionVar(), loop);
+    for (mlir::Operation* op : ops_in(kernel)) {
+      if (loops::is_load(op) || loops::is_store(op)) add_access(op);
     }
-    for (mlir::Operation* op : ops_in(function)) {
-      if (is_load(op) || is_store(op)) add_access(op, info);
-    }
+    if (llvm::none_of(accesses, std::mem_fn(&access_info::is_store))) refuse_op(kernel, "this kernel stores nothing");
   }
 
   int parallel_loops;
   mlir::Block* body;  ///< What each tile of the parallel loops runs.
+  names dimensions;   ///< Each that is walked in tiles, once, in order of first use.
   std::vector<loop_info> loops;
   std::vector<access_info> accesses;
+
+  [[nodiscard]] int dimension_named(llvm::StringRef axis) const {
+    const auto* found = llvm::find(dimensions, axis);
+    return found == dimensions.end() ? none : static_cast<int>(found - dimensions.begin());
+  }
+
+  /// The shape that a tile has when the dimensions have these tile sizes.
+  [[nodiscard]] numbers shape_of(mlir::Value tile, llvm::ArrayRef<std::int64_t> sizes) const {
+    // The planner asks this of each tile for each candidate.
+    const auto [known, is_new] = tile_dimensions_.try_emplace(tile.getType());
+    if (is_new)
+      known->second = llvm::map_to_vector(axes_of(tile), [&](llvm::StringRef axis) { return dimension_named(axis); });
+    numbers shape(tile_type_of(tile).getShape());
+    for (auto [size, dimension] : llvm::zip(shape, known->second)) size = dimension == none ? size : sizes[dimension];
+    return shape;
+  }
 
   [[nodiscard]] int number_of(mlir::Operation* loop) const {
     const auto found = llvm::find_if(loops, [&](const loop_info& each) { return each.op == loop; });
@@ -96,75 +98,83 @@ class loop_nest {
   [[nodiscard]] int access_of(mlir::Operation* op) const { return access_numbers_.lookup_or(op, none); }
 
  private:
-  void add_terms(index_form& index, mlir::Value value, std::int64_t factor) const {
-    if (const auto constant = mlir::getConstantIntValue(value)) {
-      index.constant += factor * *constant;
-      return;
-    }
-    if (const auto loop = std::ranges::find(loops, value, &loop_info::counter); loop != loops.end()) {
-      index.factors[loop - loops.begin()] += factor;
-      return;
-    }
-    mlir::Operation* op = value.getDefiningOp();
-    if (mlir::isa_and_present<mlir::arith::AddIOp>(op)) {
-      for (const mlir::Value term : op->getOperands()) add_terms(index, term, factor);
-      return;
-    }
-    const auto scale =
-        mlir::isa_and_present<mlir::arith::MulIOp>(op) ? mlir::getConstantIntValue(op->getOperand(1)) : std::nullopt;
-    if (!scale) fail("an index is not an affine function of the loops");
-    add_terms(index, op->getOperand(0), factor * *scale);
+  [[nodiscard]] int loop_counted_by(mlir::Value counter) const {
+    const auto found = std::ranges::find(loops, counter, &loop_info::counter);
+    return found == loops.end() ? none : static_cast<int>(found - loops.begin());
   }
 
-  void read_transfer(access_info& access, mlir::VectorTransferOpInterface transfer) const {
-    for (const auto& [index, value] : llvm::zip(access.indices, transfer.getIndices())) add_terms(index, value, 1);
-    // Of the loops in an index, only the vector's own takes more than one element at a time.
-    for (const unsigned dimension : tensor_dimensions(transfer)) {
-      for (int loop = access.loop; loop != none; loop = loops[loop].parent) {
-        if (access.indices[dimension].factors[loop] != 0 && step_of(loop) > 1) access.axes.push_back(loop);
+  /// Returns false unless the value is a constant plus multiples of loop counters.
+  bool add_terms(index_form& index, mlir::Value value, std::int64_t factor) const {
+    const auto small_constant = [&](mlir::Value each) {
+      const auto constant = mlir::getConstantIntValue(each);
+      const bool is_small = constant && std::abs(static_cast<double>(*constant) * static_cast<double>(factor)) <= 0x1p31;
+      return is_small ? std::optional(*constant * factor) : std::nullopt;
+    };
+    if (const auto constant = small_constant(value)) return index.constant += *constant, true;
+    if (const int loop = loop_counted_by(value); loop != none) return index.factors[loop] += factor, true;
+    if (auto sum = value.getDefiningOp<mlir::arith::AddIOp>())
+      return add_terms(index, sum.getLhs(), factor) && add_terms(index, sum.getRhs(), factor);
+    auto scaled = value.getDefiningOp<mlir::arith::MulIOp>();
+    const auto scale = scaled ? small_constant(scaled.getRhs()) : std::nullopt;
+    return scale && add_terms(index, scaled.getLhs(), *scale);
+  }
+
+  bool read_transfer(access_info& access, transfer_view transfer) const {
+    for (const auto& [index, value] : llvm::zip(access.indices, transfer.origin())) {
+      if (!add_terms(index, value, 1)) return false;
+    }
+    // The tile must start where the loop of each of its axes stands.
+    for (const auto& [loop, along] : llvm::zip(access.axes, transfer.dimensions())) {
+      for (const auto& [dimension, index] : llvm::enumerate(access.indices)) {
+        if (index.factors[loop] != (std::cmp_equal(dimension, along) ? 1 : 0)) return false;
       }
     }
+    return access.axes.size() == transfer.dimensions().size();
   }
 
-  void read_scattered(access_info& access) const {
-    const auto indices = access.op->getAttrOfType<mlir::AffineMapAttr>(indices_attribute);
-    if (!indices) fail("a gather or scatter has lost its affine form");
-    llvm::SmallVector<int> open;
-    for (int loop = access.loop; loop != none; loop = loops[loop].parent) open.insert(open.begin(), loop);
-    for (const auto& [index, expression] : llvm::zip(access.indices, indices.getValue().getResults())) {
-      const auto at_unit = [&, &expression = expression](std::size_t position) {
-        llvm::SmallVector<mlir::AffineExpr> point;
-        for (std::size_t each = 0; each < open.size(); ++each)
-          point.push_back(mlir::getAffineConstantExpr(each == position ? 1 : 0, access.op->getContext()));
-        return mlir::cast<mlir::AffineConstantExpr>(expression.replaceDims(point)).getValue();
-      };
-      index.constant = at_unit(open.size());
-      for (const auto& [position, loop] : llvm::enumerate(open))
-        index.factors[loop] = at_unit(position) - index.constant;
+  bool read_scattered(access_info& access, const std::optional<index_list>& given) const {
+    // A tensor with no dimension has one element, and no index.
+    if (!given || given->size() != dimensions_of_tensor(access.type).size()) return false;
+    for (const auto& [index, form] : llvm::zip(access.indices, *given)) {
+      index.constant = form.constant;
+      for (const auto& [loop, factor] : form.terms) index.factors[loop_counted_by(loop.index)] = factor;
     }
-    for (const int position : access.op->getAttrOfType<mlir::DenseI32ArrayAttr>(axes_attribute).asArrayRef())
-      access.axes.push_back(open[position]);
+    return true;
   }
 
-  [[nodiscard]] std::int64_t step_of(int loop) const {
-    if (loop < parallel_loops) return mlir::cast<mlir::scf::ForallOp>(body->getParentOp()).getStaticStep()[loop];
-    return mlir::getConstantIntValue(mlir::scf::ForOp(loops[loop].op).getStep()).value_or(1);
+  /// Returns false unless its tile has an axis for each loop over tiles that moves it, and a loop for each axis.
+  bool read_access(access_info& access) {
+    for (const llvm::StringRef axis : loops::axes_in(access.tile())) {
+      access.axes.push_back(loop_counted_by(loop_along(access.op, axis).index));
+      if (access.axes.back() == none || loops[access.axes.back()].dimension == none) return false;
+    }
+    const transfer_view transfer = access.op;
+    if (!(transfer ? read_transfer(access, transfer)
+                   : read_scattered(access, access.is_store ? mlir::cast<scatter_op>(access.op).indices()
+                                                            : mlir::cast<gather_op>(access.op).indices())))
+      return false;
+    return llvm::all_of(llvm::seq(static_cast<int>(loops.size())), [&](int loop) {
+      const int dimension = loops[loop].dimension;
+      return !access.depends_on(loop) || llvm::is_contained(access.axes, loop) || dimension == none ||
+             kernel_.tile().find(dimensions[dimension]).value_or(1) == 1;
+    });
   }
 
-  void add_access(mlir::Operation* op, const kernel_info& info) {
-    auto transfer = mlir::dyn_cast<mlir::VectorTransferOpInterface>(op);
-    mlir::Value memory = transfer ? transfer.getBase() : op->getOperand(0);
-    if (auto flat = memory.getDefiningOp<mlir::memref::CollapseShapeOp>()) memory = flat.getSrc();
-    access_info access{op, info.buffers.at(mlir::cast<mlir::BlockArgument>(memory).getArgNumber()), is_store(op),
-                       mlir::cast<mlir::MemRefType>(memory.getType()), loop_around(op)};
+  void add_access(mlir::Operation* op) {
+    const transfer_view transfer = op;
+    const mlir::Value tensor = transfer ? transfer.tensor() : op->getOperand(0);
+    access_info access{op, kernel_.position_of(tensor), loops::is_store(op),
+                       mlir::cast<mlir::MemRefType>(tensor.getType()), loop_around(op)};
     access.indices.assign(access.type.getRank(), {0, numbers(loops.size())});
-    if (transfer) read_transfer(access, transfer);
-    if (!transfer) read_scattered(access);
+    if (!read_access(access))
+      refuse_op(op, "a DMA cannot follow this access, since its indices are no affine function of its tile's loops");
     access_numbers_[op] = static_cast<int>(accesses.size());
     accesses.push_back(std::move(access));
   }
 
+  kernel_op kernel_;
   llvm::DenseMap<mlir::Operation*, int> access_numbers_;
+  mutable llvm::DenseMap<mlir::Type, llvm::SmallVector<int>> tile_dimensions_;
 };
 
 }  // namespace pantile::detail::aie

@@ -2,9 +2,9 @@
 // counted exactly, and ranks those that fit by a rough count of cycles.
 #pragma once
 
-#include <pantile/targets/aie.hpp>
 #include <pantile/targets/aie/passes/vector_loops.hpp>
 #include <pantile/targets/aie/routing.hpp>
+#include <pantile/transforms/kernel_summary.hpp>
 
 #include <set>
 
@@ -14,22 +14,22 @@ namespace pantile::detail::aie {
 inline std::int64_t granule_of(const kernel_summary& kernel, const std::string& dimension) {
   std::int64_t granule = 1;
   bool is_outer = false;
-  for (const product_summary& product : kernel.products) {
-    if (dimension == product.rows || dimension == product.columns) granule = product_side;
-    if (dimension == product.depth) granule = std::max(granule, product_depth);
-    is_outer |= llvm::is_contained(product.outer, dimension);
+  for (const product_summary& matmul : kernel.products) {
+    if (dimension == matmul.rows || dimension == matmul.columns) granule = matmul_side;
+    if (dimension == matmul.depth) granule = std::max(granule, matmul_k);
+    is_outer |= llvm::is_contained(matmul.outer, dimension);
   }
   if (is_outer && granule > 1)
-    refuse_at(kernel.where, "{} is a batch of one product and a side of another; give each a kernel of its own",
+    refuse_at(kernel.where, "{} is a batch of one matmul and a side of another; give each a kernel of its own",
               dimension);
   return is_outer ? 0 : granule;
 }
 
 class planner {
  public:
-  planner(const loop_nest& nest, const kernel_summary& summary, probe_sizes probe, const machine& device,
+  planner(const loop_nest& nest, const kernel_summary& summary, const machine& device,
           const pantile::aie::schedule& given)
-      : nest_(nest), storage_(nest, device), summary_(summary), probe_(probe), device_(device), given_(given) {
+      : nest_(nest), storage_(nest, device), summary_(summary), device_(device), given_(given) {
     for (mlir::Operation* op : storage_.consumers) add_work(op);
     for (const loop_summary& loop : summary.loops) options_.push_back(sizes_for(loop));
   }
@@ -65,7 +65,7 @@ class planner {
     int loop = none;
     double cycles = 0;  ///< For each element, one at a time.
     bool is_vector = false;
-    mlir::Value left;  ///< Of a product.
+    mlir::Value left;  ///< Of a matmul.
     std::optional<instruction> unit;
   };
 
@@ -78,8 +78,8 @@ class planner {
     const int loop = nest_.loop_around(op);
     for (const mlir::Value input : storage_.inputs_of(op)) {
       const bool is_operand =
-          mlir::isa<mlir::vector::ContractionOp>(op) && storage_.loaded_operand(input).first != none;
-      if (is_operand || (storage_.home_of(input) != none && !mlir::isa<mlir::vector::MultiDimReductionOp>(op)))
+          mlir::isa<mma_op>(op) && storage_.loaded_operand(input).first != none;
+      if (is_operand || (storage_.home_of(input) != none && !mlir::isa<reduce_op>(op)))
         continue;
       const auto expression = storage_plan::expression_of(input);
       const bool is_vector = llvm::all_of(
@@ -87,7 +87,7 @@ class planner {
       work_.push_back(
           {input, loop, static_cast<double>(expression.size()) * (is_vector ? 1 : emulated_float), is_vector});
     }
-    if (mlir::isa<mlir::vector::ContractionOp>(op))
+    if (mlir::isa<mma_op>(op))
       work_.push_back({op->getResult(0), loop, 4, true, op->getOperand(0), instruction_of(op, device_)});
   }
 
@@ -96,7 +96,7 @@ class planner {
     const std::int64_t granule = granule_of(summary_, loop.dimension);
     if (const auto size = given_.tile.find(loop.dimension)) {
       if (granule == 0 && *size != 1)
-        refuse_at(summary_.where, "{0} is a batch of a product, so the schedule must give it {0}:1", loop.dimension);
+        refuse_at(summary_.where, "{0} is a batch of a matmul, so the schedule must give it {0}:1", loop.dimension);
       if (granule > 1 && (*size % granule != 0 || *size > largest_side)) {
         refuse_at(summary_.where,
                   "the schedule's tile {0}:{1} must be a multiple of {2} up to {3}, to hold whole matrix instructions; "
@@ -118,44 +118,22 @@ class planner {
 
   /// The ways to lay parallel loops over rows and columns of cores.
   [[nodiscard]] std::vector<core_plan> grids() const {
-    // Cores past a loop's extent store padding, which must have somewhere to go.
-    auto loops = llvm::filter_to_vector(llvm::seq(nest_.parallel_loops), [&](int loop) {
-      return llvm::all_of(nest_.accesses,
-                          [&](const access_info& each) { return !each.is_store || each.depends_on(loop); });
-    });
-    const auto named = [&](const named_size& entry) {
-      const auto* found =
-          llvm::find_if(loops, [&](int loop) { return summary_.loops[loop].dimension == entry.name(); });
-      return found == loops.end() ? none : *found;
-    };
-    const bool has_product = !summary_.products.empty();
-    if (given_.cores.count > 0 &&
-        llvm::none_of(given_.cores, [&](const named_size& entry) { return named(entry) == none; })) {
-      core_plan fixed{{}, named(*given_.cores.begin()),          named(*std::prev(given_.cores.end())), 0,
-                      0,  has_product && given_.cores.count == 2};
-      std::tie(fixed.rows, fixed.columns) =
-          given_.cores.count == 1 ? fold_cores(given_.cores.begin()->size)
-                                  : std::pair<int, int>(given_.cores.entries[0].size, given_.cores.entries[1].size);
-      if (fixed.rows > core_rows || fixed.columns > device_.columns()) {
+    const bool has_matmul = !summary_.products.empty();
+    if (const auto fixed = grid_for(nest_, device_, given_.cores, has_matmul)) {
+      if (!fits_array(*fixed, device_)) {
         refuse("the schedule's cores={} make no rectangle on {}, which has {} rows and {} columns of cores",
                format_extents(given_.cores, ':'), device_.name(), core_rows, device_.columns());
       }
-      return {fixed};
+      return {*fixed};
     }
+    llvm::SmallVector<int> loops = spreadable_loops(nest_);
     sort_by(loops, [&](int loop) { return -nest_.loops[loop].extent; });
     loops.truncate(std::min<std::size_t>(loops.size(), 3));
     std::vector<core_plan> found;
     for (const int down : loops) {
-      for (const int across : loops) found.push_back({{}, down, across, 0, 0, has_product && down != across});
+      for (const int across : loops) found.push_back({{}, down, across, 0, 0, has_matmul && down != across});
     }
     return found.empty() ? std::vector<core_plan>(1) : found;
-  }
-
-  /// Rows and columns for cores along one dimension. Each column brings DMA channels, so wide is better than tall.
-  [[nodiscard]] std::pair<int, int> fold_cores(std::int64_t count) const {
-    int columns = device_.columns();
-    while (count % columns != 0) --columns;
-    return {count / columns, columns};
   }
 
   /// The fewest cores that finish in the fewest rounds.
@@ -170,8 +148,8 @@ class planner {
       return;
     }
     int count = cores(plan.row_loop, core_rows * device_.columns());
-    while (fold_cores(count).first > core_rows) ++count;
-    std::tie(plan.rows, plan.columns) = fold_cores(count);
+    while (fold_cores(device_, count).first > core_rows) ++count;
+    std::tie(plan.rows, plan.columns) = fold_cores(device_, count);
   }
 
   [[nodiscard]] double compute_cycles(const routing& routes) const {
@@ -180,11 +158,10 @@ class planner {
     double total = 0;
     for (const work& each : work_) {
       const auto elements = static_cast<double>(routes.elements_of(each.tile));
-      const std::int64_t row = routes.size_of(vector_type_of(each.tile).getShape().back());
-      const double depth =
-          each.left ? static_cast<double>(routes.size_of(vector_type_of(each.left).getShape().back())) : 1;
-      double cycles = elements * depth * each.cycles / (each.is_vector && row % vector_lanes == 0 ? vector_lanes : 1);
-      if (each.unit) cycles = elements * ((depth / each.unit->per_cycle) + moving_a_sum);
+      const std::int64_t row = nest_.shape_of(each.tile, routes.plan.tile).back();
+      const double k = each.left ? static_cast<double>(nest_.shape_of(each.left, routes.plan.tile).back()) : 1;
+      double cycles = elements * k * each.cycles / (each.is_vector && row % vector_lanes == 0 ? vector_lanes : 1);
+      if (each.unit) cycles = elements * ((k / each.unit->per_cycle) + moving_a_sum);
       total += routes.runs_of(each.loop) * (cycles + entering_a_loop);
     }
     return total;
@@ -201,7 +178,7 @@ class planner {
     for (const auto& [way, lifetime] : llvm::zip(routes.routes, storage_.loads)) {
       const std::int64_t object = routes.streams[way.through].object_bytes;
       const double boxes =
-          routes.runs_of(lifetime.loop) * (routes.is_dealt(way.through) ? routes.plan.rows : way.turns);
+          routes.runs_of(lifetime.loop) * (routes.is_per_core(way.through) ? routes.plan.rows : way.turns);
       const double bursts = static_cast<double>(way.moved.elements) / static_cast<double>(way.moved.loops.back().size);
       const double bytes = boxes * static_cast<double>(way.objects * object);
       const bool is_alone = llvm::count_if(routes.routes, [&, &way = way](const route& other) {
@@ -214,7 +191,7 @@ class planner {
                   (is_alone  ? 1
                    : is_main ? routes.runs_of(nest_.parallel_loops - 1)
                              : 2 * boxes);
-      filling += static_cast<double>(object) * (routes.is_dealt(way.through) ? routes.plan.rows : 1) /
+      filling += static_cast<double>(object) * (routes.is_per_core(way.through) ? routes.plan.rows : 1) /
                  device_.channel_bytes_per_cycle();
     }
     // Nothing overlaps the last of an output that has no second buffer.
@@ -226,13 +203,13 @@ class planner {
            ((compute + commands) / 8) + filling + (per_core * routes.plan.rows * routes.plan.columns);
   }
 
-  [[nodiscard]] candidate judge(core_plan plan, llvm::ArrayRef<int> picks) const {
+  [[nodiscard]] candidate evaluate(core_plan plan, llvm::ArrayRef<int> picks) const {
     for (const auto& [sizes, pick] : llvm::zip(options_, picks)) {
       if (pick < 0 || pick >= std::ssize(sizes)) return {};
       plan.tile.push_back(sizes[pick]);
     }
     if (plan.rows == 0) spread(plan);
-    const routing routes(nest_, storage_, device_, plan, probe_);
+    const routing routes(nest_, storage_, device_, plan);
     if (routes.oversized != nullptr) return {plan, std::numeric_limits<std::int64_t>::max() - 1};
     return {plan, std::max<std::int64_t>(routes.memory_bytes - room_, 0), cycles_of(routes)};
   }
@@ -240,14 +217,14 @@ class planner {
   /// Climbs from the smallest tiles. Memory ties the sizes together, so it also trades one against another.
   [[nodiscard]] candidate search(const core_plan& grid) const {
     llvm::SmallVector<int> picks(options_.size());
-    candidate best = judge(grid, picks);
+    candidate best = evaluate(grid, picks);
     for (int distance = 1; distance <= 4;) {
       const llvm::SmallVector<int> from = picks;
       const auto consider = [&](std::size_t first, int up, std::size_t second, int down) {
         llvm::SmallVector<int> next = from;
         next[first] += up;
         next[second] -= down;
-        const candidate tried = judge(grid, next);
+        const candidate tried = evaluate(grid, next);
         if (is_better(tried, best)) std::tie(best, picks) = std::pair(tried, next);
       };
       for (std::size_t first = 0; first < from.size(); ++first) {
@@ -262,10 +239,8 @@ class planner {
   }
 
   [[noreturn]] void refuse_plan(const core_plan& smallest) const {
-    const routing routes(nest_, storage_, device_, smallest, probe_);
-    if (routes.oversized != nullptr)
-      refuse("{}padded for this access, the tensor exceeds the 4 GiB that a design can address",
-             place_of(routes.oversized->op->getLoc()));
+    const routing routes(nest_, storage_, device_, smallest);
+    if (routes.oversized != nullptr) refuse_oversized(*routes.oversized);
     const std::string breach =
         fmt::format("core tile (0, {}): with {} it needs {} bytes, and the limit is {}", first_core_row,
                     to_string(describe(smallest)), routes.memory_bytes + core_limits.memory_bytes - room_,
@@ -273,14 +248,13 @@ class planner {
     if (given_.tile.count == 0) refuse_at(summary_.where, "{}; split the work over several kernels", breach);
     pantile::aie::schedule freer = given_;
     freer.tile = {};
-    planner other(nest_, summary_, probe_, device_, freer);
+    planner other(nest_, summary_, device_, freer);
     refuse_at(summary_.where, "{}; '{}' would fit", breach, to_string(other.describe(other.plan(room_))));
   }
 
   const loop_nest& nest_;
   storage_plan storage_;
   const kernel_summary& summary_;
-  probe_sizes probe_;
   const machine& device_;
   pantile::aie::schedule given_;
   std::vector<work> work_;

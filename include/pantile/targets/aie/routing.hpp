@@ -1,22 +1,14 @@
 // Shares a core's three DMA channels among a kernel's loads and stores, and counts the memory that this takes.
 //
-// The first input is either broadcast along each row of cores, or dealt out to each core of a column. The second is
+// The first input is either broadcast along each row of cores, or distributed to the cores of a column. The second is
 // broadcast down each column. A stream has one object size and one memory-tile layout, those of its main load. Any
-// other load is a *guest*: it travels padded to whole objects, and the core copies it out. That is how a bias arrives.
+// other load is *staged*: it travels padded to whole objects, and the core copies it out. That is how a bias arrives.
 #pragma once
 
 #include <pantile/targets/aie/boxes.hpp>
+#include <pantile/targets/aie/core_plan.hpp>
 
 namespace pantile::detail::aie {
-
-struct core_plan {
-  numbers tile;  ///< By dimension of the kernel's summary.
-  int row_loop = none;
-  int column_loop = none;
-  int rows = 1;
-  int columns = 1;
-  bool broadcasts_rows = false;
-};
 
 /// Cuts a row-major matrix into row-major blocks, a strip of columns at a time.
 struct packing {
@@ -27,9 +19,6 @@ struct packing {
   std::int64_t element_bytes = 0;
   bool operator==(const packing&) const = default;
 };
-
-enum stream_name : std::uint8_t { first_input, second_input, output };
-inline constexpr std::array<llvm::StringLiteral, 3> stream_symbols{"first", "second", "out"};
 
 struct stream {
   std::int64_t object_bytes = 0;  ///< 0 if it is unused.
@@ -42,20 +31,20 @@ struct stream {
 struct route {
   box moved;
   stream_name through = output;
-  bool is_guest = false;
+  bool is_staged = false;
   bool is_packed = false;  ///< It is in instruction order where it arrives or leaves.
   int turns = 1;           ///< More if each core of a column picks its own box from the broadcast.
   std::int64_t objects = 1;
 };
 
-/// What a probe's tiles stand for: it gives each dimension a size of its own.
-using probe_sizes = llvm::ArrayRef<std::int64_t>;
+[[noreturn]] inline void refuse_oversized(const access_info& access) {
+  refuse_op(access.op, "padded for this access, the tensor exceeds the 4 GiB that a design can address");
+}
 
 class routing {
  public:
-  routing(const loop_nest& nest, const storage_plan& storage, const machine& device, core_plan choice,
-          probe_sizes probe = {})
-      : plan(std::move(choice)), nest_(nest), storage_(storage), device_(device), probe_(probe) {
+  routing(const loop_nest& nest, const storage_plan& storage, const machine& device, core_plan choice)
+      : plan(std::move(choice)), nest_(nest), storage_(storage), device_(device) {
     for (int loop = 0; loop < std::ssize(nest.loops); ++loop) steps.push_back(steps_of(loop));
     for (const auto& [access, lifetime] : llvm::zip(nest.accesses, storage.loads)) {
       routes.push_back({box_builder(nest, steps, access, lifetime.loop).build()});
@@ -78,14 +67,8 @@ class routing {
 
   [[nodiscard]] std::int64_t elements_of(mlir::Value tile) const {
     std::int64_t count = 1;
-    for (const std::int64_t size : vector_type_of(tile).getShape())
-      count = std::min(count * size_of(size), largest_extent);
+    for (const std::int64_t size : nest_.shape_of(tile, plan.tile)) count = std::min(count * size, largest_extent);
     return count;
-  }
-
-  [[nodiscard]] std::int64_t size_of(std::int64_t axis) const {
-    const auto* dimension = llvm::find(probe_, axis);
-    return dimension == probe_.end() || axis == 1 ? axis : plan.tile[dimension - probe_.begin()];
   }
 
   /// How often a core runs a loop's body.
@@ -94,26 +77,26 @@ class routing {
   }
 
   /// Whether each core of a column has an object of its own, which the memory tile distributes or joins.
-  [[nodiscard]] bool is_dealt(stream_name name) const {
+  [[nodiscard]] bool is_per_core(stream_name name) const {
     return name == output || (name == first_input && !plan.broadcasts_rows);
   }
   [[nodiscard]] int channels_of(stream_name name) const {
     return name == first_input && plan.broadcasts_rows ? plan.rows : plan.columns;
   }
 
-  /// A guest is copied out a row of the packed matrix, or a vector, at a time.
-  [[nodiscard]] std::int64_t guest_bytes(const route& guest) const {
-    const stream& host = streams[guest.through];
-    const std::int64_t row = host.order.height > 0 ? host.order.width * host.order.element_bytes : word;
-    return guest.objects > 1 ? guest.objects * host.object_bytes : round_up(guest.moved.bytes(), row);
+  /// A staged load is copied out a row of the packed matrix, or a vector, at a time.
+  [[nodiscard]] std::int64_t staged_bytes(const route& way) const {
+    const stream& carrier = streams[way.through];
+    const std::int64_t row = carrier.order.height > 0 ? carrier.order.width * carrier.order.element_bytes : word;
+    return way.objects > 1 ? way.objects * carrier.object_bytes : round_up(way.moved.bytes(), row);
   }
 
-  /// The loads that arrive just before an op. Guests come first, since they give their objects back at once.
+  /// The loads that arrive just before an op. Staged ones come first, since they give their objects back at once.
   [[nodiscard]] llvm::SmallVector<int> loads_before(mlir::Operation* op) const {
     llvm::SmallVector<int> found;
-    for (const bool is_guest : {true, false}) {
+    for (const bool is_staged : {true, false}) {
       for (int access = 0; access < std::ssize(routes); ++access) {
-        if (storage_.loads[access].first == op && routes[access].is_guest == is_guest) found.push_back(access);
+        if (storage_.loads[access].first == op && routes[access].is_staged == is_staged) found.push_back(access);
       }
     }
     return found;
@@ -166,7 +149,7 @@ class routing {
     const load_lifetime& held = storage_.loads[load];
     mlir::Operation* arrival = storage_.loads[other].first;
     if (other == load || routes[other].through != routes[load].through) return false;
-    if (arrival == held.first) return other < load && !routes[other].is_guest;
+    if (arrival == held.first) return other < load && !routes[other].is_staged;
     arrival = held.first->getBlock()->findAncestorOpInBlock(*arrival);
     return arrival != nullptr && !arrival->isBeforeInBlock(held.first) && !held.last->isBeforeInBlock(arrival);
   }
@@ -176,12 +159,12 @@ class routing {
     const auto members = llvm::filter_to_vector(llvm::seq<int>(0, static_cast<int>(routes.size())),
                                                 [&](int load) { return routes[load].through == name; });
     if (members.empty()) return;
-    // What is dealt out cannot be cut into several objects, so there the largest load sets the size.
+    // What is distributed cannot be cut into several objects, so there the largest load sets the size.
     const auto weight = [&](int load) {
       const auto bytes = static_cast<double>(routes[load].moved.bytes());
       const bool is_packed = packing_of(load).height > 0;
-      return is_dealt(name) ? std::pair(bytes, is_packed ? 1.0 : 0.0)
-                            : std::pair(is_packed ? 1.0 : 0.0, bytes * runs_of(storage_.loads[load].loop));
+      return is_per_core(name) ? std::pair(bytes, is_packed ? 1.0 : 0.0)
+                               : std::pair(is_packed ? 1.0 : 0.0, bytes * runs_of(storage_.loads[load].loop));
     };
     own.main_access = *llvm::max_element(members, [&](int left, int right) { return weight(left) < weight(right); });
     own.object_bytes = routes[own.main_access].moved.bytes();
@@ -190,10 +173,10 @@ class routing {
     for (const int load : members) {
       route& way = routes[load];
       way.objects = divide_up(way.moved.bytes(), own.object_bytes);
-      way.is_guest = way.objects > 1 || way.turns > 1 || (own.order.height > 0 && packing_of(load) != own.order) ||
-                     llvm::any_of(members, [&](int other) { return is_interrupted(load, other); });
-      way.is_packed = !way.is_guest && own.order.height > 0;
-      if (way.is_guest) memory_bytes += round_up(guest_bytes(way), buffer_alignment);
+      way.is_staged = way.objects > 1 || way.turns > 1 || (own.order.height > 0 && packing_of(load) != own.order) ||
+                      llvm::any_of(members, [&](int other) { return is_interrupted(load, other); });
+      way.is_packed = !way.is_staged && own.order.height > 0;
+      if (way.is_staged) memory_bytes += round_up(staged_bytes(way), buffer_alignment);
     }
   }
 
@@ -206,7 +189,7 @@ class routing {
       if (std::cmp_not_equal(number, buffer_in_output)) add(buffer.model);
     }
     for (mlir::Operation* op : storage_.consumers) {
-      if (!mlir::isa<mlir::vector::ContractionOp>(op) || !instruction_of(op, device_)) continue;
+      if (!mlir::isa<mma_op>(op) || !instruction_of(op, device_)) continue;
       for (const mlir::Value operand : op->getOperands().take_front(2)) {
         if (!arrives_packed(operand)) add(narrow_source(operand));
       }
@@ -221,7 +204,7 @@ class routing {
     int strip = 0;
     for (const mlir::Value leaf : storage_.stored_leaves) {
       const int home = storage_.home_of(leaf);
-      if (home != none && vector_type_of(leaf).getShape() == vector_type_of(store.tile()).getShape())
+      if (home != none && find_axes(leaf.getType()) == find_axes(store.tile().getType()))
         strip = std::max(strip, storage_.buffers[home].strip);
     }
     way.is_packed = strip > 0 && way.moved.is_matrix(store.axes, steps);
@@ -280,7 +263,6 @@ class routing {
   const loop_nest& nest_;
   const storage_plan& storage_;
   const machine& device_;
-  probe_sizes probe_;
 };
 
 }  // namespace pantile::detail::aie

@@ -61,7 +61,7 @@ class storage_plan {
     for (mlir::Operation* op : assignment_.fusion().nests()) {
       if (!inputs_of(op).empty()) consumers.push_back(op);
       if (loops::is_store(op)) stored_leaves = assignment_.fusion().leaves_of(loops::stored_tile(op));
-      const auto unit = mlir::isa<mlir::vector::ContractionOp>(op) ? instruction_of(op, device_) : std::nullopt;
+      const auto unit = mlir::isa<mma_op>(op) ? instruction_of(op, device_) : std::nullopt;
       if (unit) buffers[home_of(op->getResult(0))].strip = unit->columns;
     }
   }
@@ -83,13 +83,9 @@ class storage_plan {
 
   /// The load that an operand of a matmul is, if it is no more than widened and transposed.
   [[nodiscard]] std::pair<int, bool> loaded_operand(mlir::Value operand) const {
-    bool is_transposed = false;
     operand = narrow_source(operand);
-    while (auto transpose = operand.getDefiningOp<mlir::vector::TransposeOp>()) {
-      is_transposed ^= transpose.getPermutation()[0] == 1;
-      operand = transpose.getVector();
-    }
-    return {nest_.access_of(operand.getDefiningOp()), is_transposed};
+    const mlir::Value load = loops::through_transposes(operand);
+    return {nest_.access_of(load.getDefiningOp()), axes_of(load) != axes_of(operand)};
   }
 
   /// A position in `buffers`, or `none` if the tile has no buffer.
@@ -104,12 +100,12 @@ class storage_plan {
 
   [[nodiscard]] operand_role role_in(const use& each) const {
     mlir::Operation* op = each.nest;
-    const auto unit = mlir::isa<mlir::vector::ContractionOp>(op) ? instruction_of(op, device_) : std::nullopt;
+    const auto unit = mlir::isa<mma_op>(op) ? instruction_of(op, device_) : std::nullopt;
     const auto [load, is_transposed] = loaded_operand(each.input);
     if (!unit || load == none || llvm::count(op->getOperands(), each.input) > 1 || each.input == op->getOperand(2))
       return {};
-    if (each.input == op->getOperand(0)) return {unit->depth, unit->rows, is_transposed};
-    return {unit->columns, unit->depth, is_transposed};
+    if (each.input == op->getOperand(0)) return {unit->k, unit->rows, is_transposed};
+    return {unit->columns, unit->k, is_transposed};
   }
 
   [[nodiscard]] load_lifetime lifetime_of(const access_info& access) const {
@@ -122,7 +118,7 @@ class storage_plan {
       if (nest_.loops[result.loop].dimension != none || taps > most_taps) break;
     }
     const llvm::ArrayRef<use> uses = assignment_.fusion().reads_of(access.tile());
-    if (uses.empty()) fail("nothing reads a loaded tile");
+    if (uses.empty()) refuse_op(access.op, "nothing is computed from this tile, or only an address is, which a DMA cannot take");
     result.first = nest_.body_of(result.loop)->findAncestorOpInBlock(*uses.front().nest);
     result.last = nest_.body_of(result.loop)->findAncestorOpInBlock(*uses.back().nest);
     if (llvm::all_of(uses, [&](const use& each) { return role_in(each) == role_in(uses.front()); }))

@@ -1,4 +1,4 @@
-// Which products and rearrangements of vectors the AIE compiler has an instruction for.
+// Which matmuls and rearrangements of vectors the AIE compiler has an instruction for.
 #pragma once
 
 #include <pantile/core/text.hpp>
@@ -8,8 +8,8 @@
 
 namespace pantile::detail::aie {
 
-/// As "bf16*bf16 4x8x4": the operands' types, then rows, depth and columns.
-inline std::span<const std::string_view> legal_products(bool is_aie2p) {
+/// As "bf16*bf16 4x8x4": the operands' types, then rows, K and columns.
+inline std::span<const std::string_view> legal_matmuls(bool is_aie2p) {
   static constexpr std::array<std::string_view, 10> of_aie2{
       "i8*i8 4x8x8",  "i8*i4 4x16x8",  "bf16*bf16 4x8x4", "i16*i8 4x4x8",  "i16*i8 2x8x8",
       "i16*i8 4x8x4", "i16*i16 4x2x8", "i16*i16 2x4x8",   "i16*i16 4x4x4", "i32*i16 4x2x4"};
@@ -38,14 +38,14 @@ inline mlir::Value narrow_source(mlir::Value operand) {
   return widens ? op->getOperand(0) : operand;
 }
 
-inline std::string describe_product(mlir::Operation* product) {
+inline std::string describe_matmul(mlir::Operation* matmul) {
   const auto type = [&](unsigned operand) {
     std::string name;
-    llvm::raw_string_ostream(name) << mlir::getElementTypeOrSelf(narrow_source(product->getOperand(operand)));
+    llvm::raw_string_ostream(name) << mlir::getElementTypeOrSelf(narrow_source(matmul->getOperand(operand)));
     return name.starts_with("ui") || name.starts_with("si") ? name.substr(1) : name;
   };
-  const auto left = mlir::cast<mlir::VectorType>(product->getOperand(0).getType());
-  const auto sum = mlir::dyn_cast<mlir::VectorType>(product->getResult(0).getType());
+  const auto left = mlir::cast<mlir::VectorType>(matmul->getOperand(0).getType());
+  const auto sum = mlir::dyn_cast<mlir::VectorType>(matmul->getResult(0).getType());
   const std::int64_t columns = sum && sum.getRank() > 0 ? sum.getShape().back() : 1;
   const std::int64_t rows = sum ? sum.getNumElements() / columns : 1;
   return fmt::format("{}*{} {}x{}x{}", type(0), type(1), rows, left.getNumElements() / rows, columns);
@@ -74,9 +74,9 @@ inline void check_vector_rules(mlir::Operation* root, bool is_aie2p, std::vector
     if (is_aie2p ? mlir::isa<matmul_op>(op) : mlir::isa<matmul_aie2p_op>(op))
       complain(
           fmt::format("this is the other generation's instruction; use aievec.matmul{}", is_aie2p ? "_aie2p" : ""));
-    if (!llvm::is_contained(legal_products(is_aie2p), describe_product(op))) {
-      complain(fmt::format("no instruction multiplies {}; loop over one of {}", describe_product(op),
-                           join(legal_products(is_aie2p), ", ")));
+    if (!llvm::is_contained(legal_matmuls(is_aie2p), describe_matmul(op))) {
+      complain(fmt::format("no instruction multiplies {}; loop over one of {}", describe_matmul(op),
+                           join(legal_matmuls(is_aie2p), ", ")));
     }
   });
 }

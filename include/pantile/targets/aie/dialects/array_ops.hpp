@@ -29,7 +29,9 @@ struct device_op : custom_op<device_op, trait::ZeroOperands, trait::ZeroResults,
     out.printRegion(getRegion());
     print_attributes(out, {"device", "sym_name"});
   }
-  mlir::LogicalResult verify() { return require(has<mlir::StringAttr>("device"), "a device's name"); }
+  mlir::LogicalResult verify() {
+    return require(has<mlir::StringAttr>("device") && getRegion().hasOneBlock(), "a device's name and one block");
+  }
 };
 
 /// aie.tile(column, row)

@@ -144,8 +144,9 @@ struct port_op : custom_op<Concrete, trait::ZeroOperands, trait::VariadicResults
  protected:
   mlir::LogicalResult verify_port() {
     constexpr std::int64_t most = 1 << 16;
-    return this->require((produces() || this->text("port") == "Consume") && count() > 0 && count() < most,
-                         "Produce or Consume, and a positive count");
+    return this->require(this->template has<mlir::FlatSymbolRefAttr>("objFifo_name") &&
+                             (produces() || this->text("port") == "Consume") && count() > 0 && count() < most,
+                         "a FIFO, Produce or Consume, and a positive count");
   }
 };
 
@@ -158,7 +159,8 @@ struct acquire_op : port_op<acquire_op> {
   }
   mlir::LogicalResult verify() {
     if (mlir::failed(verify_port())) return mlir::failure();
-    return require((is_older() || getNumResults() == count()) && llvm::all_equal(getResultTypes()),
+    return require((is_older() || getNumResults() == count()) && llvm::all_equal(getResultTypes()) &&
+                       mlir::isa<mlir::MemRefType>(object()),
                    "one memref for each object, or one subview");
   }
 };

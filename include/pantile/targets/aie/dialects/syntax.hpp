@@ -22,6 +22,15 @@ struct pattern_loop {
 };
 using pattern = std::vector<pattern_loop>;
 
+/// Whether all that a pattern touches from `start` on lies below `size`. Doubles keep absurd numbers from overflowing.
+inline bool stays_within(std::int64_t start, const pattern& loops, std::int64_t size) {
+  auto first = static_cast<double>(start);
+  double last = first;
+  for (const pattern_loop& loop : loops)
+    (loop.stride < 0 ? first : last) += static_cast<double>(loop.size - 1) * static_cast<double>(loop.stride);
+  return first >= 0 && last < static_cast<double>(size);
+}
+
 inline mlir::DenseI64ArrayAttr pattern_attribute(mlir::MLIRContext* context, const pattern& loops) {
   llvm::SmallVector<std::int64_t> numbers;
   for (const auto& [size, stride] : loops) numbers.append({size, stride});

@@ -43,7 +43,7 @@ struct basic_matmul_op : vector_op<Concrete, trait::NOperands<3>::Impl> {
     return this->require(is_matrix(left) && is_matrix(right) && is_matrix(sum) && sum == this->type() &&
                              left.getDimSize(1) == right.getDimSize(0) && left.getDimSize(0) == sum.getDimSize(0) &&
                              right.getDimSize(1) == sum.getDimSize(1),
-                         "three matrices whose shapes make a product");
+                         "three matrices whose shapes make a matmul");
   }
 };
 

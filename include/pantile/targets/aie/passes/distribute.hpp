@@ -1,9 +1,24 @@
-// Gives each core its own copy of a kernel, in which the loops over the array have become its position, and each
-// allocation a buffer on its tile. Ops are copied with all their operands mapped, so it does not matter whether one
-// takes whole buffers, views of them, or both.
+// aie-distribute: gives each core its own copy of a kernel.
+//
+//   func.func @k() {
+//     %sum = memref.alloca() : memref<64xf32>
+//     pantile_aie.cores (%column, %row) columns 2 rows 1 { use(%sum, %column) }
+//   }
+//
+// becomes
+//
+//   aie.device(npu1) @k {
+//     %local0_0_2 = aie.buffer(%tile_0_2) : memref<64xf32>
+//     aie.core(%tile_0_2) { scf.for ever { use(%local0_0_2, 0) } }
+//     %local0_1_2 = aie.buffer(%tile_1_2) : memref<64xf32>
+//     aie.core(%tile_1_2) { scf.for ever { use(%local0_1_2, 1) } }
+//   }
+//
+// Ops are copied with all their operands mapped, so it does not matter whether one takes whole buffers, views of them,
+// or both. The routing moves into the device.
 #pragma once
 
-#include <pantile/targets/aie/passes/tile.hpp>
+#include <pantile/targets/aie/local_memory.hpp>
 
 #include <mlir/IR/IRMapping.h>
 
@@ -34,17 +49,17 @@ inline void add_core(device_op device, mlir::func::FuncOp function, int column, 
   ops.setInsertionPointToStart(&core.getRegion().front());
   count_to(ops, forever, 1, [&](scalar /*run*/) {
     mlir::IRMapping copies;
-    for (mlir::Operation& op : function.front().without_terminator()) ops.clone(op, copies);
+    for (mlir::Operation& op : function.front().without_terminator()) {
+      if (!mlir::isa<routing_op>(op)) ops.clone(op, copies);
+    }
   });
   end_op::create(ops, {}, {});
-  for (auto cores : ops_in<mlir::scf::ForallOp>(core)) {
-    ops.setInsertionPoint(cores);
-    const bool is_rows = cores->getAttrOfType<mlir::StringAttr>(across_attribute) == "rows";
-    cores.getInductionVar(0).replaceAllUsesWith(index_constant(ops, is_rows ? row : column));
-    auto& inside = cores.getBody()->getOperations();
-    cores->getBlock()->getOperations().splice(cores->getIterator(), inside, inside.begin(), std::prev(inside.end()));
-    cores.erase();
-  }
+  cores_op cores = ops_in<cores_op>(core).front();
+  ops.setInsertionPoint(cores);
+  cores.column().replaceAllUsesWith(index_constant(ops, column));
+  cores.row().replaceAllUsesWith(index_constant(ops, row));
+  cores->getBlock()->getOperations().splice(cores->getIterator(), cores.body().getOperations());
+  cores.erase();
   ops.setInsertionPoint(core);
   int count = 0;
   for (auto allocation : ops_in<mlir::memref::AllocaOp>(core)) {
@@ -54,14 +69,37 @@ inline void add_core(device_op device, mlir::func::FuncOp function, int column, 
   }
 }
 
-/// The function must no longer use its arguments. It is left for the caller to erase.
-inline device_op distribute(mlir::func::FuncOp function, std::string_view device_name, int rows, int columns) {
-  op_builder ops = builder_before(function);
-  const device_op device = device_op::create(
-      ops, {}, {}, {{"device", ops.getStringAttr(device_name)}, {"sym_name", function.getSymNameAttr()}});
-  for (int column = 0; column < columns; ++column) {
-    for (int row = 0; row < rows; ++row) add_core(device, function, column, row);
+/// Refuses a function that cannot run as one copy on each core.
+inline cores_op cores_of(mlir::func::FuncOp function, const machine& target) {
+  const auto all = ops_in<cores_op>(function);
+  if (all.size() != 1 || !function.getBody().hasOneBlock() || function.getNumArguments() > 0)
+    refuse_op(function, "aie-distribute needs one block, with no arguments and one pantile_aie.cores, as aie-pack leaves");
+  cores_op cores = all.front();
+  if (cores.number("columns") > target.columns() || cores.number("rows") > core_rows)
+    refuse_op(cores, "{} has {} columns and {} rows of cores", target.name(), target.columns(), core_rows);
+  for (mlir::Operation* op : ops_in(function)) {
+    auto allocation = mlir::dyn_cast<mlir::memref::AllocaOp>(op);
+    if (allocation && !is_plain_memref(allocation.getType())) refuse_op(op, "a core's buffer must be dense and static");
+    if (mlir::isa<local_read_op, local_write_op>(op)) refuse_op(op, "aie-vectorise must come before aie-distribute");
+    const bool is_work = !allocation && !op->isAncestor(cores) && !mlir::isMemoryEffectFree(op);
+    if (is_work && !cores->isAncestor(op) && !mlir::isa<routing_op>(op) && !op->getParentOfType<routing_op>())
+      refuse_op(op, "no core would run this, since it stands outside pantile_aie.cores");
   }
+  return cores;
+}
+
+/// Puts a device in the function's place.
+inline device_op distribute(mlir::func::FuncOp function, const machine& target) {
+  cores_op cores = cores_of(function, target);
+  op_builder ops = builder_before(function);
+  device_op device = device_op::create(
+      ops, {}, {}, {{"device", ops.getStringAttr(target.name())}, {"sym_name", function.getSymNameAttr()}});
+  for (int column = 0; column < cores.number("columns"); ++column) {
+    for (int row = 0; row < cores.number("rows"); ++row) add_core(device, function, column, row);
+  }
+  for (const routing_op routes : llvm::make_early_inc_range(function.getOps<routing_op>()))
+    routes->moveBefore(&device.body(), device.body().end());
+  function.erase();
   return device;
 }
 

@@ -1,75 +1,82 @@
-// Turns the three streams into objectFIFOs. Each runs between a shim and a memory tile, where a link passes it on to
-// the cores: broadcast along a row or a column, distributed within a column, or joined from one.
+// aie-form-fifos: turns the three streams into objectFIFOs.
+//
+//   pantile_aie.stream @second column_broadcast depth 2 : memref<64xf32>
+//   aie.core(%tile_0_2) { aie.objectfifo.acquire @second(Consume, 1) }
+//
+// gains, for each column,
+//
+//   aie.objectfifo @column0_dram(%tile_0_0, {%tile_0_1}, 2 : i32) : !aie.objectfifo<memref<64xf32>>
+//   aie.objectfifo @column0(%tile_0_1, {%tile_0_2, %tile_0_3}, 2 : i32) : !aie.objectfifo<memref<64xf32>>
+//   aie.objectfifo.link [@column0_dram] -> [@column0]([] [])
+//
+// and the core acquires @column0. Each stream runs between a shim and a memory tile, where a link passes it on to the
+// cores: broadcast along a row or a column, distributed within a column, or joined from one.
 #pragma once
 
 #include <pantile/targets/aie/passes/distribute.hpp>
-#include <pantile/targets/aie/passes/pack.hpp>
+#include <pantile/targets/aie/queries.hpp>
+
+#include <set>
 
 namespace pantile::detail::aie {
 
-/// A stream has a channel for each column of cores, or for each row if it is broadcast along rows.
-inline std::string channel_name(const routing& routes, stream_name name, int channel) {
-  return fmt::format("{}{}",
-                     name == output          ? "out"
-                     : name == second_input  ? "column"
-                     : routes.is_dealt(name) ? "each"
-                                             : "row",
-                     channel);
-}
-
-inline std::string shim_fifo_name(const routing& routes, stream_name name, int channel) {
-  return channel_name(routes, name, channel) + "_dram";
-}
-
-inline std::string core_fifo_name(const routing& routes, stream_name name, int column, int row) {
-  if (routes.is_dealt(name)) return fmt::format("{}_{}", channel_name(routes, name, column), row);
-  return channel_name(routes, name, name == first_input ? row : column);
+inline std::string core_fifo_name(stream_op stream, int column, int row) {
+  if (stream.is_per_core()) return fmt::format("{}_{}", channel_name(stream, column), row);
+  return channel_name(stream, stream.serves_row() ? row : column);
 }
 
 /// What the memory tile's DMA reads: blocks out of a matrix on the way in, and rows out of strips on the way out.
-inline pattern memory_tile_layout(const stream& carrier, bool is_output) {
-  const packing& order = carrier.order;
-  if (order.height == 0) return {};
-  const std::int64_t scale = order.element_bytes * 8 / carrier.element.getIntOrFloatBitWidth();
-  const std::int64_t width = order.width * scale;
-  const std::int64_t block = order.block_width * scale;
-  pattern loops{{order.height / order.block_height, order.block_height * width},
-                {width / block, block},
-                {order.block_height, width},
-                {block, 1}};
-  if (is_output) loops = {{order.height, block}, {width / block, order.height * block}, {block, 1}};
+inline pattern memory_tile_layout(stream_op stream) {
+  if (stream.list("matrix").empty()) return {};
+  const std::int64_t height = stream.list("matrix")[0];
+  const std::int64_t width = stream.list("matrix")[1];
+  const std::int64_t rows = stream.list("block")[0];
+  const std::int64_t block = stream.list("block")[1];
+  pattern loops{{height / rows, rows * width}, {width / block, block}, {rows, width}, {block, 1}};
+  if (stream.name() == output) loops = {{height, block}, {width / block, height * block}, {block, 1}};
   std::erase_if(loops, [](const pattern_loop& loop) { return loop.size == 1; });
   return loops;
 }
 
 class fifo_former {
  public:
-  explicit fifo_former(kernel_state& kernel)
-      : device_(kernel.design), routes_(kernel.routes), plan_(kernel.routes.plan), ops_(builder_before(device_)) {}
+  explicit fifo_former(device_op device)
+      : device_(device), routes_(routing_of(device)), ops_(builder_before(device_)) {}
 
   void run() {
+    if (!device_.body().getOps<fifo_op>().empty()) refuse_op(device_, "this design has its FIFOs already");
+    std::set<std::pair<int, int>> places;
+    for (core_op core : device_.body().getOps<core_op>()) {
+      auto tile = core.getOperand().getDefiningOp<tile_op>();
+      const std::int64_t column = tile ? tile.integer("col") : -1;
+      const std::int64_t row = tile ? tile.integer("row") - first_core_row : -1;
+      if (row < 0 || row >= routes_.rows() || column >= routes_.columns() || !places.emplace(column, row).second)
+        refuse_op(core, "the routing has no streams for this core");
+      connect(core, static_cast<int>(column), static_cast<int>(row));
+    }
+    if (std::ssize(places) != routes_.rows() * routes_.columns())
+      refuse_op(routes_, "this serves {} cores, and the design has {}", routes_.rows() * routes_.columns(),
+                places.size());
     ops_.setInsertionPoint(
         &*llvm::find_if(device_.body(), [](mlir::Operation& op) { return !mlir::isa<tile_op>(op); }));
-    for (const stream_name name : {first_input, second_input, output}) {
-      for (int channel = 0; channel < routes_.channels_of(name) && routes_.streams[name].object_bytes > 0; ++channel)
-        add_channel(name, channel);
-    }
-    for (core_op core : device_.body().getOps<core_op>()) {
-      auto place = core.getOperand().getDefiningOp<tile_op>();
-      for (mlir::Operation* op : ops_in(core)) {
-        if (!mlir::isa<acquire_op, release_op>(op)) continue;
-        const auto name =
-            llvm::find(stream_symbols, op->getAttrOfType<mlir::FlatSymbolRefAttr>("objFifo_name").getValue()) -
-            stream_symbols.begin();
-        op->setAttr("objFifo_name", symbol(core_fifo_name(routes_, static_cast<stream_name>(name), place.integer("col"),
-                                                          place.integer("row") - first_core_row)));
-      }
+    for (const stream_op stream : routes_.streams()) {
+      for (int channel = 0; channel < routes_.channels_of(stream); ++channel) add_channel(stream, channel);
     }
   }
 
  private:
   mlir::Attribute symbol(const std::string& name) { return mlir::FlatSymbolRefAttr::get(ops_.getContext(), name); }
   mlir::Value core_at(int column, int row) { return tile_at(device_, column, first_core_row + row); }
+
+  void connect(core_op core, int column, int row) {
+    for (mlir::Operation* op : ops_in(core)) {
+      if (!mlir::isa<acquire_op, release_op>(op)) continue;
+      const llvm::StringRef name = op->getAttrOfType<mlir::FlatSymbolRefAttr>("objFifo_name").getValue();
+      const stream_op stream = routes_.stream_named(name);
+      if (!stream) refuse_op(op, "the routing has no stream @{}", name.str());
+      op->setAttr("objFifo_name", symbol(core_fifo_name(stream, column, row)));
+    }
+  }
 
   mlir::Attribute add_fifo(const std::string& name, mlir::ValueRange ends, mlir::MemRefType object, int depth,
                            const pattern& layout = {}) {
@@ -83,29 +90,30 @@ class fifo_former {
     return symbol(name);
   }
 
-  void add_channel(stream_name name, int channel) {
-    const stream& carrier = routes_.streams[name];
-    const bool is_row = name == first_input && !routes_.is_dealt(name);
-    const int column = is_row ? channel * std::max(plan_.columns / plan_.rows, 1) : channel;
+  void add_channel(stream_op stream, int channel) {
+    const stream_name name = stream.name();
+    const bool is_row = stream.serves_row();
+    const int column = is_row ? channel * std::max(routes_.columns() / routes_.rows(), 1) : channel;
     const mlir::Value shim = tile_at(device_, column, 0);
     const mlir::Value memory = tile_at(device_, column, 1);
-    const pattern layout = memory_tile_layout(carrier, name == output);
-    const int parts = routes_.is_dealt(name) ? plan_.rows : 1;
-    const std::string outer_name = shim_fifo_name(routes_, name, channel);
-    const mlir::Attribute outer = name == output
-                                      ? add_fifo(outer_name, {memory, shim}, object_type(carrier, parts), 2, layout)
-                                      : add_fifo(outer_name, {shim, memory}, object_type(carrier, parts), 2);
+    const pattern layout = memory_tile_layout(stream);
+    const int parts = stream.is_per_core() ? routes_.rows() : 1;
+    const std::int64_t count = stream.object().getNumElements();
+    const auto whole = mlir::MemRefType::get({parts * count}, stream.object().getElementType());
+    const std::string outer_name = shim_fifo_name(stream, channel);
+    const mlir::Attribute outer = name == output ? add_fifo(outer_name, {memory, shim}, whole, 2, layout)
+                                                 : add_fifo(outer_name, {shim, memory}, whole, 2);
     llvm::SmallVector<mlir::Attribute> inner;
     numbers offsets;
     for (int part = 0; part < parts; ++part) {
       llvm::SmallVector<mlir::Value> ends{memory};
-      const int receivers = is_row ? plan_.columns : name == second_input ? plan_.rows : 1;
+      const int receivers = is_row ? routes_.columns() : name == second_input ? routes_.rows() : 1;
       for (int each = 0; each < receivers; ++each)
         ends.push_back(is_row ? core_at(each, channel) : core_at(column, part + each));
       if (name == output) std::swap(ends[0], ends[1]);
-      inner.push_back(add_fifo(core_fifo_name(routes_, name, column, is_row ? channel : part), ends,
-                               object_type(carrier), carrier.depth, name == output ? pattern() : layout));
-      if (parts > 1) offsets.push_back(part * object_type(carrier).getNumElements());
+      inner.push_back(add_fifo(core_fifo_name(stream, column, is_row ? channel : part), ends, stream.object(),
+                               static_cast<int>(stream.number("depth")), name == output ? pattern() : layout));
+      if (parts > 1) offsets.push_back(part * count);
     }
     link_op::create(ops_, {}, {},
                     {{name == output ? "fifoIns" : "fifoOuts", ops_.getArrayAttr(inner)},
@@ -115,21 +123,8 @@ class fifo_former {
   }
 
   device_op device_;
-  const routing& routes_;
-  const core_plan& plan_;
+  routing_op routes_;
   op_builder ops_;
 };
-
-/// For releases of mlir-aie in which an acquire returns a subview.
-inline void use_older_acquires(mlir::Operation* module) {
-  for (acquire_op acquire : ops_in<acquire_op>(module)) {
-    op_builder ops = builder_before(acquire);
-    const auto object = mlir::cast<mlir::MemRefType>(acquire.object());
-    acquire_op older =
-        acquire_op::of(ops, acquire.fifo(), acquire.produces(), subview_type::get(ops.getContext(), object));
-    replace(acquire,
-            access_op::create(ops, object, older.getResults(), {{"index", ops.getI32IntegerAttr(0)}})->getResults());
-  }
-}
 
 }  // namespace pantile::detail::aie

@@ -1,302 +1,87 @@
-// Moves a kernel's tiles into the core's memory. Loads and stores become objects of its three streams, which the DMAs
-// have already put in instruction order; every other leaf gets a buffer; and each consumer becomes a write of an
-// expression over reads.
+// aie-pack: spreads a kernel's tiles over the cores, and moves them into each core's memory.
+//
+//   pantile.kernel @k(%x, %y) parallel(%m in M) attributes {tile = <M = 32>, cores = <M = 4>} {
+//     %a = pantile.read %x[%m + M] : memref<256xf32, #M> -> tensor<32xf32, #M>
+//     %b = math.exp %a
+//     pantile.write %b, %y[%m + M]
+//   }
+//
+// leaves its code to
+//
+//   func.func @k() attributes {pantile_aie.device = "npu1"} {
+//     pantile_aie.routing columns 4 rows 1 { ... }
+//     scf.for %round = 0 to 256 step 128 {
+//       pantile_aie.cores (%column, %row) columns 4 rows 1 {
+//         %in = aie.objectfifo.acquire @first(Consume, 1)
+//         %out = aie.objectfifo.acquire @out(Produce, 1)
+//         %a = pantile_aie.read %in[0] strides [1]
+//         %b = math.exp %a
+//         pantile_aie.write %b[0], %out strides [1]
+//         aie.objectfifo.release @out(Produce, 1)
+//         aie.objectfifo.release @first(Consume, 1)
+//
+// Loads and stores become objects of a core's three streams, which the DMAs have already put in instruction order.
+// Every other leaf gets a buffer, and each consumer becomes a write of an expression over reads. The host pads the
+// tensors, so cores past an extent work like the rest.
 #pragma once
 
-#include <pantile/targets/aie/passes/tile.hpp>
-
-#include <mlir/IR/IRMapping.h>
+#include <pantile/driver/pass.hpp>
+#include <pantile/loops/preconditions.hpp>
+#include <pantile/targets/aie/packer.hpp>
 
 namespace pantile::detail::aie {
 
-inline mlir::MemRefType object_type(const stream& carrier, std::int64_t copies = 1) {
-  return mlir::MemRefType::get({copies * carrier.object_bytes * 8 / carrier.element.getIntOrFloatBitWidth()},
-                               carrier.element);
+inline void check_matmul_tiles(kernel_op kernel) {
+  for (mma_op matmul : ops_in<mma_op>(kernel)) {
+    const auto sum = matmul.getType().getShape();
+    if (sum[0] % matmul_side != 0 || sum[1] % matmul_side != 0 || tile_type_of(matmul.getLhs()).getDimSize(1) % matmul_k != 0)
+      refuse_op(matmul, "a matmul's tile must be a multiple of {0} by {0}, and of {1} along K", matmul_side, matmul_k);
+  }
 }
 
-class packer {
- public:
-  explicit packer(kernel_state& kernel)
-      : kernel_(kernel),
-        nest_(kernel.nest),
-        storage_(kernel.storage),
-        routes_(kernel.routes),
-        ops_(builder_before(kernel.nest.body->getParentOp())),
-        arrivals_(nest_.accesses.size()) {}
+/// An empty function for a kernel's code, at the end of the module.
+inline mlir::func::FuncOp add_function(kernel_op kernel, const machine& device) {
+  auto module = kernel->getParentOfType<mlir::ModuleOp>();
+  op_builder ops = op_builder::atBlockEnd(kernel.getLoc(), module.getBody());
+  auto function = mlir::func::FuncOp::create(ops, kernel.name(), ops.getFunctionType({}, {}));
+  function->setAttr(device_attribute, ops.getStringAttr(device.name()));
+  if (device.uses_bfp16) function->setAttr(bfp16_attribute, ops.getUnitAttr());
+  ops.setInsertionPointToStart(function.addEntryBlock());
+  mlir::func::ReturnOp::create(ops);
+  return function;
+}
 
-  void run() {
-    for (const auto& [number, buffer] : llvm::enumerate(storage_.buffers)) {
-      const bool is_in_output = std::cmp_equal(number, routes_.buffer_in_output);
-      buffers_.push_back(is_in_output ? placed_tile() : scratch_for(buffer.model, buffer.strip));
-    }
-    emit_block(*nest_.body);
-    nest_.body->getParentOp()->erase();
-    erase_dead_ops(kernel_.function);
+/// Host buffers go in the order of the program's buffers that `launch` passes. Throws `rejected_plan` if a core's
+/// memory overflows.
+inline void pack_kernel(kernel_op kernel, const kernel_info& launch, const machine& device) {
+  erase_dead_ops(kernel);
+  loops::require_tile_ir(kernel);
+  check_matmul_tiles(kernel);
+  const loop_nest nest(kernel, program_of(kernel));
+  const storage_plan storage(nest, device);
+  const routing routes(nest, storage, device, read_plan(kernel, nest, device));
+  if (routes.oversized != nullptr) refuse_oversized(*routes.oversized);
+  if (const std::int64_t excess = routes.memory_bytes - core_limits.memory_bytes; excess > 0) {
+    throw rejected_plan(kernel,
+                        fmt::format("with this tile each core needs {} bytes, and the limit is {}", routes.memory_bytes,
+                                    core_limits.memory_bytes),
+                        encode_record(kernel.getContext(), room_for(kernel) - std::max(excess, stack_bytes)));
   }
+  mlir::func::FuncOp function = add_function(kernel, device);
+  op_builder ops = builder_before(function.front().getTerminator());
+  routing_emitter(ops, nest, routes).run(launch.buffers);
+  packer(nest, storage, routes, function).run();
+  erase_dead_ops(function);
+  erase_code(kernel);
+}
 
- private:
-  struct placed_tile {
-    mlir::Value buffer;
-    tile_layout where;
-  };
-
-  /// In memory, a boolean is a byte.
-  static bool is_boolean(mlir::Type type) { return mlir::getElementTypeOrSelf(type).isInteger(1); }
-
-  mlir::Value bytes_like(mlir::Type model, std::int8_t value) {
-    const auto type = mlir::cast<mlir::VectorType>(model).clone(ops_.getI8Type());
-    return mlir::arith::ConstantOp::create(ops_, mlir::DenseElementsAttr::get(type, value));
-  }
-
-  mlir::Value allocate(std::int64_t count, mlir::Type element) {
-    op_builder top = op_builder::atBlockBegin(ops_.getLoc(), &kernel_.function.front());
-    return mlir::memref::AllocaOp::create(top, mlir::MemRefType::get({count}, element));
-  }
-
-  placed_tile scratch_for(mlir::Value model, std::int64_t strip) {
-    const mlir::VectorType type = vector_type_of(model);
-    const mlir::Type element = is_boolean(type) ? ops_.getI8Type() : type.getElementType();
-    return {allocate(type.getNumElements(), element), tile_layout::of(type.getShape(), strip)};
-  }
-
-  /// The next object of an access's stream, as elements of its own type.
-  mlir::Value acquire(int access) {
-    const stream_name name = routes_.routes[access].through;
-    const stream& carrier = routes_.streams[name];
-    const mlir::Value object =
-        acquire_op::of(ops_, stream_symbols[name], name == output, object_type(carrier)).getResult(0);
-    const mlir::Type element = nest_.accesses[access].type.getElementType();
-    if (element == carrier.element) return object;
-    return mlir::memref::ViewOp::create(ops_, object_type({carrier.object_bytes, element}), object,
-                                        index_constant(ops_, 0), mlir::ValueRange());
-  }
-
-  void release(stream_name name) { release_op::of(ops_, stream_symbols[name], name == output); }
-
-  /// Undoes the stream's packing, which was meant for another load.
-  void copy_out(const route& way, mlir::Value object, mlir::Value buffer, scalar start) {
-    const packing& order = routes_.streams[way.through].order;
-    const std::int64_t element = way.moved.element_bytes;
-    const std::int64_t count = routes_.guest_bytes(way) / way.objects / element;
-    if (order.height == 0) {
-      const std::int64_t run = count % vector_lanes == 0 ? vector_lanes : 1;
-      count_to(ops_, count, run,
-               [&](scalar at) { store_run(ops_, load_run(ops_, object, at, run), buffer, start + at); });
-      return;
-    }
-    const std::int64_t width = order.width * order.element_bytes / element;
-    const std::int64_t block = order.block_width * order.element_bytes / element;
-    constexpr std::int64_t narrowest_vector_bytes = 16;
-    const std::int64_t run = block * element >= narrowest_vector_bytes ? block : 1;
-    count_to(ops_, count / width, 1, [&](scalar row) {
-      const scalar first =
-          (row / order.block_height * (order.block_height * width)) + (row % order.block_height * block);
-      count_to(ops_, width, run, [&](scalar column) {
-        const scalar from = first + (column / block * (order.block_height * block)) + (column % block);
-        store_run(ops_, load_run(ops_, object, from, run), buffer, start + (row * width) + column);
-      });
-    });
-  }
-
-  void receive_guest(int load) {
-    const route& way = routes_.routes[load];
-    const std::int64_t count = routes_.guest_bytes(way) / way.moved.element_bytes;
-    arrivals_[load] = allocate(count, nest_.accesses[load].type.getElementType());
-    count_to(ops_, way.turns, 1, [&](scalar turn) {
-      count_to(ops_, count, count / way.objects, [&](scalar start) {
-        const mlir::Value object = acquire(load);
-        only_if(ops_, turn.equals(way.turns > 1 ? kernel_.row : turn.value()),
-                [&] { copy_out(way, object, arrivals_[load], start); });
-        release(way.through);
-      });
-    });
-  }
-
-  /// Whether one shuffle turns a block into exactly one instruction's operand, so that it costs no pass of its own.
-  [[nodiscard]] bool flips_in_registers(int load) const {
-    const operand_role& role = storage_.loads[load].role;
-    return role.is_transposed && routes_.streams[routes_.routes[load].through].order.block_width == role.rows;
-  }
-
-  void receive(int load) {
-    const route& way = routes_.routes[load];
-    ops_.setLoc(nest_.accesses[load].op->getLoc());
-    if (way.is_guest) {
-      receive_guest(load);
-      return;
-    }
-    const mlir::Value object = arrivals_[load] = acquire(load);
-    if (!way.is_packed || !storage_.loads[load].role.is_transposed || flips_in_registers(load)) return;
-    const packing& order = routes_.streams[way.through].order;
-    const std::int64_t block = order.block_height * order.block_width;
-    count_to(ops_, way.moved.elements, block, [&](scalar at) {
-      store_run(ops_, flattened(ops_, transposed(ops_, load_run(ops_, object, at, block), order.block_height)), object,
-                at);
-    });
-  }
-
-  [[nodiscard]] tile_layout layout_in_box(int access) const {
-    const route& way = routes_.routes[access];
-    const packing& order = routes_.streams[way.through].order;
-    if (way.is_packed) return tile_layout::of({order.height, order.width}, order.block_width);
-    tile_layout where;
-    for (const int loop : nest_.accesses[access].axes) where.strides.push_back(way.moved.local_strides[loop]);
-    if (where.strides.empty()) where.strides = {0};
-    return where;
-  }
-
-  mlir::Value read(mlir::Type type, const placed_tile& from) {
-    if (!is_boolean(type))
-      return read_op::of(ops_, type, {from.buffer, index_constant(ops_, 0)}, from.where).getResult(0);
-    const mlir::Value zeros = bytes_like(type, 0);
-    return mlir::arith::CmpIOp::create(ops_, mlir::arith::CmpIPredicate::ne, read(zeros.getType(), from), zeros)
-        .getResult();
-  }
-
-  mlir::Value read_leaf(mlir::Value leaf) {
-    const int load = nest_.access_of(leaf.getDefiningOp());
-    if (load == none) return read(leaf.getType(), buffers_[storage_.home_of(leaf)]);
-    const box& moved = routes_.routes[load].moved;
-    scalar offset = index_constant(ops_, moved.local_start);
-    for (int loop = nest_.accesses[load].loop; loop != storage_.loads[load].loop; loop = nest_.loops[loop].parent)
-      offset = offset + (scalar(ops_, counters_.lookup(nest_.loops[loop].counter)) * moved.local_strides[loop]);
-    return read_op::of(ops_, leaf.getType(), {arrivals_[load], offset}, layout_in_box(load)).getResult(0);
-  }
-
-  /// An index or a constant that an expression broadcasts.
-  mlir::Value copy_scalar(mlir::Value value) {
-    mlir::Operation* op = value.getDefiningOp();
-    if (op == nullptr || !nest_.body->getParentOp()->isProperAncestor(op)) return counters_.lookupOrDefault(value);
-    mlir::IRMapping operands;
-    for (const mlir::Value operand : op->getOperands()) operands.map(operand, copy_scalar(operand));
-    return ops_.clone(*op, operands)->getResult(0);
-  }
-
-  /// A copy of an expression, here.
-  mlir::Value expression(mlir::Value root) {
-    mlir::IRMapping copies;
-    for (const mlir::Value each : storage_plan::expression_of(root)) {
-      if (is_leaf(each)) {
-        copies.map(each, read_leaf(each));
-        continue;
-      }
-      for (const mlir::Value operand : each.getDefiningOp()->getOperands()) {
-        if (!is_tile(operand)) copies.map(operand, copy_scalar(operand));
-      }
-      ops_.clone(*each.getDefiningOp(), copies);
-    }
-    return copies.lookup(root);
-  }
-
-  write_op write(mlir::Value tile, const placed_tile& to) {
-    if (is_boolean(tile.getType())) {
-      const mlir::Value ones = bytes_like(tile.getType(), 1);
-      tile = mlir::arith::SelectOp::create(ops_, tile, ones, bytes_like(tile.getType(), 0));
-    }
-    return write_op::of(ops_, {}, {tile, to.buffer, index_constant(ops_, 0)}, to.where);
-  }
-
-  void assign(int buffer, mlir::Value value) {
-    if (storage_.home_of(value) != buffer) write(expression(value), buffers_[buffer]);
-  }
-
-  mlir::Value packed_operand(mlir::Value operand, std::int64_t strip) {
-    const mlir::Value narrow = narrow_source(operand);
-    const int load = storage_.loaded_operand(operand).first;
-    const bool is_packed = routes_.arrives_packed(operand);
-    const placed_tile source =
-        is_packed ? placed_tile{arrivals_[load], tile_layout::of(vector_type_of(narrow).getShape(), strip)}
-                  : scratch_for(narrow, strip);
-    if (!is_packed) write(expression(narrow), source);
-    const mlir::Value result = read(narrow.getType(), source);
-    if (is_packed && flips_in_registers(load))
-      result.getDefiningOp()->setAttr(read_op::flipped, ops_.getI64IntegerAttr(storage_.loads[load].role.rows));
-    if (narrow == operand) return result;
-    mlir::Operation* widening = ops_.clone(*operand.getDefiningOp());
-    widening->setOperand(0, result);
-    return widening->getResult(0);
-  }
-
-  /// A product or a reduction.
-  void emit_sum(mlir::Operation* op) {
-    const int home = storage_.home_of(op->getResult(0));
-    const bool is_product = mlir::isa<mlir::vector::ContractionOp>(op);
-    const auto unit = is_product ? instruction_of(op, kernel_.device) : std::nullopt;
-    llvm::SmallVector<mlir::Value> operands;
-    if (is_product) assign(home, op->getOperand(2));
-    if (unit)
-      operands = {packed_operand(op->getOperand(0), unit->depth), packed_operand(op->getOperand(1), unit->columns)};
-    if (!unit) operands = {expression(op->getOperand(0)), expression(op->getOperand(1))};
-    if (is_product) operands.push_back(read_leaf(op->getResult(0)));
-    mlir::Operation* copy = ops_.clone(*op);
-    copy->setOperands(operands);
-    write(copy->getResult(0), buffers_[home]);
-  }
-
-  void emit_loop(mlir::scf::ForOp loop) {
-    for (const auto& [start, result] : llvm::zip(loop.getInitArgs(), loop.getResults()))
-      assign(storage_.home_of(result), start);
-    const loop_steps& steps = routes_.steps[nest_.number_of(loop)];
-    count_to(ops_, steps.reach(), steps.step, [&](scalar counter) {
-      counters_.map(loop.getInductionVar(), counter.value());
-      emit_block(*loop.getBody());
-    });
-  }
-
-  void emit_yield(mlir::Operation* yield) {
-    const auto home = [&](mlir::OpOperand& each) {
-      return storage_.home_of(yield->getParentOp()->getResult(each.getOperandNumber()));
-    };
-    for (mlir::OpOperand& each : yield->getOpOperands())
-      assign(storage_.staging.lookup_or(&each, home(each)), each.get());
-    for (mlir::OpOperand& each : yield->getOpOperands()) {
-      if (storage_.staging.contains(&each))
-        write(read(each.get().getType(), buffers_[storage_.staging.at(&each)]), buffers_[home(each)]);
-    }
-  }
-
-  void emit_store(int store) {
-    if (routes_.buffer_in_output != none) {
-      release(output);
-      return;
-    }
-    const mlir::Value value = nest_.accesses[store].tile();
-    const std::int64_t height = vector_type_of(value).getDimSize(0);
-    const std::int64_t band = height / routes_.routes[store].objects;
-    count_to(ops_, height, band, [&](scalar first) {
-      const mlir::Value object = acquire(store);
-      write_op result = write(expression(value), {object, layout_in_box(store)});
-      if (band < height) result->setOperand(2, first), result->setAttr(write_op::band, ops_.getI64IntegerAttr(band));
-      release(output);
-    });
-  }
-
-  void emit_block(mlir::Block& block) {
-    for (mlir::Operation& op : block) {
-      for (const int load : routes_.loads_before(&op)) receive(load);
-      ops_.setLoc(op.getLoc());
-      if (const int sum = routes_.buffer_in_output; sum != none && storage_.buffers[sum].creator == &op) {
-        const int store = routes_.streams[output].main_access;
-        buffers_[sum] = {acquire(store), layout_in_box(store)};
-      }
-      if (const auto loop = mlir::dyn_cast<mlir::scf::ForOp>(op)) emit_loop(loop);
-      if (mlir::isa<mlir::vector::ContractionOp, mlir::vector::MultiDimReductionOp>(op)) emit_sum(&op);
-      if (mlir::isa<mlir::scf::YieldOp>(op)) emit_yield(&op);
-      if (is_store(&op)) emit_store(nest_.access_of(&op));
-      for (const auto& [way, lifetime] : llvm::zip(routes_.routes, storage_.loads)) {
-        if (lifetime.last == &op && !way.is_guest) release(way.through);
-      }
-    }
-  }
-
-  kernel_state& kernel_;
-  const loop_nest& nest_;
-  const storage_plan& storage_;
-  const routing& routes_;
-  op_builder ops_;
-  std::vector<placed_tile> buffers_;
-  std::vector<mlir::Value> arrivals_;  ///< By access: the memory that holds its box.
-  mlir::IRMapping counters_;
-};
+inline void pack(program_op op) {
+  check_supported(op);
+  const machine device = machine_for(op);
+  const program contents = detail::describe(op);
+  for_each_kernel(op, [&](kernel_op kernel) {
+    pack_kernel(kernel, *std::ranges::find(contents.kernels, kernel.name().str(), &kernel_info::name), device);
+  });
+}
 
 }  // namespace pantile::detail::aie

@@ -11,7 +11,7 @@
 namespace pantile::detail::aie {
 
 inline bool is_widened_bf16(mlir::Value value) {
-  while (loops::is_view(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
+  while (is_view(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
   auto widening = value.getDefiningOp<mlir::arith::ExtFOp>();
   return widening && mlir::getElementTypeOrSelf(widening.getIn()).isBF16();
 }
@@ -22,9 +22,8 @@ inline bool has_vector_form(mlir::Operation* op) {
   const auto is_half = [](mlir::Type type) { return mlir::getElementTypeOrSelf(type).isF16(); };
   if (llvm::any_of(op->getOperandTypes(), is_half) || llvm::any_of(op->getResultTypes(), is_half)) return false;
   if (mlir::isa<arith::MulFOp>(op)) return llvm::all_of(op->getOperands(), is_widened_bf16);
-  if (mlir::isa<mlir::vector::ContractionOp>(op)) return mlir::getElementTypeOrSelf(op->getResult(0)).isInteger();
-  return mlir::isa<read_op, arith::ConstantOp, mlir::vector::BroadcastOp, mlir::vector::TransposeOp,
-                   mlir::vector::MultiDimReductionOp, arith::AddFOp, arith::SubFOp, arith::MaximumFOp,
+  if (mlir::isa<mma_op>(op)) return mlir::getElementTypeOrSelf(op->getResult(0)).isInteger();
+  return mlir::isa<local_read_op, arith::ConstantOp, broadcast_op, transpose_op, reduce_op, arith::AddFOp, arith::SubFOp, arith::MaximumFOp,
                    arith::MinimumFOp, arith::ExtFOp, arith::TruncFOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
                    arith::MaxSIOp, arith::MinSIOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ExtSIOp,
                    arith::ExtUIOp, arith::TruncIOp, arith::CmpFOp, arith::CmpIOp, arith::SelectOp>(op);
@@ -32,14 +31,13 @@ inline bool has_vector_form(mlir::Operation* op) {
 
 class loop_writer {
  public:
-  explicit loop_writer(write_op write)
+  explicit loop_writer(local_write_op write)
       : write_(write),
         ops_(builder_before(write)),
         where_(write.where()),
-        shape_(vector_type_of(write.getOperand(0)).getShape()),
+        shape_(tile_type_of(write.getOperand(0)).getShape()),
         block_(shape_.size(), 1) {
-    if (write->hasAttr(write_op::band)) shape_[0] = write.integer(write_op::band);
-    name_axes(write.getOperand(0), llvm::to_vector(llvm::seq(summed_axis())));
+    if (write->hasAttr(local_write_op::band)) shape_[0] = write.integer(local_write_op::band);
     const auto expression = loops::expression_of(write.getOperand(0), [](mlir::Value /*tile*/) { return false; });
     if (!llvm::all_of(expression, [](mlir::Value tile) { return has_vector_form(tile.getDefiningOp()); })) return;
     // A strip's rows follow one another, so a vector may span several.
@@ -56,22 +54,21 @@ class loop_writer {
 
   void run() {
     const mlir::Value tile = write_.getOperand(0);
-    const loops::axis_list axes = axes_.at(tile);
-    lanes_along_[loops::no_axis] = {numbers(lanes_), 0};
-    lanes_along_[summed_axis()] = {numbers(lanes_), 1};
+    const names axes = axes_of(tile);
+    lanes_along_[unit_axis] = {numbers(lanes_), 0};
     llvm::SmallVector<loops::axis_range> ranges;
     for (const auto& [number, along] : llvm::enumerate(axes)) {
-      lane_pattern& pattern = lanes_along_[along];
+      lane_pattern& pattern = lanes_along_[along] = {};
       for (std::int64_t lane = 0; lane < lanes_; ++lane)
         pattern.extra.push_back((number + 1 == axes.size() ? lane : lane / block_.back()) % block_[number]);
       pattern.multiple = shape_[number] > block_[number] ? block_[number] : 0;
       ranges.push_back({along, index_constant(ops_, shape_[number]), block_[number]});
     }
-    const auto origin = loops::position{.lanes = static_cast<int>(lanes_)}.at(loops::no_axis, index_constant(ops_, 0));
+    const auto origin = loops::position{.lanes = static_cast<int>(lanes_)}.at(unit_axis, index_constant(ops_, 0));
     loops::emit_nest(ops_, ranges, origin, [&](const loops::position& at) {
       const scalar address = address_of(where_, axes, at);
       const scalar row = scalar(ops_, at.coordinates.at(axes[0])) + write_.getOperand(2);
-      if (write_->hasAttr(write_op::band)) lanes_along_[axes[0]].multiple = block_[0];
+      if (write_->hasAttr(local_write_op::band)) lanes_along_[axes[0]].multiple = block_[0];
       store_run(ops_, evaluator(*this, at.at(axes[0], row))(tile), write_.getOperand(1), address);
     });
     write_->erase();
@@ -90,12 +87,12 @@ class loop_writer {
 
    protected:
     mlir::Value read_kept(mlir::Value tile) override {
-      const auto read = tile.getDefiningOp<read_op>();
+      const auto read = tile.getDefiningOp<local_read_op>();
       return read ? load(read) : nullptr;
     }
 
     mlir::Value compute_special(mlir::Operation* op) override {
-      if (mlir::isa<mlir::vector::StepOp>(op)) return where_.coordinates.at(writer_.axes_.at(op->getResult(0)).front());
+      if (mlir::isa<iota_op>(op)) return where_.coordinates.at(axes_of(op->getResult(0)).front());
       return loops::is_reducing(op) ? reduce(op) : nullptr;
     }
 
@@ -105,10 +102,10 @@ class loop_writer {
 
    private:
     /// One aligned vector if the lanes lie so; otherwise each distinct element by itself, which needs no shuffle.
-    mlir::Value load(read_op read) {
+    mlir::Value load(local_read_op read) {
       const tile_layout layout = read.where();
       const mlir::Value buffer = read.getOperand(0);
-      const loops::axis_list& axes = writer_.axes_.at(read->getResult(0));
+      const names axes = axes_of(read.tile());
       const std::int64_t lanes = where_.lanes;
       const scalar address = writer_.address_of(layout, axes, where_) + read.getOperand(1);
       numbers extra(lanes);
@@ -133,51 +130,23 @@ class loop_writer {
 
     /// A reduction, or a matmul of integers that has no instruction.
     mlir::Value reduce(mlir::Operation* op) {
-      auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op);
+      auto reduction = mlir::dyn_cast<reduce_op>(op);
       const mlir::Value start = (*this)(op->getOperands().back());
-      const std::int64_t count =
-          vector_type_of(op->getOperand(0)).getDimSize(reduction ? reduction.getReductionDims().front() : 1);
+      const llvm::StringRef along = reduction ? reduction.axis() : axes_of(op->getOperand(0)).back();
+      writer_.lanes_along_[along] = {numbers(where_.lanes), 1};
       const auto term = [&](const loops::position& at) -> mlir::Value {
         evaluator value_of(writer_, at);
         const mlir::Value first = value_of(op->getOperand(0));
         return reduction ? first : mlir::arith::MulIOp::create(ops_, first, value_of(op->getOperand(1)));
       };
-      return loops::emit_reduction(ops_, reduction ? reduction.getKind() : mlir::vector::CombiningKind::ADD,
-                                   {writer_.summed_axis(), index_constant(ops_, count)}, where_, start, term);
+      return loops::emit_reduction(ops_, reduction ? reduction.kind() : mlir::vector::CombiningKind::ADD,
+                                   {along, index_constant(ops_, size_along(op->getOperand(0), along))}, where_, start, term);
     }
 
     loop_writer& writer_;
   };
 
-  [[nodiscard]] loops::axis_id summed_axis() const { return static_cast<loops::axis_id>(shape_.size()); }
-
-  /// Follows the written tile's axes back through its expression. Where one value serves two axes, as a `vector.step`
-  /// may, the second gets a copy. Returns the value to use.
-  mlir::Value name_axes(mlir::Value tile, const loops::axis_list& own) {
-    mlir::Operation* op = tile.getDefiningOp();
-    if (axes_.contains(tile) && axes_.at(tile) == own) return tile;
-    if (axes_.contains(tile)) op = builder_before(op).clone(*op);
-    axes_[op->getResult(0)] = own;
-    for (mlir::OpOperand& operand : op->getOpOperands()) {
-      if (!is_tile(operand.get())) continue;
-      const unsigned number = operand.getOperandNumber();
-      loops::axis_list source = own;
-      if (loops::is_view(op)) {
-        source.assign(vector_type_of(operand.get()).getRank(), loops::no_axis);
-        for (const auto& [dimension, along] : llvm::zip(source_dimensions(op), own)) {
-          if (dimension != replicated) source[dimension] = along;
-        }
-      } else if (auto reduction = mlir::dyn_cast<mlir::vector::MultiDimReductionOp>(op); reduction && number == 0) {
-        source.insert(source.begin() + reduction.getReductionDims().front(), summed_axis());
-      } else if (mlir::isa<mlir::vector::ContractionOp>(op) && number < 2) {
-        source[1 - number] = summed_axis();
-      }
-      operand.set(name_axes(operand.get(), source));
-    }
-    return op->getResult(0);
-  }
-
-  scalar address_of(const tile_layout& where, const loops::axis_list& axes, const loops::position& at) {
+  scalar address_of(const tile_layout& where, const names& axes, const loops::position& at) {
     scalar address = index_constant(ops_, 0);
     for (const auto& [number, along] : llvm::enumerate(axes)) {
       const scalar coordinate(ops_, at.coordinates.at(along));
@@ -189,13 +158,12 @@ class loop_writer {
     return address;
   }
 
-  write_op write_;
+  local_write_op write_;
   op_builder ops_;
   tile_layout where_;
   numbers shape_;
   numbers block_;  ///< The part of the tile that one vector covers.
   std::int64_t lanes_ = 1;
-  llvm::DenseMap<mlir::Value, loops::axis_list> axes_;
   std::map<loops::axis_id, lane_pattern> lanes_along_;
 };
 

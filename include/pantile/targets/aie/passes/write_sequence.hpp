@@ -1,64 +1,59 @@
-// Writes the runtime sequence, and lays out the host's buffers for it.
+// aie-write-sequence: turns the routing's transfers into the runtime sequence.
+//
+//   pantile_aie.repeat trips 4 {
+//     pantile_aie.transfer @first buffer 0 start 0 sizes [32, 8] strides [32, 1] per_trip [8] per_row 0 per_column 0
+//   }
+//
+// becomes
+//
+//   aie.runtime_sequence @sequence(%x: memref<1024xf32>) {
+//     aiex.npu.dma_memcpy_nd(%x[0, 0, 0, 0][1, 4, 32, 8][0, 8, 32, 1]) {id = 0, metadata = @row0_dram}
+//     aiex.npu.dma_wait {symbol = @row0_dram}
+//   }
 //
 // Transfers are issued in the order in which the cores first need them, with at most four in each channel's queue. The
 // sequence waits for a channel's oldest transfer only to reuse its descriptor, and by then everything that the
 // transfer depends on has been issued; so it cannot deadlock.
 #pragma once
 
+#include <pantile/dialect/ir.hpp>
 #include <pantile/targets/aie/descriptors.hpp>
-#include <pantile/targets/aie/design.hpp>
-#include <pantile/targets/aie/passes/form_fifos.hpp>
+#include <pantile/targets/aie/queries.hpp>
+
+#include <map>
 
 namespace pantile::detail::aie {
 
-/// The order in which a core takes and gives boxes. It is read from tile IR, so it is made before packing.
-struct agenda {
-  struct item {
-    int access = none;
-    int loop = none;
-  };
-  std::vector<std::vector<item>> bodies;  ///< By loop, after one for the kernel as a whole.
-
-  explicit agenda(const kernel_state& kernel) : bodies(kernel.nest.loops.size() + 1) {
-    const loop_nest& nest = kernel.nest;
-    for (int loop = none; loop < std::ssize(nest.loops); ++loop) {
-      std::vector<item>& items = bodies[loop + 1];
-      if (loop + 1 < nest.parallel_loops) items.push_back({.loop = loop + 1});
-      if (loop + 1 < nest.parallel_loops) continue;
-      for (mlir::Operation& op : *nest.body_of(loop)) {
-        for (const int load : kernel.routes.loads_before(&op)) items.push_back({.access = load});
-        if (is_store(&op)) items.push_back({.access = nest.access_of(&op)});
-        if (mlir::isa<mlir::scf::ForOp>(op)) items.push_back({.loop = nest.number_of(&op)});
-      }
-    }
-  }
-};
-
 class sequence_writer {
  public:
-  sequence_writer(kernel_state& kernel, const agenda& order) : kernel_(kernel), routes_(kernel.routes), order_(order) {}
+  explicit sequence_writer(device_op device) : device_(device), routes_(routing_of(device)) {}
 
-  host_layout run() {
-    lay_out_buffers();
-    for (const stream_name name : {first_input, second_input, output}) {
-      for (int channel = 0; channel < routes_.channels_of(name); ++channel) add_channel(name, channel);
+  /// Of the routing, only the host buffers stay.
+  void run() {
+    if (device_.body().getOps<fifo_op>().empty())
+      refuse_op(device_, "aie-form-fifos must come before aie-write-sequence");
+    for (stream_op stream : routes_.streams()) {
+      streams_[stream.name()] = stream;
+      for (int channel = 0; channel < routes_.channels_of(stream); ++channel) add_channel(stream, channel);
     }
     std::ranges::sort(transfers_, {}, [](const transfer& each) {
       return std::tuple(each.time, each.turn, each.through, each.channel);
     });
     emit();
-    return layout_;
+    for (const host_buffer_op buffer : llvm::make_early_inc_range(routes_.body().getOps<host_buffer_op>()))
+      buffer->moveBefore(routes_);
+    routes_.erase();
   }
 
  private:
-  /// A loop nest over one view, in words.
+  /// A loop nest over one host buffer, in words.
   struct piece {
-    int access = 0;
-    bool is_filler = false;
+    int buffer = 0;
     std::int64_t offset = 0;
     pattern loops;
-    std::int64_t time = 0;  ///< Counts the boxes that a core takes or gives before its first.
-    pattern clock;          ///< What each of the kernel's loops in it adds to that.
+    llvm::ArrayRef<std::int64_t> per_trip;  ///< Of the repeats around it. A filler, which does not move, has none.
+    std::int64_t time = 0;                  ///< Counts the boxes that a core takes or gives before its first.
+    pattern clock;                          ///< What each of the repeats in it adds to that.
   };
 
   struct transfer {
@@ -75,84 +70,28 @@ class sequence_writer {
   void check_count(double count) const {
     if (count <= most_transfers) return;
     refuse_op(
-        kernel_.design,
+        device_,
         "the runtime sequence would need over {} transfers; use larger tiles, or fewer loads in the innermost loop",
         most_transfers);
   }
 
-  [[nodiscard]] std::int64_t view_bytes(int access) const {
-    const box& moved = routes_.routes[access].moved;
-    return llvm::product_of(moved.view_shape) * moved.spacing * moved.element_bytes;
-  }
-
-  [[nodiscard]] std::int64_t filler_bytes(int access) const {
-    const route& way = routes_.routes[access];
-    return (way.objects * routes_.streams[way.through].object_bytes) - way.moved.bytes();
-  }
-
-  /// Views go in the order of their tensors. A store's filler lands behind its view.
-  void lay_out_buffers() {
-    const std::vector<access_info>& accesses = kernel_.nest.accesses;
-    auto order = llvm::to_vector(llvm::seq(static_cast<int>(accesses.size())));
-    sort_by(order, [&](int access) { return accesses[access].tensor; });
-    views_.resize(accesses.size());
-    numbers sizes;
-    std::vector<mlir::Type> elements;
-    for (const int access : order) {
-      const host_view view = view_of(kernel_.nest, accesses[access], routes_.routes[access].moved);
-      views_[access] = (view.is_output ? layout_.views.end() : llvm::find(layout_.views, view)) - layout_.views.begin();
-      if (views_[access] == layout_.views.size()) {
-        layout_.views.push_back(view);
-        sizes.push_back(view_bytes(access) + (view.is_output ? filler_bytes(access) : 0));
-        elements.push_back(accesses[access].type.getElementType());
-      }
-      if (!view.is_output)
-        sizes[views_[access]] = std::max(sizes[views_[access]], routes_.routes[access].moved.bytes());
-    }
-    for (const auto& [view, bytes, element] : llvm::zip(layout_.views, sizes, elements)) {
-      const bool is_shared = layout_.buffer_bytes.size() == most_host_buffers;
-      if (!is_shared) layout_.buffer_bytes.push_back(0), buffer_elements_.push_back(element);
-      if (is_shared) buffer_elements_.back() = mlir::IntegerType::get(element.getContext(), 32);
-      view.buffer = static_cast<int>(layout_.buffer_bytes.size()) - 1;
-      view.offset = round_up(layout_.buffer_bytes.back(), buffer_alignment);
-      layout_.buffer_bytes.back() = view.offset + bytes;
-    }
-  }
-
-  /// How far a box moves, in words, when a loop's counter grows by `amount`.
-  [[nodiscard]] std::int64_t distance(int access, int loop, std::int64_t amount) const {
-    const box& moved = routes_.routes[access].moved;
-    return loop == none ? 0 : moved.host_strides[loop] * amount * moved.element_bytes / word;
-  }
-
-  [[nodiscard]] std::vector<piece> pieces_of(int access, int channel) const {
-    const route& way = routes_.routes[access];
-    const core_plan& plan = routes_.plan;
-    const auto across = [&](int loop, std::int64_t loop_steps::* step) {
-      return loop == none ? 0 : distance(access, loop, routes_.steps[loop].*step);
-    };
-    const std::int64_t per_row = across(plan.row_loop, &loop_steps::row_step);
-    const bool is_row = way.through == first_input && plan.broadcasts_rows;
-    const std::int64_t per_word = word / way.moved.element_bytes;
-    piece own{access, false,
-              (way.moved.start / per_word) +
-                  (channel * (is_row ? per_row : across(plan.column_loop, &loop_steps::column_step)))};
-    for (const pattern_loop& loop : way.moved.loops) own.loops.push_back({loop.size, loop.stride / per_word});
-    own.loops.back() = {way.moved.loops.back().size / per_word, 1};
-    const std::int64_t rows = routes_.is_dealt(way.through) ? plan.rows : way.turns;
-    if (filler_bytes(access) == 0) {
+  std::vector<piece> pieces_of(box_transfer_op box, stream_op stream, int channel) {
+    const std::int64_t per_row = box.number("per_row");
+    piece own{static_cast<int>(box.number("buffer")),
+              box.number("start") + (channel * (stream.serves_row() ? per_row : box.number("per_column"))), box.loops(),
+              box.list("per_trip")};
+    const std::int64_t rows = stream.is_per_core() ? routes_.rows() : box.number("turns");
+    if (box.filler_words(stream) == 0) {
       // A join takes one band from each core in turn.
-      const std::int64_t bands = way.through == output ? way.objects : 1;
+      const std::int64_t bands = stream.name() == output ? box.number("objects") : 1;
       if (bands > 1) own.loops = simplified_front(own.loops);
       own.loops.front().size /= bands;
       own.loops.insert(own.loops.begin(),
                        {{bands, own.loops.front().size * own.loops.front().stride}, {rows, per_row}});
       return {own};
     }
-    const piece filler{way.through == output ? access : routes_.streams[way.through].main_access,
-                       true,
-                       way.through == output ? view_bytes(access) / word : 0,
-                       {{filler_bytes(access) / word, 1}}};
+    const piece filler{
+        static_cast<int>(box.number("filler_buffer")), box.number("filler_start"), {{box.filler_words(stream), 1}}};
     std::vector<piece> pieces;
     for (std::int64_t row = 0; row < rows; ++row, own.offset += per_row) pieces.insert(pieces.end(), {own, filler});
     return pieces;
@@ -163,67 +102,75 @@ class sequence_writer {
     return loops;
   }
 
-  /// The pieces of one trip of a loop, and how long that takes.
-  [[nodiscard]] std::pair<std::vector<piece>, std::int64_t> pieces_in(int loop, stream_name name, int channel) const {
+  /// The pieces of one run of a block inside `depth` repeats, and how long that takes.
+  std::pair<std::vector<piece>, std::int64_t> pieces_in(mlir::Block& block, std::size_t depth, stream_op stream,
+                                                        int channel) {
     std::vector<piece> pieces;
     std::int64_t time = 0;
-    for (const agenda::item& item : order_.bodies[loop + 1]) {
-      if (item.access != none) {
-        for (piece each :
-             routes_.routes[item.access].through == name ? pieces_of(item.access, channel) : std::vector<piece>()) {
+    for (mlir::Operation& op : block) {
+      if (auto box = mlir::dyn_cast<box_transfer_op>(op)) {
+        const bool is_own = box.text("stream") == stream.text("name");
+        for (piece each : is_own ? pieces_of(box, stream, channel) : std::vector<piece>()) {
           each.time = time;
           pieces.push_back(each);
         }
         ++time;
-        continue;
       }
-      const auto [inner, duration] = pieces_in(item.loop, name, channel);
-      const loop_steps& steps = routes_.steps[item.loop];
-      const std::int64_t copies = inner.size() > 1 ? steps.trips : 1;
+      auto repeat = mlir::dyn_cast<repeat_op>(op);
+      if (!repeat) continue;
+      const auto [inner, duration] = pieces_in(repeat.body(), depth + 1, stream, channel);
+      const std::int64_t trips = repeat.number("trips");
+      const std::int64_t copies = inner.size() > 1 ? trips : 1;
       check_count(static_cast<double>(copies) * static_cast<double>(inner.size()));
+      if (duration > (largest_tensor_bytes - time) / trips) check_count(largest_tensor_bytes);
       for (std::int64_t trip = 0; trip < copies; ++trip) {
         for (piece each : inner) {
-          const std::int64_t stride = each.is_filler ? 0 : distance(each.access, item.loop, steps.step);
+          const std::int64_t stride = each.per_trip.empty() ? 0 : each.per_trip[depth];
           each.offset += trip * stride;
           each.time += time + (trip * duration);
           if (inner.size() == 1)
-            each.loops.insert(each.loops.begin(), {steps.trips, stride}), each.clock.push_back({steps.trips, duration});
+            each.loops.insert(each.loops.begin(), {trips, stride}), each.clock.push_back({trips, duration});
           pieces.push_back(std::move(each));
         }
       }
-      if (duration > (largest_tensor_bytes - time) / steps.trips) check_count(largest_tensor_bytes);
-      time += steps.trips * duration;
+      time += trips * duration;
     }
     return {pieces, time};
   }
 
-  void add_channel(stream_name name, int channel) {
+  void add_channel(stream_op stream, int channel) {
+    const stream_name name = stream.name();
     std::size_t turn = 0;
-    for (const piece& each : pieces_in(none, name, channel).first) {
-      const host_view& view = layout_.views[views_[each.access]];
+    for (const piece& each : pieces_in(routes_.body(), 0, stream, channel).first) {
+      double words = 1;
+      for (const pattern_loop& loop : each.loops) words *= static_cast<double>(loop.size);
+      // No address or count below can overflow then.
+      if (words > 0x1p62) check_count(words);
       std::int64_t words_per_tick = 1;
       for (const pattern_loop& loop : llvm::drop_begin(each.loops, each.clock.size())) words_per_tick *= loop.size;
-      for_each_descriptor(each.offset + (view.offset / word), each.loops, [&](const shim_descriptor& next) {
+      for_each_descriptor(each.offset, each.loops, [&](const shim_descriptor& next) {
         std::int64_t time = each.time;
         std::int64_t ticks = next.position / words_per_tick;
         for (const pattern_loop& loop : each.clock)
           time += std::exchange(ticks, ticks / loop.size) % loop.size * loop.stride;
         turn = !transfers_.empty() && transfers_.back().time == time ? turn + 1 : 0;
-        transfers_.push_back({time, turn, name, channel, view.buffer, next});
+        transfers_.push_back({time, turn, name, channel, each.buffer, next});
         check_count(static_cast<double>(transfers_.size()));
       });
     }
   }
 
   void emit() {
-    op_builder ops = op_builder::atBlockEnd(kernel_.design.getLoc(), &kernel_.design.body());
+    op_builder ops = op_builder::atBlockEnd(device_.getLoc(), &device_.body());
     mlir::Block& body =
         sequence_op::create(ops, {}, {}, {{"sym_name", ops.getStringAttr("sequence")}}).getRegion().front();
-    for (const auto& [bytes, element] : llvm::zip(layout_.buffer_bytes, buffer_elements_))
-      body.addArgument(object_type({bytes, element}), ops.getLoc());
+    for (host_buffer_op buffer : routes_.body().getOps<host_buffer_op>()) body.addArgument(buffer.type(), ops.getLoc());
     ops.setInsertionPointToStart(&body);
+    std::map<std::pair<stream_name, int>, mlir::Attribute> names;
     const auto fifo = [&](stream_name name, int channel) {
-      return mlir::FlatSymbolRefAttr::get(ops.getContext(), shim_fifo_name(routes_, name, channel));
+      mlir::Attribute& known = names[{name, channel}];
+      if (!known) known = mlir::FlatSymbolRefAttr::get(ops.getContext(), shim_fifo_name(streams_[name], channel));
+      return known;
     };
     const auto wait = [&](stream_name name, int channel) {
       wait_op::create(ops, {}, {}, {{"symbol", fifo(name, channel)}});
@@ -250,12 +197,9 @@ class sequence_writer {
     }
   }
 
-  kernel_state& kernel_;
-  const routing& routes_;
-  const agenda& order_;
-  host_layout layout_;
-  std::vector<std::size_t> views_;  ///< By access.
-  std::vector<mlir::Type> buffer_elements_;
+  device_op device_;
+  routing_op routes_;
+  std::array<stream_op, 3> streams_;
   std::vector<transfer> transfers_;
 };
 

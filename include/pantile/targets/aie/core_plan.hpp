@@ -1,0 +1,102 @@
+// What `plan` decides for a kernel, and where passes find it and the device in the IR.
+#pragma once
+
+#include <pantile/dialect/program.hpp>
+#include <pantile/targets/aie.hpp>
+#include <pantile/targets/aie/loop_nest.hpp>
+
+namespace pantile::detail::aie {
+
+struct core_plan {
+  numbers tile;  ///< By dimension of the kernel's `loop_nest`.
+  int row_loop = none;
+  int column_loop = none;
+  int rows = 1;
+  int columns = 1;
+  bool broadcasts_rows = false;
+};
+
+/// On a planned kernel, beside its `tile`: the schedule's field of this name.
+inline constexpr llvm::StringLiteral cores_attribute = "cores";
+
+inline machine machine_for(program_op program) {
+  const machine device{program.target() == llvm::StringRef(pantile::aie::npu2.name),
+                       parse_schedule(program.schedule()).bfp16};
+  if (device.uses_bfp16 && !device.is_npu2) refuse("only aie-npu2 has bfp16; leave it out of the schedule");
+  return device;
+}
+
+/// The parallel loops that may spread over cores. Cores past a loop's extent store padding, which must have somewhere
+/// to go.
+inline llvm::SmallVector<int> spreadable_loops(const loop_nest& nest) {
+  return llvm::filter_to_vector(llvm::seq(nest.parallel_loops), [&](int loop) {
+    return llvm::all_of(nest.accesses, [&](const access_info& each) { return !each.is_store || each.depends_on(loop); });
+  });
+}
+
+/// Rows and columns for cores along one dimension. Each column brings DMA channels, so wide is better than tall.
+inline std::pair<int, int> fold_cores(const machine& device, std::int64_t count) {
+  int columns = device.columns();
+  while (count % columns != 0) --columns;
+  return {count / columns, columns};
+}
+
+/// The rectangle that a schedule's `cores` stands for, with no tile yet. Empty unless it names one or two of the
+/// spreadable loops. It may be larger than the array.
+inline std::optional<core_plan> grid_for(const loop_nest& nest, const machine& device, const extents& cores,
+                                         bool has_matmul) {
+  const auto is_spreadable = [&, loops = spreadable_loops(nest)](const named_size& entry) {
+    return llvm::is_contained(loops, nest.dimension_named(entry.name()));
+  };
+  if (cores.count == 0 || cores.count > 2 || !all_between(cores, 1, largest_tile) || !llvm::all_of(cores, is_spreadable))
+    return std::nullopt;
+  const named_size& down = *cores.begin();
+  const named_size& across = *std::prev(cores.end());
+  const auto [rows, columns] =
+      cores.count == 1 ? fold_cores(device, down.size) : std::pair<int, int>(down.size, across.size);
+  return core_plan{{},   nest.dimension_named(down.name()), nest.dimension_named(across.name()),
+                   rows, columns,                           has_matmul && cores.count == 2};
+}
+
+inline bool fits_array(const core_plan& plan, const machine& device) {
+  return plan.rows <= core_rows && plan.columns <= device.columns();
+}
+
+/// Refuses attributes that are no plan for the kernel.
+inline core_plan read_plan(kernel_op kernel, const loop_nest& nest, const machine& device) {
+  const auto cores = read_record<extents>(kernel, cores_attribute);
+  auto plan = cores.count == 0 ? core_plan() : grid_for(nest, device, cores, !ops_in<mma_op>(kernel).empty());
+  if (!plan || !fits_array(*plan, device)) {
+    refuse_op(kernel, "its cores must be a rectangle of at most {} by {}, along parallel dimensions that each store has",
+              core_rows, device.columns());
+  }
+  const extents tile = kernel.tile();
+  if (!all_between(tile, 1, largest_tile)) refuse_op(kernel, "each tile size must be from 1 to {}", largest_tile);
+  for (const llvm::StringRef axis : nest.dimensions) plan->tile.push_back(tile.find(axis).value_or(1));
+  return *plan;
+}
+
+/// The bytes that a plan may use on each core. aie-pack lowers them each time that it rejects one.
+inline std::int64_t room_for(kernel_op kernel) {
+  std::int64_t room = core_limits.memory_bytes;
+  for (const std::int64_t less : read_record<std::vector<std::int64_t>>(kernel, "rejected"))
+    room = std::clamp(less, -largest_tensor_bytes, room);
+  return room;
+}
+
+/// Refuses dynamic sizes, and matmuls of types that a core cannot multiply.
+inline void check_supported(program_op program) {
+  for (dimension_op dimension : program.all<dimension_op>()) {
+    if (dimension.size() == dynamic)
+      refuse("{} is dynamic, and an AIE design is made for one shape; give it a size", dimension.name().str());
+  }
+  for (mma_op matmul : ops_in<mma_op>(program)) {
+    const element type = matmul.operand_types()[0];
+    if (is_floating(type) && type != element::bf16) {
+      refuse_at(matmul->getParentOfType<kernel_op>().where(),
+                "the AIE cannot multiply matrices of {}; it can those of bf16, i8, u8, i16 and i32", name_of(type));
+    }
+  }
+}
+
+}  // namespace pantile::detail::aie
