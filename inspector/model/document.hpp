@@ -134,8 +134,9 @@ class document {
   [[nodiscard]] int most_telling_step() const {
     auto found = std::ranges::find_if(steps_, [](const step& each) { return !each.failure.empty(); });
     if (found == steps_.end())
-      found = std::ranges::find_if(
-          steps_, [](const step& each) { return each.name == "xe-distribute-lanes" || each.name == "nv-specialise"; });
+      found = std::ranges::find_if(steps_, [](const step& each) {
+        return each.name == "xe-distribute-lanes" || each.name == "nv-insert-barriers" || each.name == "nv-specialise";
+      });
     if (found != steps_.end()) return static_cast<int>(found - steps_.begin());
     if (!arrays.by_step.empty()) return arrays.by_step.rbegin()->first;
     const auto drawn =

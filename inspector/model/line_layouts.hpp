@@ -19,6 +19,32 @@ inline std::optional<fragment> first_named(const std::vector<fragment>& parts,
   return std::nullopt;
 }
 
+/// The fields of a `shared_tile` in their order, and the name of its elements, for the operand "a" or "b" of a wgmma.
+using wgmma_operand = std::pair<sizes, std::string>;
+
+/// From the operand's type, as in `!pantile_nv.shared<128x64xf16, swizzle=128>`, and the op's flags.
+inline wgmma_operand typed_operand(std::string_view text, std::string_view name) {
+  constexpr std::string_view opening = "!pantile_nv.shared<";
+  if (name != "a" && name != "b") return {};
+  text = text.substr(0, longest_line);
+  const std::size_t start = name == "a" ? text.find(opening) : text.rfind(opening);
+  const std::string_view type = start == std::string_view::npos ? "" : text.substr(start);
+  const sizes swizzle = numbers_in(between(type, "swizzle=", ">"));
+  const shaped_type stored = shaped_type::read(between(type, opening, ","));
+  if (stored.shape.size() != 2 || swizzle.size() != 1) return {};
+  const int first = contains(text, fmt::format(" transpose_{}", name)) ? 1 : 0;
+  const int bytes = stored.element == "f32" ? 4 : stored.element == "i8" ? 1 : 2;
+  return {{stored.shape[first], stored.shape[1 - first], 1 - first, bytes, swizzle[0]},
+          std::string(contains(text, fmt::format(" unsigned_{}", name)) ? "u8" : stored.element)};
+}
+
+/// From the attributes that the op has in the traces of earlier releases.
+inline wgmma_operand listed_operand(std::string_view text, std::string_view name) {
+  const auto types = pantile::detail::split(between(text, "pantile.operands = [", "]"), "\", ");
+  return {numbers_in(between(text, fmt::format("{} = array<i32: ", name), ">")),
+          types.size() == 2 ? std::string(types[name == "a" ? 0 : 1]) : ""};
+}
+
 class line_layouts {
  public:
   explicit line_layouts(const listing& code) : code_(code) {}
@@ -63,7 +89,9 @@ class line_layouts {
   /// An operand of Hopper's wgmma, which reads it from shared memory.
   [[nodiscard]] std::optional<fragment> shared_tile_on(int line, std::string_view name) const {
     if (code_.op(line) != "pantile_nv.wgmma") return std::nullopt;
-    const sizes fields = numbers_in(between(code_.line(line), fmt::format("{} = array<i32: ", name), ">"));
+    const std::string_view text = code_.line(line);
+    const auto [fields, element] =
+        contains(text, "!pantile_nv.shared<") ? typed_operand(text, name) : listed_operand(text, name);
     const auto is_among = [&](int field, std::initializer_list<int> allowed) {
       return std::ranges::count(allowed, fields[field]) > 0;
     };
@@ -73,9 +101,8 @@ class line_layouts {
     if (std::min(fields[0], fields[1]) < 1 || std::max(fields[0], fields[1]) > 4096 ||
         fields[fields[2]] % tile.panel_elements() != 0)
       return std::nullopt;
-    const auto types = pantile::detail::split(between(code_.line(line), "pantile.operands = [", "]"), "\", ");
     return fragment{std::string(name), tile.arrangement(), 0, 1,
-                    types.size() == 2 ? std::string(types[name == "a" ? 0 : 1]) : fmt::format("i{}", 8 * fields[3])};
+                    element.empty() ? fmt::format("i{}", 8 * fields[3]) : element};
   }
 
   /// One DPAS, in any of the forms that it takes from XeGPU down to SPIR-V, or one AIE matrix instruction.

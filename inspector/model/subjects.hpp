@@ -78,8 +78,8 @@ class subject_finder {
   std::optional<std::array<fragment, 3>> product_on(int line) {
     const auto mentions = code_.mentions_on(line);
 
-    // SPIR-V names the result's type and the callee first, and wgmma its accumulator.
-    const std::size_t first = code_.rules() == syntax::spirv ? 3 : code_.op(line).ends_with(".wgmma") ? 2 : 1;
+    // SPIR-V names the result's type and the callee first.
+    const std::size_t first = code_.rules() == syntax::spirv ? 3 : 1;
     if (!is_product(code_, line) || mentions.size() < first + 2) return std::nullopt;
     auto parts = text_.instruction_on(line);
     const bool is_instruction = parts.has_value();

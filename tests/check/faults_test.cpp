@@ -209,6 +209,25 @@ TEST_CASE("a missing wait on Hopper") {
   CHECK_THAT(without(on_last("nvvm.cp.async.bulk.wait_group", erase)), Contains("TMA may still be reading"));
 }
 
+TEST_CASE("a ring that is misused") {
+  const auto with = [&](const std::string& after, const fault& plant) {
+    return finding(kernels::matmul<f16>, {M{64}, N{64}, K{256}}, nv::sm90, "tile=M:64,N:64,K:64 stages=2 cluster=M:1",
+                   after, plant);
+  };
+  const auto one_op_earlier = [](Operation* op) { op->moveBefore(op->getPrevNode()); };
+  CHECK_THAT(with("nv-select-wgmma", on_first("pantile_nv.fetch", setting("rows", "32 : i32"))),
+             Contains("is garbage"));
+  CHECK_THAT(with("nv-select-wgmma", on_first("pantile_nv.wgmma", setting("transpose_b", "unit"))),
+             Contains("should be"));
+  CHECK_THAT(with("nv-pipeline", on_each("pantile_nv.release", erase)), Contains("deadlock"));
+  CHECK_THAT(with("nv-pipeline", on_each("pantile_nv.release", one_op_earlier)), Contains("does not hold"));
+  CHECK_THAT(with("nv-allocate-shared", on_each("pantile_nv.ring", setting("stages", "3 : i32"))),
+             Contains("in shared memory, which has"));
+  CHECK_THAT(with("nv-overlap-wgmma", on_first("nvvm.wgmma.wait.group.sync.aligned", erase)),
+             Contains("a wgmma may still be reading"));
+  CHECK_THAT(with("nv-assign-roles", on_each("pantile_nv.fill", erase)), Contains("deadlock"));
+}
+
 TEST_CASE("the wrong swizzle") {
   constexpr std::int64_t from_128_to_64_bytes = std::int64_t{1} << 62;
   CHECK_THAT(finding(kernels::matmul_transposed<f16>, cube, nv::sm90, "tile=M:64,N:64,K:64", "nv-distribute-lanes",

@@ -60,11 +60,16 @@ class Commands(ProgramTest):
             ("nv-sm90", "build-tile-ir"),
             ("aie-npu1", "build-tile-ir"),
             ("aie-npu1", "aie-pack"),
-            ("nv-sm90", "nv-specialise"),
+            ("nv-sm90", "nv-pipeline"),
+            ("nv-sm90", "nv-insert-barriers"),
         ]:
             with self.subTest(target=target, after=after):
                 text = self.pantile(f"check linear --target {target} {SMALL} --insert {after}:cse,canonicalize")
                 self.assertIn([(after, "right"), ("cse", "right"), ("canonicalize", "right")], triples(text))
+
+    def test_the_name_of_a_pass_that_was_split_stands_for_its_last_part(self):
+        text = self.pantile(f"check linear --target nv-sm90 {SMALL} --insert nv-specialise:cse,canonicalize")
+        self.assertIn([("nv-insert-barriers", "right"), ("cse", "right"), ("canonicalize", "right")], triples(text))
 
     def test_an_element_is_followed_to_its_register(self):
         for target, stops in [

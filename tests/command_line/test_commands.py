@@ -27,7 +27,7 @@ class Commands(ProgramTest):
         self.assertIn("all agree", self.pantile("run linear_relu --type i16 --shape M=9,N=20,K=400"))
 
     def test_a_broadcast_is_never_an_allocation(self):
-        for target, stages in [("xe-pvc", ["xe-workgroup", "xe-distribute-lanes"]), ("nv-sm90", ["nv-specialise"])]:
+        for target, stages in [("xe-pvc", ["xe-workgroup", "xe-distribute-lanes"]), ("nv-sm90", ["nv-pipeline"])]:
             self.pantile(f"compile linear --target {target} --trace trace")
             passes = self.passes()
             self.assertIn("vector.broadcast", passes["build-tile-ir"]["text"])

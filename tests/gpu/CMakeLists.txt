@@ -6,6 +6,7 @@ foreach(target xe-pvc xe-bmg nv-sm90)
   set_tests_properties(gpu/${target} PROPERTIES ENVIRONMENT PANTILE_TEST_TARGET=${target})
 endforeach()
 add_test(NAME gpu/emulator COMMAND gpu-tests [emulator])
+pantile_test_script(gpu/hopper-ir test_hopper_ir.py)
 pantile_test_script(gpu/ptxas test_ptxas.py)
 pantile_test_script(gpu/xe-verify test_verify.py)
 

@@ -148,8 +148,9 @@ TEST_CASE("a gather shows each lane's chunk, at subgroup and at lane level") {
 }
 
 TEST_CASE("a swizzled tile puts a column of chunks in every bank") {
-  const auto found = subjects_of(
-      R"(%1 = "pantile_nv.wgmma"(%c, %a, %b) {a = array<i32: 64, 64, 1, 2, 128>, pantile.operands = ["f16", "f16"]})");
+  const auto found = subjects_of(GENERATE(
+      "%1 = pantile_nv.wgmma %a, %b, %c : !pantile_nv.shared<64x64xf16, swizzle=128>",
+      R"(%1 = "pantile_nv.wgmma"(%a, %b, %c) {a = array<i32: 64, 64, 1, 2, 128>, pantile.operands = ["f16", "f16"]})"));
   const board tensor(found.at(0).parts, {});
   CHECK(picture_of(*tensor.sheets()[0], 9, 1) == "0 / 4 / 8 / 12 / 16 / 20 / 24 / 28 / 0");
   CHECK(tensor.describe({0, 1, 2}) == std::vector<std::string>{"a[1, 2]", "byte 148, bank 5"});

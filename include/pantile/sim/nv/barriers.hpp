@@ -21,6 +21,16 @@ inline void emit_predicated(translator& code, mlir::Value predicate, std::functi
   });
 }
 
+/// Makes each member function the handler of the op that it takes.
+template <class Model, class... Ops>
+void add_handlers(handler_table& handlers, Model* model, void (Model::*... translate)(translator&, Ops)) {
+  const auto add = [&]<class Op>(void (Model::*each)(translator&, Op)) {
+    handlers.add(Op::getOperationName(),
+                 [=](translator& code, mlir::Operation* op) { (model->*each)(code, mlir::cast<Op>(op)); });
+  };
+  (add(translate), ...);
+}
+
 class barrier_ops {
  public:
   explicit barrier_ops(device& gpu) : gpu_(gpu) {
@@ -44,16 +54,13 @@ class barrier_ops {
   }
 
   void add_to(handler_table& handlers) {
-    const auto add = [&]<class Op>(void (barrier_ops::*translate)(translator&, Op)) {
-      handlers.add(Op::getOperationName(),
-                   [=, this](translator& code, mlir::Operation* op) { (this->*translate)(code, mlir::cast<Op>(op)); });
-    };
-    add(&barrier_ops::initialise);
-    add(&barrier_ops::arrive);
-    add(&barrier_ops::expect);
-    add(&barrier_ops::wait);
-    add(&barrier_ops::named);
-    add(&barrier_ops::wait_for_cluster);
+    add_handlers(handlers, this, &barrier_ops::initialise, &barrier_ops::arrive, &barrier_ops::expect,
+                 &barrier_ops::wait, &barrier_ops::named);
+    handlers.add("nvvm.cluster.wait", [this](translator& code, mlir::Operation* /*op*/) { wait_for_cluster(code); });
+    handlers.add("pantile_nv.cluster_sync", [this](translator& code, mlir::Operation* /*op*/) {
+      arrive_at_cluster(code);
+      wait_for_cluster(code);
+    });
     handlers.add("nvvm.barrier0", barrier_of_all(gpu_));
     handlers.add("nvvm.bar.warp.sync", [this](translator& code, mlir::Operation* /*op*/) {
       gpu_.emit_collective(code, 1, [](std::span<thread> /*team*/) {});
@@ -172,7 +179,7 @@ class barrier_ops {
     });
   }
 
-  void wait_for_cluster(translator& code, nvvm::ClusterWaitOp /*op*/) {
+  void wait_for_cluster(translator& code) {
     code.emit([this](agent& self) {
       const std::int64_t rounds = std::max<std::int64_t>(cluster_.arrived[&self.context<thread>()], 1);
       if (cluster_.arrivals < rounds * gpu_.shape.cluster * gpu_.thread_count()) return false;

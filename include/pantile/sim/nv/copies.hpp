@@ -47,16 +47,8 @@ class copy_ops {
   }
 
   void add_to(handler_table& handlers) {
-    const auto add = [&]<class Op>(void (copy_ops::*translate)(translator&, Op)) {
-      handlers.add(Op::getOperationName(),
-                   [=, this](translator& code, mlir::Operation* op) { (this->*translate)(code, mlir::cast<Op>(op)); });
-    };
-    add(&copy_ops::load);
-    add(&copy_ops::store);
-    add(&copy_ops::commit);
-    add(&copy_ops::wait);
-    add(&copy_ops::store_matrices);
-    add(&copy_ops::map_address);
+    add_handlers(handlers, this, &copy_ops::load, &copy_ops::store, &copy_ops::commit, &copy_ops::wait,
+                 &copy_ops::store_matrices, &copy_ops::map_address);
   }
 
   /// st.async: (address, barrier, words...).

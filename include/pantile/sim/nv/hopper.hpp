@@ -8,16 +8,22 @@ namespace pantile::detail::nv_model {
 class hopper {
  public:
   explicit hopper(device& gpu)
-      : barriers(gpu), copies(gpu, barriers), products(gpu), tiles_(gpu, barriers, copies, products), gpu_(gpu) {}
+      : barriers(gpu),
+        copies(gpu, barriers),
+        matmuls(gpu),
+        rings_(gpu, matmuls),
+        tiles_(gpu, barriers, copies, matmuls, rings_),
+        gpu_(gpu) {}
 
   barrier_ops barriers;
   copy_ops copies;
-  product_ops products;
+  wgmma_ops matmuls;
 
   void add_to(handler_table& handlers, mlir::Operation* kernel) {
     barriers.add_to(handlers);
     copies.add_to(handlers);
-    products.add_to(handlers, kernel);
+    matmuls.add_to(handlers, kernel);
+    rings_.add_to(handlers);
     tiles_.add_to(handlers);
     add_registers(handlers);
     add_intrinsics(handlers);
@@ -59,6 +65,7 @@ class hopper {
     handlers.functions["llvm.nvvm.rcp.approx.ftz.f"] = lanewise([](const operands& in) { return flushed(1 / in.x()); });
   }
 
+  ring_ops rings_;
   tile_ops tiles_;
   device& gpu_;
 };

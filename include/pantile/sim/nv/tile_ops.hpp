@@ -1,8 +1,8 @@
-// Hopper's ops on whole tiles, between nv-specialise and nv-distribute-lanes.
+// Hopper's ops on whole tiles, between nv-select-wgmma and nv-distribute-lanes.
 #pragma once
 
 #include <pantile/sim/gpu/fragments.hpp>
-#include <pantile/sim/nv/wgmma.hpp>
+#include <pantile/sim/nv/rings.hpp>
 
 #include <set>
 
@@ -28,35 +28,45 @@ inline void require_accumulator_layout(mlir::Operation* op) {
 
 class tile_ops {
  public:
-  tile_ops(device& gpu, barrier_ops& barriers, copy_ops& copies, product_ops& products)
-      : gpu_(gpu), barriers_(barriers), copies_(copies), products_(products) {
+  tile_ops(device& gpu, barrier_ops& barriers, copy_ops& copies, wgmma_ops& matmuls, ring_ops& rings)
+      : gpu_(gpu), barriers_(barriers), copies_(copies), matmuls_(matmuls), rings_(rings) {
     gpu.on_workgroup_end.emplace_back([this](workgroup& group) {
       for (const thread& each : group.threads) require_flushed(each);
     });
   }
 
   void add_to(handler_table& handlers) {
-    const auto add = [&](const char* name, void (tile_ops::*translate)(translator&, mlir::Operation*)) {
-      handlers.add(fmt::format("pantile_nv.{}", name), std::bind_front(translate, this));
-    };
-    add("wgmma", &tile_ops::multiply);
-    add("await", &tile_ops::await);
-    add("store", &tile_ops::store);
-    add("flush", &tile_ops::flush);
-    add("send", &tile_ops::send);
-    add("receive", &tile_ops::receive);
+    add_handlers(handlers, this, &tile_ops::multiply, &tile_ops::await, &tile_ops::store, &tile_ops::flush,
+                 &tile_ops::send, &tile_ops::receive);
   }
 
  private:
-  /// The attribute holds the rows, the columns, the contiguous dimension, an element's bytes and a panel's. Panels are
-  /// cut along the contiguous dimension, and lie one after another.
-  static shared_operand operand_at(lane start, llvm::ArrayRef<int> fields, number_type type, int depth_dimension) {
-    const bool is_depth_contiguous = fields[2] == depth_dimension;
-    const auto address = [=, rows = fields[1 - fields[2]], panel = fields[4]](lane line, lane step) {
-      const lane along = (is_depth_contiguous ? step : line) * type.bytes();
-      return start + (along / panel * rows * panel) + ((is_depth_contiguous ? line : step) * panel) + (along % panel);
+  /// In shared memory, a matrix's columns are cut into panels as wide as its swizzle, which lie one after another.
+  wgmma_operand operand_at(thread& leader, slot first, nv::shared_type stored, bool is_k_contiguous) {
+    const matrix_value matrix = matrix_value::read(leader.runner, first);
+    const number_type type(stored.element_type());
+    const auto place = [=](lane line, lane step) {
+      return is_k_contiguous ? std::pair(line, step) : std::pair(step, line);
     };
-    return {type, is_depth_contiguous, address, fields[4]};
+    if (matrix.tensor != nullptr) {
+      rings_.note_read(leader, matrix);
+      return {type, is_k_contiguous, [=](lane line, lane step, lane* values) {
+                const auto [row, column] = place(line, step);
+                matrix.read_row(type, row, column, values, 16 / type.bytes());
+              }};
+    }
+    return shared_operand(gpu_, leader, type, is_k_contiguous, stored.swizzle(),
+                          [=, rows = stored.rows(), panel = stored.swizzle()](lane line, lane step) {
+                            const auto [row, column] = place(line, step);
+                            const lane byte = column * type.bytes();
+                            return matrix.address + (byte / panel * rows * panel) + (row * panel) + (byte % panel);
+                          });
+  }
+
+  static operand_reading reading_of(nv::wgmma_op op, int which) {
+    return op.type_of(which).element_type().isF32() ? operand_reading::tf32
+           : op.is_unsigned(which)                  ? operand_reading::unsigned_byte
+                                                    : operand_reading::as_typed;
   }
 
   /// The lines that one warp's sums lie in, along a dimension.
@@ -69,13 +79,9 @@ class tile_ops {
     return {lines.begin(), lines.end()};
   }
 
-  void multiply(translator& code, mlir::Operation* op) {
+  void multiply(translator& code, nv::wgmma_op op) {
     require_accumulator_layout(op);
     const layout held = layout_of(op->getResult(0));
-    const std::array fields{op->getAttrOfType<mlir::DenseI32ArrayAttr>("a").asArrayRef(),
-                            op->getAttrOfType<mlir::DenseI32ArrayAttr>("b").asArrayRef()};
-    const auto name = mlir::cast<mlir::StringAttr>(op->getAttrOfType<mlir::ArrayAttr>(operands_attribute)[0]);
-    const number_type type(element_named(name.getValue()).value_or(element::f32));
     const std::array lines{lines_of(held, 0), lines_of(held, 1)};
     std::vector<std::size_t> positions;
     for (int lane = 0; lane < warp_size; ++lane) {
@@ -86,36 +92,38 @@ class tile_ops {
         positions.push_back((index(0) * lines[1].size()) + index(1));
       }
     }
-    const auto product = std::make_shared<matrix_product>(std::ssize(lines[0]), std::ssize(lines[1]), fields[0][1],
-                                                          number_type(op->getResult(0).getType()), readings_of(op));
-    for (const mlir::OpResult result : op->getResults()) {
-      code.emit_copies(result, op->getOperand(2 + result.getResultNumber()));
+    const auto matmul = std::make_shared<matrix_product>(std::ssize(lines[0]), std::ssize(lines[1]), op.shape_of(0)[1],
+                                                         number_type(op.getResult(0).getType()),
+                                                         std::array{reading_of(op, 0), reading_of(op, 1)});
+    for (const auto& [result, b, start] : llvm::zip(op.getResults(), op.matrices().drop_front(), op.accumulators())) {
+      code.emit_copies(result, start);
       gpu_.emit_collective(
           code, 1,
-          [=, this, addresses = code.slots_of(op->getOperands().take_front(2)), sums = code.slot_of(result),
-           beside = static_cast<int>(result.getResultNumber()) * held.extent(1)](std::span<thread> warp) {
+          [=, this, matrices = code.slots_of({op.getOperand(0), b}), sums = code.slot_of(result),
+           types = std::array{op.type_of(0), op.type_of(1)},
+           is_k_contiguous = std::array{!op.is_transposed(0), op.is_transposed(1)}](std::span<thread> warp) {
             thread& leader = warp.front();
             const coordinates origin = held.offset(axis::subgroup, leader.subgroup);
             std::array own = lines;
             for (int& line : own[0]) line += origin[0];
-            for (int& line : own[1]) line += origin[1] + beside;
-            products_.start(leader, op,
-                            {operand_at(leader.runner[addresses[0]], fields[0], type, 1),
-                             operand_at(leader.runner[addresses[1]], fields[1], type, 0)},
-                            {own[0], own[1]}, *product);
+            for (int& line : own[1]) line += origin[1];
+            matmuls_.start(leader, op,
+                           {operand_at(leader, matrices[0], types[0], is_k_contiguous[0]),
+                            operand_at(leader, matrices[1], types[1], is_k_contiguous[1])},
+                           {own[0], own[1]}, *matmul);
             const std::size_t count = positions.size() / warp_size;
             const auto sum_at = [&](std::size_t index) -> lane& {
               return warp[index / count].runner[sums + (index % count)];
             };
-            for (const auto& [index, position] : llvm::enumerate(positions)) product->sums[position] = sum_at(index);
-            product->run();
-            for (const auto& [index, position] : llvm::enumerate(positions)) sum_at(index) = product->sums[position];
+            for (const auto& [index, position] : llvm::enumerate(positions)) matmul->sums[position] = sum_at(index);
+            matmul->run();
+            for (const auto& [index, position] : llvm::enumerate(positions)) sum_at(index) = matmul->sums[position];
           });
     }
   }
 
-  void await(translator& code, mlir::Operation* op) {
-    products_.emit_wait(code, 0);
+  void await(translator& code, nv::await_op op) {
+    matmuls_.emit_wait(code, 0);
     code.emit_copies(op->getResults(), op->getOperands());
   }
 
@@ -126,60 +134,57 @@ class tile_ops {
   }
 
   /// The way through staging memory is left to the next stage: here the tile goes straight to the tensor.
-  void store(translator& code, mlir::Operation* op) {
-    const mlir::Value tile = op->getOperand(0);
-    const auto field = [&](llvm::StringRef name) { return op->getAttrOfType<mlir::IntegerAttr>(name).getInt(); };
-    emit_predicated(
-        code, nullptr,
-        [this, held = spread_of(code, tile), data = code.slot_of(tile),
-         described = pointer_operand(code, op->getOperand(1)), origin = code.slots_of(op->getOperands().drop_front(3)),
-         rows = field("rows"), deferred = field("deferred")](agent& self) {
-          const tensor_map& map = copies_.map_at(described(self));
-          const std::int64_t last = std::ssize(origin) - 1;
-          if (origin.size() != map.sizes.size())
-            fail("it gives {} indices for {} dimensions", origin.size(), map.sizes.size());
-          window part{map.tensor, 0, map.type};
-          const auto add_edge = [&](std::int64_t dimension) {
-            part.edges.push_back({self[origin.at(dimension)], map.sizes[last - dimension],
-                                  map.strides[last - dimension], window::guard::both});
-          };
-          add_edge(rows);
-          add_edge(last);
-          for (std::int64_t dimension = 0; dimension < last; ++dimension) {
-            if (dimension != rows) add_edge(dimension);
-          }
-          require_flushed(self.context<thread>());
-          deferred_[&self.context<thread>()] = deferred;
-          part.store(self, held, self.at(data));
-        });
+  void store(translator& code, nv::staged_store_op op) {
+    emit_predicated(code, nullptr,
+                    [this, held = spread_of(code, op.tile()), data = code.slot_of(op.tile()),
+                     described = pointer_operand(code, op.map()), origin = code.slots_of(op.indices()),
+                     rows = op.along(), deferred = op.deferred()](agent& self) {
+                      const tensor_map& map = copies_.map_at(described(self));
+                      const std::int64_t last = std::ssize(origin) - 1;
+                      if (origin.size() != map.sizes.size())
+                        fail("it gives {} indices for {} dimensions", origin.size(), map.sizes.size());
+                      window part{map.tensor, 0, map.type};
+                      const auto add_edge = [&](std::int64_t dimension) {
+                        part.edges.push_back({self[origin.at(dimension)], map.sizes[last - dimension],
+                                              map.strides[last - dimension], window::guard::both});
+                      };
+                      add_edge(rows);
+                      add_edge(last);
+                      for (std::int64_t dimension = 0; dimension < last; ++dimension) {
+                        if (dimension != rows) add_edge(dimension);
+                      }
+                      require_flushed(self.context<thread>());
+                      deferred_[&self.context<thread>()] = deferred;
+                      part.store(self, held, self.at(data));
+                    });
   }
 
-  void flush(translator& code, mlir::Operation* op) {
-    emit_predicated(code, nullptr, [this, takes_all = op->hasAttr("all")](agent& self) {
+  void flush(translator& code, nv::flush_op op) {
+    emit_predicated(code, nullptr, [this, takes_all = op.has("all")](agent& self) {
       lane& left = deferred_[&self.context<thread>()];
       left = takes_all ? 0 : std::max<lane>(left - 1, 0);
     });
   }
 
-  void send(translator& code, mlir::Operation* op) {
-    const mlir::Value tile = op->getOperand(0);
-    emit_predicated(code, nullptr,
-                    [this, data = code.slot_of(tile), count = code.width_of(tile), type = number_type(tile.getType()),
-                     target = pointer_operand(code, op->getOperand(1)),
-                     barrier = pointer_operand(code, op->getOperand(2))](agent& self) {
-                      const lane bytes = count * type.bytes();
-                      barriers_.copy_for(barrier(self), bytes, [&] {
-                        target(self).storage->write(target(self).offset + (self.context<thread>().lane * bytes), type,
-                                                    self.at(data), count);
-                      });
-                    });
+  void send(translator& code, nv::send_op op) {
+    const mlir::Value tile = op.tile();
+    emit_predicated(
+        code, nullptr,
+        [this, data = code.slot_of(tile), count = code.width_of(tile), type = number_type(tile.getType()),
+         target = pointer_operand(code, op.target()), barrier = pointer_operand(code, op.barrier())](agent& self) {
+          const lane bytes = count * type.bytes();
+          barriers_.copy_for(barrier(self), bytes, [&] {
+            target(self).storage->write(target(self).offset + (self.context<thread>().lane * bytes), type,
+                                        self.at(data), count);
+          });
+        });
   }
 
-  void receive(translator& code, mlir::Operation* op) {
+  void receive(translator& code, nv::receive_op op) {
     const mlir::Value tile = op->getResult(0);
     emit_predicated(code, nullptr,
                     [data = code.slot_of(tile), count = code.width_of(tile), type = number_type(tile.getType()),
-                     source = pointer_operand(code, op->getOperand(0))](agent& self) {
+                     source = pointer_operand(code, op.address())](agent& self) {
                       const auto [storage, offset] = source(self);
                       storage->read(offset + (self.context<thread>().lane * count * type.bytes()), type, self.at(data),
                                     count);
@@ -189,7 +194,8 @@ class tile_ops {
   device& gpu_;
   barrier_ops& barriers_;
   copy_ops& copies_;
-  product_ops& products_;
+  wgmma_ops& matmuls_;
+  ring_ops& rings_;
   std::map<const thread*, lane> deferred_;
 };
 

@@ -13,65 +13,74 @@ constexpr coordinates accumulator_element(int lane, int number) {
   return {(lane / 4) + (8 * (number / 2 % 2)), (8 * (number / 4)) + (2 * (lane % 4)) + (number % 2)};
 }
 
-/// An operand in shared memory, seen as lines that each run along the depth.
-struct shared_operand {
+/// An operand of wgmma, seen as lines that each run along K.
+struct wgmma_operand {
   number_type type;
-  bool is_depth_contiguous = true;
-  /// From a line and a position along it, to an address before swizzling.
-  std::function<lane(lane line, lane step)> address;
-  lane swizzle_bytes = 0;
+  bool is_k_contiguous = true;
+  /// Reads the 16 bytes that start at a line and a position along it.
+  std::function<void(lane line, lane step, lane* values)> read_chunk;
 
-  /// `lines` must start and end on whole chunks of 16 bytes.
-  void read(device& gpu, const thread& reader, llvm::ArrayRef<int> lines, lane depth, lane* values) const {
+  /// `lines` must start and end on whole chunks.
+  void read(llvm::ArrayRef<int> lines, lane k_size, lane* values) const {
     const lane per_chunk = 16 / type.bytes();
-    const auto read_chunk = [&](lane line, lane step, lane* to) {
-      const auto [storage, offset] = gpu.resolve_shared(reader, swizzled(address(line, step), swizzle_bytes));
-      storage->read(offset, type, to, per_chunk);
-    };
     std::array<lane, 16> across{};
-    for (lane number = 0; number < std::ssize(lines); number += is_depth_contiguous ? 1 : per_chunk) {
-      for (lane step = 0; step < depth; step += is_depth_contiguous ? per_chunk : 1) {
-        read_chunk(lines[number], step, is_depth_contiguous ? values + (number * depth) + step : across.data());
-        for (lane each = 0; each < per_chunk && !is_depth_contiguous; ++each)
-          values[((number + each) * depth) + step] = across[each];
+    for (lane number = 0; number < std::ssize(lines); number += is_k_contiguous ? 1 : per_chunk) {
+      for (lane step = 0; step < k_size; step += is_k_contiguous ? per_chunk : 1) {
+        read_chunk(lines[number], step, is_k_contiguous ? values + (number * k_size) + step : across.data());
+        for (lane each = 0; each < per_chunk && !is_k_contiguous; ++each)
+          values[((number + each) * k_size) + step] = across[each];
       }
     }
   }
 };
 
+/// `address` goes from a line and a position along it to an address before swizzling.
+wgmma_operand shared_operand(device& gpu, const thread& reader, number_type type, bool is_k_contiguous, lane swizzle,
+                             const auto& address) {
+  return {type, is_k_contiguous, [=, &gpu, &reader](lane line, lane step, lane* values) {
+            const auto [storage, offset] = gpu.resolve_shared(reader, swizzled(address(line, step), swizzle));
+            storage->read(offset, type, values, 16 / type.bytes());
+          }};
+}
+
 /// The descriptor's fields count 16 bytes: the start in bits 0 to 13, the leading offset in 16 to 29 and the stride in
 /// 32 to 45. The top two bits choose the swizzle.
-inline shared_operand described_operand(lane descriptor, number_type type, bool is_depth_contiguous) {
+inline wgmma_operand described_operand(device& gpu, const thread& reader, lane descriptor, number_type type,
+                                       bool is_k_contiguous) {
   const auto field = [&](int first) { return (translator::steering(descriptor) >> first & 0x3fff) * 16; };
   const lane swizzle = std::array<lane, 4>{0, 128, 64, 32}.at(static_cast<std::uint64_t>(descriptor) >> 62U);
   const auto address = [=, start = field(0), leading = field(16), stride = field(32), bytes = type.bytes()](lane line,
                                                                                                             lane step) {
     const lane row = std::max<lane>(swizzle, 16);
-    if (is_depth_contiguous)
+    if (is_k_contiguous)
       return start + (line / 8 * stride) + (line % 8 * row) + (step * bytes % row) + (step * bytes / row * leading);
     const lane within = start + (line * bytes % row) + (step % 8 * row);
     return within + (line * bytes / row * (swizzle == 0 ? stride : leading)) +
            (step / 8 * (swizzle == 0 ? leading : stride));
   };
-  return {type, is_depth_contiguous, address, swizzle};
+  return shared_operand(gpu, reader, type, is_k_contiguous, swizzle, address);
 }
 
-class product_ops {
+class wgmma_ops {
  public:
-  explicit product_ops(device& gpu) : gpu_(gpu) {
+  explicit wgmma_ops(device& gpu) : gpu_(gpu) {
     gpu.on_cluster_start.emplace_back([this] { warps_.clear(); });
   }
 
-  /// Fills the product's operands for a warp, and notes that `op` is running.
-  void start(const thread& leader, mlir::Operation* op, const std::array<shared_operand, 2>& operands,
-             const std::array<llvm::ArrayRef<int>, 2>& lines, matrix_product& product) {
+  /// Fills the matmul's operands for a warp, and notes that `op` is running.
+  void start(const thread& leader, mlir::Operation* op, const std::array<wgmma_operand, 2>& operands,
+             const std::array<llvm::ArrayRef<int>, 2>& lines, matrix_product& matmul) {
     warp_state& warp = state_of(leader);
     warp.running[op] = warp.committed + 1;
     gpu_.watch.who.lane = -1;
     const ordering::background engine(gpu_.order, {warp.clock_id, warp.committed + 1});
-    operands[0].read(gpu_, leader, lines[0], product.depth, product.left.data());
-    operands[1].read(gpu_, leader, lines[1], product.depth, product.right.data());
+    operands[0].read(lines[0], matmul.depth, matmul.left.data());
+    operands[1].read(lines[1], matmul.depth, matmul.right.data());
   }
+
+  /// The group that a warp's next wgmma will belong to.
+  std::uint32_t open_group(const thread& member) { return state_of(member).committed + 1; }
+  bool has_finished(const thread& member, std::uint32_t group) { return group <= state_of(member).finished; }
 
   void emit_wait(translator& code, std::uint64_t pending) {
     gpu_.emit_collective(code, 1, [this, pending](std::span<thread> team) {
@@ -94,10 +103,10 @@ class product_ops {
       emit_wait(code, mlir::cast<nvvm::WgmmaWaitGroupSyncOp>(op).getGroup());
     });
     kernel->walk([&](mlir::Operation* op) {
-      if (is_product(op)) find_consumers(op);
+      if (is_wgmma(op)) find_consumers(op);
     });
     handlers.before.emplace_back([this](translator& code, mlir::Operation* op) {
-      for (mlir::Operation* product : consumers_.lookup(op)) require_finished(code, product);
+      for (mlir::Operation* wgmma : consumers_.lookup(op)) require_finished(code, wgmma);
     });
   }
 
@@ -115,7 +124,7 @@ class product_ops {
     return entry->second;
   }
 
-  static bool is_product(mlir::Operation* op) {
+  static bool is_wgmma(mlir::Operation* op) {
     return mlir::isa<nvvm::WgmmaMmaAsyncOp>(op) || op->getName().getStringRef() == "pantile_nv.wgmma";
   }
 
@@ -150,26 +159,25 @@ class product_ops {
     return std::nullopt;
   }
 
-  void find_consumers(mlir::Operation* product) {
-    llvm::SetVector<mlir::Value> names(product->result_begin(), product->result_end());
+  void find_consumers(mlir::Operation* wgmma) {
+    llvm::SetVector<mlir::Value> names(wgmma->result_begin(), wgmma->result_end());
     for (std::size_t next = 0; next < names.size(); ++next) {
       for (mlir::OpOperand& use : mlir::Value(names[next]).getUses()) {
-        if (is_product(use.getOwner())) continue;
+        if (is_wgmma(use.getOwner())) continue;
         const auto more = names_after(use);
         for (const mlir::Value name : more.value_or(llvm::SmallVector<mlir::Value>())) {
           if (name) names.insert(name);
         }
-        if (!more && !llvm::is_contained(consumers_[use.getOwner()], product))
-          consumers_[use.getOwner()].push_back(product);
+        if (!more && !llvm::is_contained(consumers_[use.getOwner()], wgmma))
+          consumers_[use.getOwner()].push_back(wgmma);
       }
     }
   }
 
-  void require_finished(translator& code, mlir::Operation* product) {
-    emit_predicated(code, nullptr, [this, product](agent& self) {
+  void require_finished(translator& code, mlir::Operation* wgmma) {
+    emit_predicated(code, nullptr, [this, wgmma](agent& self) {
       const warp_state& warp = state_of(self.context<thread>());
-      if (warp.running.lookup(product) > warp.finished)
-        fail("it uses the sums of a wgmma that has not been waited for");
+      if (warp.running.lookup(wgmma) > warp.finished) fail("it uses the sums of a wgmma that has not been waited for");
     });
   }
 
@@ -195,30 +203,31 @@ class product_ops {
          contiguous = std::array{op.getLayoutA() == nvvm::MMALayout::row, op.getLayoutB() == nvvm::MMALayout::col},
          from = op.getScaleD() == nvvm::WGMMAScaleOut::one ? code.slot_of(op.getInouts()) : code.reserve(columns / 2),
          to = code.slot_of(op->getResult(0)), all_columns = llvm::to_vector(llvm::seq(columns)),
-         product = std::make_shared<matrix_product>(warp_rows, columns, op.getShape().getK(),
-                                                    number_type(types[0].is_real() ? element::f32 : element::i32),
-                                                    readings)](std::span<thread> warp) {
+         matmul = std::make_shared<matrix_product>(warp_rows, columns, op.getShape().getK(),
+                                                   number_type(types[0].is_real() ? element::f32 : element::i32),
+                                                   readings)](std::span<thread> warp) {
           thread& leader = warp.front();
           const auto operand = [&](std::size_t which) {
             for (thread& each : warp) {
               if (each.runner[descriptors[which]] != leader.runner[descriptors[which]])
                 fail("lanes 0 and {} give different descriptors", each.lane);
             }
-            return described_operand(leader.runner[descriptors[which]], types.at(which), contiguous.at(which));
+            return described_operand(gpu_, leader, leader.runner[descriptors[which]], types.at(which),
+                                     contiguous.at(which));
           };
           const int first_row = leader.subgroup % 4 * warp_rows;
           start(leader, origin, {operand(0), operand(1)},
-                {llvm::to_vector(llvm::seq(first_row, first_row + warp_rows)), all_columns}, *product);
+                {llvm::to_vector(llvm::seq(first_row, first_row + warp_rows)), all_columns}, *matmul);
           const auto for_each_sum = [&](const auto& visit) {
             for (thread& each : warp) {
               for (int number = 0; number < columns / 2; ++number) {
                 const coordinates at = accumulator_element(each.lane, number);
-                visit(each.runner, number, product->sums[(at[0] * columns) + at[1]]);
+                visit(each.runner, number, matmul->sums[(at[0] * columns) + at[1]]);
               }
             }
           };
           for_each_sum([&](agent& self, int number, lane& sum) { sum = self[from + number]; });
-          product->run();
+          matmul->run();
           for_each_sum([&](agent& self, int number, lane sum) { self[to + number] = sum; });
         });
   }
@@ -226,7 +235,7 @@ class product_ops {
   device& gpu_;
   std::map<int, warp_state> warps_;  ///< By the warp's clock.
   llvm::DenseMap<mlir::Operation*, llvm::SmallVector<mlir::Operation*>>
-      consumers_;  ///< The products that each op uses.
+      consumers_;  ///< The wgmma ops whose sums each op uses.
 };
 
 }  // namespace pantile::detail::nv_model

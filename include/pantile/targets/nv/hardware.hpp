@@ -12,7 +12,7 @@ inline constexpr int widest_panel = 128;
 inline constexpr int tile_alignment = 1024;  ///< The widest swizzle repeats every eight rows of 128 bytes.
 inline constexpr int copy_alignment = 16;
 inline constexpr int longest_box = 256;
-inline constexpr int widest_product = 256;
+inline constexpr int widest_wgmma = 256;
 
 /// A matrix in shared memory as TMA writes it and wgmma reads it: cut along its contiguous dimension into panels of 32,
 /// 64 or 128 bytes, whose 16-byte chunks are swizzled so that a column of them touches every bank.
@@ -43,8 +43,8 @@ struct shared_tile {
   }
 
   /// A wgmma matrix descriptor, less the address that goes in its low bits. All fields count 16 bytes.
-  [[nodiscard]] constexpr std::uint64_t descriptor(int depth_dimension) const {
-    const std::uint64_t between_panels = contiguous == depth_dimension ? 1 : lines() * panel_bytes / 16;
+  [[nodiscard]] constexpr std::uint64_t descriptor(int k_dimension) const {
+    const std::uint64_t between_panels = contiguous == k_dimension ? 1 : lines() * panel_bytes / 16;
     const std::uint64_t between_eight_lines = 8 * panel_bytes / 16;
     const std::uint64_t mode = panel_bytes == 128 ? 1 : panel_bytes == 64 ? 2 : 3;
     return mode << 62U | between_eight_lines << 32U | between_panels << 16U;

@@ -2,10 +2,21 @@
 #pragma once
 
 #include <pantile/driver/llvm_backend.hpp>
-#include <pantile/simt/passes/align_buffers.hpp>
+#include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/nv.hpp>
-#include <pantile/targets/nv/distribute_lanes.hpp>
-#include <pantile/targets/nv/to_nvvm.hpp>
+#include <pantile/targets/nv/passes/allocate_shared.hpp>
+#include <pantile/targets/nv/passes/assign_roles.hpp>
+#include <pantile/targets/nv/passes/defer_stores.hpp>
+#include <pantile/targets/nv/passes/distribute_lanes.hpp>
+#include <pantile/targets/nv/passes/hoist_loads.hpp>
+#include <pantile/targets/nv/passes/insert_barriers.hpp>
+#include <pantile/targets/nv/passes/overlap_wgmma.hpp>
+#include <pantile/targets/nv/passes/pipeline.hpp>
+#include <pantile/targets/nv/passes/select_wgmma.hpp>
+#include <pantile/targets/nv/passes/split_k.hpp>
+#include <pantile/targets/nv/passes/stage_stores.hpp>
+#include <pantile/targets/nv/passes/to_nvvm.hpp>
+#include <pantile/targets/nv/passes/widen_wgmma.hpp>
 #include <pantile/transforms/expand_math.hpp>
 
 #include <mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h>
@@ -15,67 +26,109 @@ namespace pantile::detail::nv {
 
 inline bool has_aligned_rows(std::span<const std::int64_t> shape) { return shape.back() % copy_alignment == 0; }
 
-inline pantile::nv::schedule schedule_of(const kernel_plan& plan, int stages, bool tf32) {
-  pantile::nv::schedule chosen{.tile = plan.tile, .warpgroups = plan.split, .stages = stages, .tf32 = tf32};
-  if (plan.rows.empty()) return chosen;
-  chosen.cluster.set(plan.rows, plan.cluster.rows);
+inline pantile::nv::schedule schedule_of(mlir::Operation* op) { return parse_schedule(program_of(op).schedule()); }
+
+inline simt_machine machine_for(program_op program) {
+  simt_machine device = machine;
+  if (schedule_of(program).tf32) device.instruction = instruction_with_tf32;
+  return device;
+}
+
+/// A block of a kernel with matmuls loops over tiles, so that it can fetch for one while it finishes another.
+inline void choose_persistence(const kernel_context& kernel) {
+  kernel.info.persistent = !matrix_products(kernel.function).empty() && kernel.plan.cluster.depth == 1;
+}
+
+/// The number of stages is the last thing to be chosen, so the launch can then say what its whole schedule is.
+inline void allocate_and_describe(const kernel_context& kernel) {
+  const pantile::nv::schedule given = schedule_of(kernel.op);
+  const kernel_plan& plan = kernel.plan;
+  pantile::nv::schedule chosen{
+      .tile = plan.tile, .warpgroups = plan.split, .stages = allocate_shared(kernel, given.stages), .tf32 = given.tf32};
+  if (!plan.rows.empty()) chosen.cluster.set(plan.rows, plan.cluster.rows);
   if (plan.cluster.columns > 1) chosen.cluster.set(plan.columns, plan.cluster.columns);
   if (plan.cluster.depth > 1) chosen.cluster.set(plan.depth, plan.cluster.depth);
-  return chosen;
+  kernel.info.schedule = to_string(chosen);
 }
 
-inline void lower_to_threads(simt_pipeline& flow, const pantile::nv::schedule& choice) {
-  flow.run_on_kernels("select-instructions", select_instructions);
-  flow.run(mlir::createCSEPass());
-  flow.run("outline-kernels", [&] {
-    for (const kernel_context& kernel : flow.kernels()) {
-      kernel.info.persistent = !matrix_products(kernel.function).empty() && kernel.plan.cluster.depth == 1;
-    }
-    align_buffers(flow, {.base_bytes = copy_alignment, .padded_row_bytes = copy_alignment, .suits = has_aligned_rows});
-    outline_kernels(flow);
-  });
-  flow.run_on_kernels("assign-layouts", assign_layouts);
-  flow.run_on_kernels("materialise", materialise);
-  flow.run_on_kernels("nv-hoist-loads", hoist_loads);
-  flow.run_on_kernels("nv-specialise", [&](const kernel_context& kernel) {
-    const int stages = specialiser(kernel, choice.stages).run();
-    kernel.info.schedule = to_string(schedule_of(kernel.plan, stages, choice.tf32));
-  });
-  flow.run_on_kernels("nv-distribute-lanes", [](const kernel_context& kernel) { lane_distributor(kernel).run(); });
-  flow.run(mlir::createCSEPass());
-}
-
-inline program lower_to_ptx(simt_pipeline& flow) {
-  flow.run("expand-math", [&] { expand_math(flow.module()); });
-  flow.run_on_kernels("nv-convert-to-nvvm", convert_to_nvvm);
-  convert_to_llvm_dialect(flow);
-  flow.run(mlir::createConvertNVVMToLLVMPass());
+inline llvm_machine ptx_machine(program_op /*program*/) {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
-  llvm_backend backend(flow, "nvptx64-nvidia-cuda", "sm_90a", "+ptx84", LLVMCodeGenLevelDefault);
-  backend.optimize(
-      "function(sroa,scalarizer,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),"
-      "adce)");
-  if (flow.stops_at("llvm")) return flow.finish_with(backend.text());
-  std::string code;
-  flow.run_outside("emit-ptx", "ptx", [&] { code = backend.emit(LLVMAssemblyFile); }, [&] { return code; });
-  return flow.finish_with(std::move(code));
+  return {"nvptx64-nvidia-cuda", "sm_90a", "+ptx84", LLVMCodeGenLevelDefault};
 }
 
-program lower(const request& job) {
-  const pantile::nv::schedule choice = parse_schedule(job.schedule);
-  mlir::DialectRegistry dialects = llvm_translations();
-  mlir::registerNVVMDialectTranslation(dialects);
-  dialects.insert<hopper_dialect>();
-  simt_machine device = machine;
-  if (choice.tf32) device.instruction = instruction_with_tf32;
-  return compile_planned(job, device, {choice.tile, choice.warpgroups, choice.cluster}, dialects,
-                         [&](simt_pipeline& flow) {
-                           lower_to_threads(flow, choice);
-                           return lower_to_ptx(flow);
-                         });
+inline void emit_ptx(compilation_unit& unit) {
+  unit.code = ptx_machine(unit.program()).emit(*unit.llvm, LLVMAssemblyFile);
+}
+
+inline std::vector<pass> passes_to_nvvm() {
+  const simt_passes shared{machine_for};
+  return {
+      shared.select_instructions(),
+      cse_pass(),
+      shared.align_buffers(
+          {.base_bytes = copy_alignment, .padded_row_bytes = copy_alignment, .suits = has_aligned_rows}),
+      shared.outline_kernels(choose_persistence, nullptr),
+      shared.assign_layouts(),
+      shared.materialise(),
+      shared.on_kernels("nv-hoist-loads", "Move an epilogue's small loads ahead of the main loop", hoist_loads)
+          .optional(),
+      shared
+          .on_kernels("nv-select-wgmma", "Put matmuls on wgmma, and bring their operands to shared memory",
+                      select_wgmma)
+          .rejecting(),
+      shared.on_kernels("nv-split-k", "Give each block of a cluster a part of K, and add the parts", split_k)
+          .rejecting(),
+      shared.on_kernels("nv-stage-stores", "Store results through shared memory and TMA", stage_stores).optional(),
+      shared.on_kernels("nv-pipeline", "Pass fetched operands through a ring of stages", pipeline_fetches),
+      shared
+          .on_kernels("nv-allocate-shared", "Divide shared memory between stages and store buffers",
+                      allocate_and_describe)
+          .rejecting(),
+      shared.on_kernels("nv-overlap-wgmma", "Keep one step's wgmma in flight during the next", overlap_wgmma)
+          .optional(),
+      shared.on_kernels("nv-widen-wgmma", "Make one wgmma of two that share their left operand", widen_wgmma)
+          .optional(),
+      shared.on_kernels("nv-defer-stores", "Store part of a tile while the next is computed", defer_stores).optional(),
+      shared.on_kernels("nv-assign-roles", "Leave the filling of rings to a producer warp", assign_roles),
+      shared.on_kernels("nv-insert-barriers", "Lower rings to mbarriers and TMA copies", insert_barriers)
+          .also_named("nv-specialise"),
+      shared.on_kernels("nv-distribute-lanes", "Write the code of one thread, with an op for each instruction",
+                        [](const kernel_context& kernel) { lane_distributor(kernel).run(); }),
+      cse_pass(),
+      module_pass("expand-math", "Spell out functions in operations that the target has",
+                  [](mlir::ModuleOp module) { expand_math(module); }),
+      shared.on_kernels("nv-convert-to-nvvm", "Replace the gpu dialect by NVVM", convert_to_nvvm),
+  };
+}
+
+const backend& pipeline() {
+  static const backend all{
+      .load_dialects =
+          [](mlir::MLIRContext& context) {
+            load_llvm_dialects(context);
+            mlir::registerGPUDialectTranslation(context);
+            mlir::registerNVVMDialectTranslation(context);
+            context.loadDialect<mlir::gpu::GPUDialect, nvvm::NVVMDialect, hopper_dialect>();
+          },
+      .plan =
+          [](program_op program) {
+            const pantile::nv::schedule choice = schedule_of(program);
+            plan_kernels(program, machine_for(program), {choice.tile, choice.warpgroups, choice.cluster});
+          },
+      .passes = in_order({
+          passes_to_nvvm(),
+          llvm_dialect_passes(),
+          {upstream_pass([] { return mlir::createConvertNVVMToLLVMPass(); })},
+          llvm_ir_passes(ptx_machine,
+                         "function(sroa,scalarizer,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                         "loop-mssa(loop-rotate,licm),adce)"),
+          {pass{"emit-ptx", "Generate PTX", emit_ptx}.emitting("ptx")},
+      }),
+      .ranks_plans = true};
+  return all;
 }
 
 }  // namespace pantile::detail::nv

@@ -1,33 +1,35 @@
-// A warp's side of `store_op` and `flush_op`: registers to a staging buffer, and from there by TMA. A warp needs no
-// barrier but its own.
+// A warp's side of `staged_store_op` and `flush_op`: registers to a staging buffer, and from there by TMA. A warp needs
+// no barrier but its own.
 #pragma once
 
 #include <pantile/simt/lane_memory.hpp>
 #include <pantile/targets/nv/dialect.hpp>
-#include <pantile/targets/nv/stage_stores.hpp>
+#include <pantile/targets/nv/passes/stage_stores.hpp>
 
 namespace pantile::detail::nv {
 
 class store_writer {
  public:
   /// Declares the variables of the deferred rounds, so for a store that has some, make it at the kernel's start.
-  store_writer(lane_program& code, store_op store)
+  store_writer(lane_program& code, staged_store_op store)
       : code_(code),
         ops_(code.ops),
         store_(store),
-        held_(layout_of(store.getOperand(0))),
-        panel_{{warp_rows, store.integer("panel_bytes") / element_bytes(store.getOperand(0))},
+        held_(layout_of(store.tile())),
+        panel_{{warp_rows, store.swizzle() / element_bytes(store.tile())},
                1,
-               element_bytes(store.getOperand(0)),
-               store.integer("panel_bytes")},
-        rounds_(rounds_of(held_, panel_.element_bytes, panel_.panel_bytes)),
-        immediate_(static_cast<int>(rounds_.size()) - store.integer("deferred")) {
-    if (store.integer("deferred") == 0) return;
+               element_bytes(store.tile()),
+               store.swizzle()},
+        rounds_(rounds_of(store)),
+        immediate_(static_cast<int>(rounds_.size()) - store.deferred()) {
+    if (!store.has("offset")) fail("a store has no buffers in shared memory; run nv-allocate-shared first");
+    if (immediate_ < 0) fail("a store defers {} rounds, and has {}", store.deferred(), rounds_.size());
+    if (store.deferred() == 0) return;
     const auto variable = [&](mlir::Type type) {
       return thread_variable(ops_, mlir::LLVM::PoisonOp::create(ops_, type));
     };
     next_round_.emplace(ops_, code_.number(std::ssize(rounds_)));
-    for (unsigned index = first_index; index < store.getNumOperands(); ++index)
+    for (std::size_t index = 0; index < store.indices().size(); ++index)
       kept_indices_.push_back(variable(ops_.getI32Type()));
     for (int slot = rounds_[immediate_].first_slot; slot < held_.size(axis::slot); slot += 2) {
       kept_pairs_.push_back(variable(ops_.getIntegerType(16 * panel_.element_bytes)));
@@ -35,12 +37,11 @@ class store_writer {
   }
 
   void store() {
-    fragment& values = code_.of(store_.getOperand(0));
+    fragment& values = code_.of(store_.tile());
     const auto pair_at = [&](int slot) -> mlir::Value {
       return mlir::LLVM::BitcastOp::create(ops_, ops_.getIntegerType(16 * panel_.element_bytes), values.piece(slot, 2));
     };
-    const auto indices = llvm::map_to_vector(store_.getOperands().drop_front(first_index),
-                                             [&](mlir::Value index) { return code_.mapped(index); });
+    const auto indices = llvm::map_to_vector(store_.indices(), [&](mlir::Value index) { return code_.mapped(index); });
     for (int round = 0; round < immediate_; ++round) write_round(round, indices, pair_at);
     if (!next_round_) return;
     for (const auto& [variable, index] : llvm::zip(kept_indices_, indices)) variable.write(ops_, index);
@@ -68,13 +69,12 @@ class store_writer {
   }
 
  private:
-  static constexpr unsigned first_index = 3;
   /// Two neighbouring registers, as one integer.
   using pair_source = llvm::function_ref<mlir::Value(int slot)>;
 
   void write_round(int round, const llvm::SmallVector<scalar>& indices, pair_source pair_at) {
     const int buffers = store_.integer("buffers");
-    const auto staging = static_cast<int>(mlir::getConstantIntValue(store_.getOperand(2)).value_or(0));
+    const int staging = store_.integer("offset");
     const scalar buffer = shared_address(ops_, code_.kernel, staging + (round % buffers * staging_buffer_bytes)) +
                           (code_.subgroup * (buffers * staging_buffer_bytes));
     const int panel_slots = panel_.shape[1] / 2;
@@ -94,8 +94,8 @@ class store_writer {
       for (int panel = 0; panel < panels; ++panel) {
         const coordinates corner = held_.offset(axis::slot, first_slot + (panel * panel_slots));
         nvvm::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-            ops_, store_.getOperand(1), as_pointer(ops_, buffer + (panel * panel_size)),
-            box_origin(indices, store_.integer("rows"), origin[0] + corner[0], origin[1] + corner[1]), mlir::Value(),
+            ops_, store_.map(), as_pointer(ops_, buffer + (panel * panel_size)),
+            box_origin(indices, store_.along(), origin[0] + corner[0], origin[1] + corner[1]), mlir::Value(),
             nvvm::TMAStoreMode::TILE, mlir::Value());
       }
       nvvm::CpAsyncBulkCommitGroupOp::create(ops_);
@@ -129,7 +129,7 @@ class store_writer {
 
   lane_program& code_;
   op_builder& ops_;
-  store_op store_;
+  staged_store_op store_;
   layout held_;
   shared_tile panel_;
   std::vector<store_round> rounds_;

@@ -17,6 +17,23 @@ inline bool is_zero(mlir::Value value) {
   return mlir::matchPattern(value, mlir::m_Zero()) || mlir::matchPattern(value, mlir::m_AnyZeroFloat());
 }
 
+/// The first op of a kind from `op` on in its block; null if there is none.
+template <class Op>
+Op next_op(mlir::Operation* op) {
+  while (op != nullptr && !mlir::isa<Op>(op)) op = op->getNextNode();
+  return mlir::cast_or_null<Op>(op);
+}
+
+inline mlir::Block& body_of(const kernel_context& kernel) { return kernel.function->getRegion(0).front(); }
+
+/// A builder at the end of the kernel's prologue, just before its `cluster_sync_op`, which it adds if there is none.
+inline op_builder prologue_of(const kernel_context& kernel) {
+  op_builder ops = op_builder::atBlockBegin(kernel.function->getLoc(), &body_of(kernel));
+  const auto sync = next_op<cluster_sync_op>(&body_of(kernel).front());
+  ops.setInsertionPoint(sync ? sync : cluster_sync_op::create(ops, {}, {}));
+  return ops;
+}
+
 inline scalar lane_id(op_builder& ops) { return scalar(ops, mlir::gpu::LaneIdOp::create(ops, nullptr)).as_i32(); }
 inline scalar warp_id(op_builder& ops) { return scalar(ops, mlir::gpu::SubgroupIdOp::create(ops, nullptr)).as_i32(); }
 
@@ -85,6 +102,16 @@ inline void arrive(op_builder& ops, mlir::Value barrier) {
   nvvm::MBarrierArriveOp::create(ops, mlir::Type(), barrier, mlir::Value(), nvvm::MemScopeKind::CTA, false);
 }
 
+/// Barrier 0 counts the producer's threads too, so each `gpu.barrier` becomes a named barrier of the consumers.
+inline void use_consumer_barriers(const kernel_context& kernel) {
+  for (auto barrier : ops_in<mlir::gpu::BarrierOp>(kernel.function)) {
+    op_builder ops = builder_before(barrier);
+    nvvm::BarrierOp::create(ops, mlir::Type(), number(ops, 1), number(ops, std::int64_t{kernel.plan.subgroups} * lanes),
+                            nullptr, mlir::Value());
+    barrier.erase();
+  }
+}
+
 /// Makes this thread's shared-memory stores visible to wgmma and TMA.
 inline void fence_for_async_readers(op_builder& ops) {
   nvvm::FenceProxyOp::create(ops, nvvm::ProxyKind::async_shared,
@@ -95,32 +122,49 @@ inline void await_stores_read(op_builder& ops, int still_pending) {
   nvvm::CpAsyncBulkWaitGroupOp::create(ops, ops.getI32IntegerAttr(still_pending), ops.getUnitAttr());
 }
 
-inline mlir::Attribute to_attribute(op_builder& ops, const shared_tile& tile) {
-  return ops.getDenseI32ArrayAttr(
-      {tile.shape[0], tile.shape[1], tile.contiguous, tile.element_bytes, tile.panel_bytes});
+/// Hands all other users of the sums their finished values.
+inline await_op await_sums(op_builder& ops, mlir::ValueRange sums) {
+  const await_op wait = await_op::create(ops, sums.getTypes(), sums);
+  for (auto [early, finished] : llvm::zip(sums, wait->getResults()))
+    mlir::Value(early).replaceAllUsesExcept(finished, wait);
+  return wait;
 }
 
-inline shared_tile shared_tile_in(mlir::Operation* op, llvm::StringRef name) {
-  const auto fields = op->getAttrOfType<mlir::DenseI32ArrayAttr>(name);
-  return {{fields[0], fields[1]}, fields[2], fields[3], fields[4]};
+/// The type of an operand as it is stored, which is transposed if its contiguous dimension is the first.
+inline shared_type stored_type(const shared_tile& tile, mlir::Type element) {
+  return shared_type::get(element.getContext(), tile.lines(), tile.shape.at(tile.contiguous), element,
+                          tile.panel_bytes);
+}
+
+/// The inverse of `stored_type`.
+inline shared_tile tile_of(shared_type type, bool is_transposed) {
+  shared_tile tile{{type.rows(), type.columns()}, is_transposed ? 0 : 1, type.element_bytes(), type.swizzle()};
+  if (is_transposed) std::swap(tile.shape[0], tile.shape[1]);
+  return tile;
+}
+
+inline mlir::Value view(op_builder& ops, shared_type type, mlir::Value address) {
+  return view_op::create(ops, type, address).getResult(0);
 }
 
 /// Whether TMA can address a transfer's tensor.
-inline bool suits_tma(mlir::VectorTransferOpInterface transfer) {
-  auto tensor = transfer.getBase().getDefiningOp<tensor_op>();
-  if (!moves_rows(transfer) || tensor.rank() > 5) return false;
-  const int elements = copy_alignment / element_bytes(transfer.getBase());
+inline bool suits_tma(transfer_view transfer) {
+  auto tensor = transfer.tensor().getDefiningOp<tensor_op>();
+  if (!tensor || !transfer.moves_rows() || tensor.rank() > 5) return false;
+  const int elements = copy_alignment / element_bytes(transfer.tensor());
   return is_multiple_of(tensor.stride(tensor.rank() - 2), elements) &&
-         is_multiple_of(transfer.getIndices().back(), elements);
+         is_multiple_of(transfer.origin().back(), elements);
 }
 
-/// The kernel parameter that describes a transfer's tensor, for copies of `lines` by `panel_bytes`.
-inline mlir::Value tensor_map(const kernel_context& kernel, mlir::VectorTransferOpInterface transfer, int lines,
-                              int panel_bytes) {
-  auto tensor = transfer.getBase().getDefiningOp<tensor_op>();
-  tensor_map_info map{tensor.integer("buffer"), std::vector<int>(tensor.rank(), 1), panel_bytes};
-  map.box[tensor_dimensions(transfer)[0]] = lines;
-  map.box.back() = panel_bytes / element_bytes(transfer.getBase());
+/// The kernel parameter that describes a tensor to TMA, for boxes of `rows` along one dimension by `panel_bytes` along
+/// the last. It is added if the kernel has none like it. The map names the tensor by its position among the kernel's
+/// own parameters.
+inline mlir::Value tensor_map(const kernel_context& kernel, mlir::Value memory, int along, int rows, int panel_bytes) {
+  auto tensor = memory.getDefiningOp<tensor_op>();
+  if (!tensor) fail("TMA reaches only the kernel's own tensors");
+  tensor_map_info map{tensor.parameter(), std::vector<int>(tensor.rank(), 1), panel_bytes};
+  map.box[along] = rows;
+  map.box.back() = panel_bytes / element_bytes(memory);
   std::vector<tensor_map_info>& maps = kernel.info.tensor_maps;
   auto function = mlir::cast<mlir::gpu::GPUFuncOp>(kernel.function);
   if (std::ranges::find(maps, map) == maps.end()) {
@@ -132,9 +176,9 @@ inline mlir::Value tensor_map(const kernel_context& kernel, mlir::VectorTransfer
 }
 
 /// TMA takes the innermost coordinate first.
-inline llvm::SmallVector<mlir::Value> box_origin(llvm::SmallVector<scalar> indices, unsigned rows, scalar row,
+inline llvm::SmallVector<mlir::Value> box_origin(llvm::SmallVector<scalar> indices, int along, scalar row,
                                                  scalar column) {
-  indices[rows] = indices[rows] + row;
+  indices[along] = indices[along] + row;
   indices.back() = indices.back() + column;
   return {indices.rbegin(), indices.rend()};
 }

@@ -1,36 +1,31 @@
-// A ring of stages in shared memory, which one producer thread fills through TMA and the computing warps empty.
-// Each stage has a "full" barrier, that counts bytes, and an "empty" one, that counts the warps that may share its
-// loads.
+// The code of a ring. Each stage has a "full" mbarrier, which counts bytes, and an "empty" one, which counts the
+// consumer warps of all the blocks that share their fetches. Each thread has a cursor: a stage, and the parity of its
+// lap.
 #pragma once
 
 #include <pantile/targets/nv/primitives.hpp>
 
 namespace pantile::detail::nv {
 
-class ring {
+class ring_writer {
  public:
-  static constexpr int bytes_per_stage = 2 * barrier_bytes;
+  static constexpr int barrier_bytes_per_stage = 2 * barrier_bytes;
 
-  /// Emits the set-up, which every thread of the block must pass. The barriers follow the stages.
-  ring(op_builder& ops, const kernel_context& kernel, int offset, int stages, int stage_bytes)
+  /// Emits the set-up, which the whole cluster must have passed before the ring is used. The barriers follow the
+  /// stages.
+  ring_writer(op_builder& ops, const kernel_context& kernel, ring_op ring)
       : kernel_(kernel),
-        offset_(offset),
-        stages_(stages),
-        stage_bytes_(stage_bytes),
+        offset_(ring.integer("offset")),
+        stages_(ring.stages()),
+        stage_bytes_(ring.stage_bytes()),
         stage_(ops, number(ops, 0)),
         lap_(ops, number(ops, 0)) {
-    only_if(ops, warp_id(ops).equals(0) & lane_id(ops).below(stages), [&] {
+    only_if(ops, warp_id(ops).equals(0) & lane_id(ops).below(stages_), [&] {
       initialise_barrier(ops, full(ops, lane_id(ops)), 1);
-      initialise_barrier(ops, empty(ops, lane_id(ops)), kernel.plan.subgroups * kernel.plan.cluster.sharing());
+      initialise_barrier(ops, empty(ops, lane_id(ops)), ring.consumers() * kernel.plan.cluster.sharing());
       nvvm::FenceMbarrierInitOp::create(ops);
     });
-    nvvm::Barrier0Op::create(ops);
-    if (kernel.plan.cluster.size() == 1) return;
-    nvvm::ClusterArriveRelaxedOp::create(ops, ops.getUnitAttr());
-    nvvm::ClusterWaitOp::create(ops, ops.getUnitAttr());
   }
-
-  [[nodiscard]] int stages() const { return stages_; }
 
   /// For the producer. On the first lap the wait returns at once, as it asks for the phase before the first.
   void await_empty(op_builder& ops) const { await_phase(ops, empty(ops, stage(ops)), lap_.read(ops) ^ 1); }
@@ -54,6 +49,13 @@ class ring {
     lap_.write(ops, lap_.read(ops) ^ wraps.as_i32());
   }
 
+  void drain(op_builder& ops) const {
+    for (int stage = 0; stage < stages_; ++stage) {
+      await_empty(ops);
+      advance(ops);
+    }
+  }
+
   /// Hands back the stage before the current one. Each lane tells one of the blocks that share loads.
   void release_previous(op_builder& ops) const {
     const scalar barrier = empty(ops, stage(ops).equals(0).choose(number(ops, stages_), stage(ops)) - 1);
@@ -69,7 +71,7 @@ class ring {
   [[nodiscard]] scalar stage(op_builder& ops) const { return stage_.read(ops); }
 
   [[nodiscard]] scalar full(op_builder& ops, scalar stage) const {
-    return shared_address(ops, kernel_, offset_ + (stages_ * stage_bytes_)) + (stage * bytes_per_stage);
+    return shared_address(ops, kernel_, offset_ + (stages_ * stage_bytes_)) + (stage * barrier_bytes_per_stage);
   }
   [[nodiscard]] scalar empty(op_builder& ops, scalar stage) const { return full(ops, stage) + barrier_bytes; }
 

@@ -1,5 +1,8 @@
-// Replaces the `gpu` dialect by NVVM. Upstream's pass would also turn arithmetic into calls to libdevice, which is
-// part of the CUDA toolkit.
+// nv-convert-to-nvvm: replaces the `gpu` dialect by NVVM. Upstream's pass would also turn arithmetic into calls to
+// libdevice, which is part of the CUDA toolkit.
+//
+//   gpu.func @kernel(...) kernel {        llvm.func @kernel(...) attributes {nvvm.kernel, nvvm.maxntid = ...} {
+//     %block = gpu.block_id x       =>      %block = nvvm.read.ptx.sreg.ctaid.x
 #pragma once
 
 #include <pantile/targets/nv/primitives.hpp>
@@ -39,7 +42,7 @@ inline mlir::Value shuffle(op_builder& ops, mlir::Value value, mlir::Value lane,
                               nullptr);
 }
 
-inline bool has_products(const kernel_context& kernel) {
+inline bool has_matmuls(const kernel_context& kernel) {
   return kernel.info.persistent || kernel.plan.cluster.depth > 1;
 }
 
@@ -54,7 +57,7 @@ inline void make_entry_point(const kernel_context& kernel) {
   function->setAttr(nvvm::NVVMDialect::getKernelFuncAttrName(), ops.getUnitAttr());
   // ptxas honours setmaxnreg only with both bounds.
   function->setAttr(nvvm::NVVMDialect::getMaxntidAttrName(), ops.getDenseI32ArrayAttr({kernel.info.threads, 1, 1}));
-  if (has_products(kernel)) function->setAttr(nvvm::NVVMDialect::getMinctasmAttrName(), ops.getI32IntegerAttr(1));
+  if (has_matmuls(kernel)) function->setAttr(nvvm::NVVMDialect::getMinctasmAttrName(), ops.getI32IntegerAttr(1));
   ops.setInsertionPointToStart(&function.front());
   for (const mlir::BlockArgument map : function.getArguments().take_back(kernel.info.tensor_maps.size())) {
     function.setArgAttrs(map.getArgNumber(),
@@ -70,8 +73,8 @@ inline void convert_to_nvvm(const kernel_context& kernel) {
   const std::vector<mlir::Operation*> all = ops_in(kernel.function);
   const scalar thread(entry, nvvm::ThreadIdXOp::create(entry, entry.getI32Type()));
   // Coming from a shuffle, the warp's number is known to be uniform, and descriptors stay in uniform registers.
-  const mlir::Value warp = has_products(kernel) ? shuffle(entry, thread / lanes, number(entry, 0), nvvm::ShflKind::idx)
-                                                : (thread / lanes).value();
+  const mlir::Value warp = has_matmuls(kernel) ? shuffle(entry, thread / lanes, number(entry, 0), nvvm::ShflKind::idx)
+                                               : (thread / lanes).value();
   const mlir::Value lane = thread % lanes;
   for (mlir::Operation* op : all) {
     op_builder ops = builder_before(op);

@@ -1,34 +1,43 @@
-// Block level to thread level: Hopper's tile ops become wgmma, stmatrix and TMA instructions.
+// nv-distribute-lanes: rewrites a kernel on tiles as the code of one thread. Hopper's tile ops become wgmma, stmatrix
+// and TMA instructions.
+//
+//   %sum = pantile_nv.wgmma %a, %b, %acc    =>    nvvm.wgmma.fence.aligned
+//                                                 %0 = nvvm.wgmma.mma_async %a0, %b0, %acc     for each 32 bytes of K
+//   pantile_nv.store %tile, %map[%m, %n]    =>    nvvm.stmatrix %buffer, %registers            for each round
+//                                                 nvvm.cp.async.bulk.tensor.global.shared.cta %map, %buffer
 #pragma once
 
 #include <pantile/simt/passes/distribute.hpp>
 #include <pantile/targets/nv/lane_stores.hpp>
-#include <pantile/targets/nv/specialise.hpp>
 
 namespace pantile::detail::nv {
 
 class lane_distributor final : public distributor {
  public:
   explicit lane_distributor(const kernel_context& kernel) : distributor(kernel) {
-    for (store_op store : ops_in<store_op>(kernel.function)) {
-      if (store.integer("deferred") > 0) deferred_.emplace(code_, store);
+    for (staged_store_op store : ops_in<staged_store_op>(kernel.function)) {
+      if (store.deferred() > 0) deferred_.emplace(code_, store);
     }
   }
 
  protected:
   bool lower_for_target(mlir::Operation* op) override {
-    if (mlir::isa<wgmma_op>(op)) {
-      lower_wgmma(op);
+    if (auto matrix = mlir::dyn_cast<view_op>(op)) {
+      code_.scalars.map(op->getResult(0), code_.mapped(matrix.address()).value());
+    } else if (const auto matmul = mlir::dyn_cast<wgmma_op>(op)) {
+      lower_wgmma(matmul);
     } else if (mlir::isa<await_op>(op)) {
       lower_await(op);
-    } else if (auto store = mlir::dyn_cast<store_op>(op)) {
+    } else if (const auto store = mlir::dyn_cast<staged_store_op>(op)) {
       deferred_ ? deferred_->store() : store_writer(code_, store).store();
     } else if (mlir::isa<flush_op>(op)) {
-      deferred_->flush(op->hasAttr("all"));
-    } else if (mlir::isa<send_op>(op)) {
-      lower_send(op);
-    } else if (mlir::isa<receive_op>(op)) {
-      lower_receive(op);
+      if (deferred_) deferred_->flush(op->hasAttr("all"));
+    } else if (const auto send = mlir::dyn_cast<send_op>(op)) {
+      lower_send(send);
+    } else if (const auto receive = mlir::dyn_cast<receive_op>(op)) {
+      lower_receive(receive);
+    } else if (mlir::isa<hopper_dialect>(op->getDialect())) {
+      fail("{} is left; run nv-insert-barriers first", op->getName().getStringRef().str());
     } else {
       return false;
     }
@@ -44,26 +53,21 @@ class lane_distributor final : public distributor {
         .getResult(0);
   }
 
-  static nvvm::WGMMATypes wgmma_type(element type) {
-    switch (type) {
-      case element::f16: return nvvm::WGMMATypes::f16;
-      case element::bf16: return nvvm::WGMMATypes::bf16;
-      case element::i8: return nvvm::WGMMATypes::s8;
-      case element::u8: return nvvm::WGMMATypes::u8;
-      case element::f32: return nvvm::WGMMATypes::tf32;
-      default: return nvvm::WGMMATypes::s32;
-    }
+  static nvvm::WGMMATypes wgmma_type(wgmma_op op, int which) {
+    using enum nvvm::WGMMATypes;
+    const mlir::Type type = op.type_of(which).element_type();
+    return type.isF16() ? f16 : type.isBF16() ? bf16 : type.isF32() ? tf32 : op.is_unsigned(which) ? u8 : s8;
   }
 
-  void lower_wgmma(mlir::Operation* op) {
+  void lower_wgmma(wgmma_op op) {
     const layout held = layout_of(op->getResult(0));
     const int slots = held.size(axis::slot);
     const auto accumulators = static_cast<int>(op->getNumResults());
-    const std::array tiles{shared_tile_in(op, "a"), shared_tile_in(op, "b")};
-    const auto [left, right] = operand_types(op);
-    const int depth = 32 / bytes_of(left);
+    std::array tiles{tile_of(op.type_of(0), op.is_transposed(0)), tile_of(op.type_of(1), op.is_transposed(1))};
+    tiles[1].shape[1] *= accumulators;
+    const int k_step = 32 / tiles[0].element_bytes;
     const int all_columns = held.without(axis::subgroup).extent(1) * accumulators;
-    const int columns = all_columns <= widest_product ? all_columns : std::gcd(all_columns, widest_product);
+    const int columns = all_columns <= widest_wgmma ? all_columns : std::gcd(all_columns, widest_wgmma);
     const auto origin = emit_offset(ops_, held, axis::subgroup, code_.subgroup / warps_per_group * warps_per_group);
     // Descriptors differ only in their address, so the rest is added as a constant.
     llvm::SmallVector<scalar, 2> bases;
@@ -82,7 +86,7 @@ class lane_distributor final : public distributor {
         ops_.getContext(), llvm::SmallVector<mlir::Type>(count, mlir::getElementTypeOrSelf(op->getResult(0))));
     llvm::SmallVector<mlir::Value> sums;
     for (int slot = 0; slot < slots * accumulators; ++slot) {
-      const mlir::Value start = code_.of(op->getOperand(2 + (slot / slots))).element(slot % slots);
+      const mlir::Value start = code_.of(op.accumulators()[slot / slots]).element(slot % slots);
       if (slot % count == 0) sums.push_back(mlir::LLVM::PoisonOp::create(ops_, registers));
       sums.back() = mlir::LLVM::InsertValueOp::create(ops_, sums.back(), pinned(start), slot % count);
     }
@@ -90,13 +94,13 @@ class lane_distributor final : public distributor {
     const auto order = [&](int which) {
       return tiles.at(which).contiguous == 1 ? nvvm::MMALayout::row : nvvm::MMALayout::col;
     };
-    for (int step = 0; step < tiles[0].shape[1]; step += depth) {
+    for (int step = 0; step < tiles[0].shape[1]; step += k_step) {
       for (auto [number, sum] : llvm::enumerate(sums)) {
         const coordinates corner = held.offset(axis::slot, static_cast<int>(number) * count);
         sum = nvvm::WgmmaMmaAsyncOp::create(
             ops_, registers, sum, descriptor(0, {corner[0], step}), descriptor(1, {step, corner[1]}),
-            nvvm::MMAShapeAttr::get(ops_.getContext(), warp_rows * warps_per_group, columns, depth), wgmma_type(left),
-            wgmma_type(right), is_floating(left) ? nvvm::WGMMATypes::f32 : nvvm::WGMMATypes::s32,
+            nvvm::MMAShapeAttr::get(ops_.getContext(), warp_rows * warps_per_group, columns, k_step), wgmma_type(op, 0),
+            wgmma_type(op, 1), op.type_of(0).element_type().isFloat() ? nvvm::WGMMATypes::f32 : nvvm::WGMMATypes::s32,
             nvvm::WGMMAScaleOut::one, nvvm::WGMMAScaleIn::one, nvvm::WGMMAScaleIn::one, order(0), order(1), nullptr);
       }
     }
@@ -129,20 +133,19 @@ class lane_distributor final : public distributor {
   }
 
   /// Sums travel four registers at a time, lane after lane.
-  static constexpr int parcel = 4;
-  static constexpr int parcel_bytes = 4 * parcel;
+  static constexpr int vector_width = 4;
+  static constexpr int vector_bytes = 4 * vector_width;
 
-  void lower_send(mlir::Operation* op) {
-    fragment& values = code_.of(op->getOperand(0));
-    const auto address_in = [&](unsigned operand) {
-      return scalar(
-          ops_, mlir::LLVM::PtrToIntOp::create(ops_, ops_.getI32Type(), code_.mapped(op->getOperand(operand)).value()));
+  void lower_send(send_op op) {
+    fragment& values = code_.of(op.tile());
+    const auto address_in = [&](mlir::Value pointer) {
+      return scalar(ops_, mlir::LLVM::PtrToIntOp::create(ops_, ops_.getI32Type(), code_.mapped(pointer).value()));
     };
-    const scalar start = address_in(1) + (code_.lane * parcel_bytes);
-    const scalar barrier = address_in(2);
-    for (int slot = 0; slot < values.size(); slot += parcel) {
+    const scalar start = address_in(op.target()) + (code_.lane * vector_bytes);
+    const scalar barrier = address_in(op.barrier());
+    for (int slot = 0; slot < values.size(); slot += vector_width) {
       llvm::SmallVector<mlir::Value> operands{start + (slot * 4 * lanes), barrier};
-      for (int each = slot; each < slot + parcel; ++each) {
+      for (int each = slot; each < slot + vector_width; ++each) {
         operands.push_back(ops_.createOrFold<mlir::LLVM::BitcastOp>(ops_.getI32Type(), values.element(each)));
       }
       // The NVVM dialect has no op for it.
@@ -153,13 +156,13 @@ class lane_distributor final : public distributor {
     }
   }
 
-  void lower_receive(mlir::Operation* op) {
-    const scalar start = code_.mapped(op->getOperand(0)) + (code_.lane * parcel_bytes);
-    const auto type = mlir::VectorType::get(parcel, mlir::getElementTypeOrSelf(op->getResult(0)));
+  void lower_receive(receive_op op) {
+    const scalar start = code_.mapped(op.address()) + (code_.lane * vector_bytes);
+    const auto type = mlir::VectorType::get(vector_width, mlir::getElementTypeOrSelf(op->getResult(0)));
     code_.define(op->getResult(0), [this, start, type](fragment& values, int slot) {
-      const int first = slot - (slot % parcel);
+      const int first = slot - (slot % vector_width);
       values.set_piece(
-          first, mlir::LLVM::LoadOp::create(ops_, type, as_pointer(ops_, start + (first * 4 * lanes)), parcel_bytes));
+          first, mlir::LLVM::LoadOp::create(ops_, type, as_pointer(ops_, start + (first * 4 * lanes)), vector_bytes));
     });
   }
 

@@ -1,0 +1,116 @@
+// nv-select-wgmma: puts matmuls on wgmma, and decides how each operand reaches shared memory. One that is a rectangle
+// of a tensor is fetched by TMA. Any other is computed in registers, and the lanes write it to the scratch memory that
+// layout conversions use too.
+//
+//   %a = math.exp %scores                 %a = math.exp %scores
+//   %b = read %v[%k, %n]            =>    pantile.write_shared %a          between two barriers
+//   %sum = mma %a, %b, %start             %0 = pantile_nv.view %scratch
+//                                         %1 = pantile_nv.fetch %v[%k, %n]
+//                                         %2 = pantile_nv.wgmma %0, %1, %start
+//                                         %sum = pantile_nv.await %2
+#pragma once
+
+#include <pantile/simt/passes/materialise.hpp>
+#include <pantile/targets/nv/loops.hpp>
+#include <pantile/targets/nv/primitives.hpp>
+
+namespace pantile::detail::nv {
+
+class wgmma_selector {
+ public:
+  explicit wgmma_selector(const kernel_context& kernel) : kernel_(kernel) {}
+
+  void select(mma_op matmul) {
+    const std::array plans{plan_operand(matmul, 0), plan_operand(matmul, 1)};
+    op_builder ops = builder_before(matmul);
+    const std::array offsets{0, plans[0].fetched ? 0 : plans[0].tile.bytes()};
+    if (!plans[0].fetched || !plans[1].fetched) {
+      // The first barrier waits for whoever still reads the scratch memory.
+      mlir::gpu::BarrierOp::create(ops);
+      for (const auto& [which, plan] : llvm::enumerate(plans)) {
+        if (!plan.fetched)
+          write_shared(ops, kernel_, matmul->getOperand(which), plan.tile.arrangement(), offsets.at(which));
+      }
+      fence_for_async_readers(ops);
+      mlir::gpu::BarrierOp::create(ops);
+    }
+    llvm::SmallVector<mlir::Value> operands;
+    for (const auto& [which, plan] : llvm::enumerate(plans)) {
+      const shared_type type = stored_type(plan.tile, mlir::getElementTypeOrSelf(matmul->getOperand(which)));
+      operands.push_back(plan.fetched ? fetch(ops, plan, type)
+                                      : view(ops, type, shared_address(ops, kernel_, offsets.at(which))));
+    }
+    operands.push_back(matmul.getAcc());
+    const std::array types = operand_types(matmul);
+    const wgmma_op started = wgmma_op::create(ops, matmul.getType(), operands)
+                                 .set_flag("transpose_a", plans[0].tile.contiguous == 0)
+                                 .set_flag("transpose_b", plans[1].tile.contiguous == 0)
+                                 .set_flag("unsigned_a", is_unsigned(types[0]))
+                                 .set_flag("unsigned_b", is_unsigned(types[1]));
+    replace(matmul, started->getResults());
+    ops.setInsertionPointAfter(started);
+    nvvm::WgmmaGroupSyncAlignedOp::create(ops);
+    await_sums(ops, started->getResults());
+  }
+
+ private:
+  struct operand_plan {
+    shared_tile tile;
+    transfer_view fetched;  ///< Null if the lanes write it.
+    int rows = 0;           ///< How many are fetched.
+  };
+
+  operand_plan plan_operand(mma_op matmul, int which) {
+    const mlir::Value operand = matmul->getOperand(which);
+    const int k_dimension = 1 - which;
+    const int bytes = element_bytes(operand);
+    const layout& held = layout_of(operand);
+    const auto [load, is_transposed] = trace_to_load(operand);
+    transfer_view read(load);
+    int contiguous = read ? int{!is_transposed} : held.run(axis::slot, which) > 1 ? which : k_dimension;
+    // wgmma transposes only 16-bit operands.
+    if (contiguous != k_dimension && bytes != 2) {
+      contiguous = k_dimension;
+      read = nullptr;
+    }
+    // One instruction reads whole panels along M or N, and may start anywhere along K.
+    const int across = which == 0 ? warp_rows * warps_per_group : layout_of(matmul).without(axis::subgroup).extent(1);
+    const int panel = std::gcd(widest_panel, bytes * (contiguous == k_dimension ? held.extent(k_dimension) : across));
+    const shared_tile tile{{held.extent(0), held.extent(1)}, contiguous, bytes, panel};
+    if (!read || !suits_tma(read)) return {tile};
+    if (contiguous != k_dimension) return {tile, read, tile.lines()};
+    return {tile, read, rows_in_use(read, tile.lines(), kernel_.extent(axes_of(operand)[which]))};
+  }
+
+  /// TMA is slower to fill a row with zeros than to copy one. Rows past the end of the only tile along M or N feed just
+  /// the results past that end, which nothing may depend on, so they are not fetched.
+  static int rows_in_use(transfer_view read, int rows, std::int64_t extent) {
+    if (extent == dynamic || extent >= rows || !is_zero(read.origin()[read.dimensions()[0]])) return rows;
+    return static_cast<int>(round_up(extent, 8));
+  }
+
+  /// Matmuls of one block that share an operand share its fetch.
+  mlir::Value fetch(op_builder ops, const operand_plan& plan, shared_type type) {
+    mlir::Value& known = fetches_[{plan.fetched.tile(), ops.getBlock(), type, plan.rows}];
+    if (known) return known;
+    llvm::SmallVector<mlir::Value> operands{plan.fetched.tensor()};
+    llvm::append_range(operands, plan.fetched.origin());
+    ops.setLoc(plan.fetched->getLoc());
+    return known = fetch_op::create(ops, type, operands)
+                       .set("along", plan.fetched.dimensions()[0])
+                       .set("rows", plan.rows)
+                       .getResult(0);
+  }
+
+  const kernel_context& kernel_;
+  llvm::DenseMap<std::tuple<mlir::Value, mlir::Block*, mlir::Type, int>, mlir::Value> fetches_;
+};
+
+/// Throws `rejected_plan` if the computed operands do not fit in shared memory.
+inline void select_wgmma(const kernel_context& kernel) {
+  wgmma_selector selector(kernel);
+  for (const auto matmul : matrix_products(kernel.function)) selector.select(matmul);
+  erase_dead_ops(kernel.function);
+}
+
+}  // namespace pantile::detail::nv
