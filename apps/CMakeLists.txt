@@ -1,9 +1,13 @@
 find_package(CLI11 REQUIRED)
+# For .npz files. They are linked statically where they can be, since the programs are copied to GPU hosts.
+find_library(PANTILE_MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
+find_library(PANTILE_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
+set(zip_libraries ${PANTILE_MINIZIP_LIBRARY} ${PANTILE_ZLIB_LIBRARY})
 
 file(GLOB_RECURSE pantile_sources CONFIGURE_DEPENDS pantile/*.cpp)
 add_executable(pantile ${pantile_sources})
 target_include_directories(pantile PRIVATE .)
-target_link_libraries(pantile PRIVATE pantile::compiled CLI11::CLI11)
+target_link_libraries(pantile PRIVATE pantile::compiled CLI11::CLI11 ${zip_libraries})
 
 # It is copied to GPU hosts, so it depends on no library beyond the C++ runtime.
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cpp)
@@ -11,7 +15,7 @@ add_executable(pantile-bench ${bench_sources})
 target_include_directories(pantile-bench PRIVATE . ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(pantile-bench PRIVATE cxx_std_20)
 target_link_libraries(pantile-bench PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json CLI11::CLI11
-                                            Threads::Threads ${CMAKE_DL_LIBS})
+                                            ${zip_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 
 # The C interface, libpantile-c.so. It travels with packages too.
 add_library(pantile-c SHARED c_interface/c_interface.cpp)

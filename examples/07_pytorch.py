@@ -70,6 +70,7 @@ def microseconds(contenders: dict[str, Callable[[], object]], repeats: int = 10)
 
 
 def main(library: Path, path: Path) -> None:
+    torch.manual_seed(1)
     x, w, bias, y = (torch.randn(shape, dtype=torch.float16, device="cuda") for shape in [(M, K), (N, K), N, (M, N)])
     linear = Package(library, path)
 

@@ -18,7 +18,7 @@ inline pantile::target target_named(std::string_view name) {
 }
 
 inline pantile::array random_array(pantile::element type, std::vector<std::int64_t> shape) {
-  static std::mt19937 random(std::random_device{}());
+  static std::mt19937 random(1);  // A fixed seed, so that a failure can be repeated.
   pantile::array values(type, std::move(shape));
   for (std::int64_t index = 0; index < values.size(); ++index) values.set(index, std::normal_distribution()(random));
   return values;

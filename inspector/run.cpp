@@ -1,3 +1,5 @@
+#include <common/outputs.hpp>
+
 #include "options.hpp"
 #include "ui/window.hpp"
 #include "ui/workbench.hpp"
@@ -110,6 +112,9 @@ class application {
 }  // namespace
 
 void run(const options& wanted) {
+  const apps::output_report written(
+      {{"the input", wanted.file}},
+      {{"--svg", wanted.svg}, {"--screenshot", wanted.screenshot}, {"--transcript", wanted.transcript}});
   session open;
   open_first(open, wanted);
   toolkit kit;

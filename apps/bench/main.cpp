@@ -1,4 +1,5 @@
 // pantile-bench: times, tunes, runs and checks packages. It links no LLVM.
+#include <common/outputs.hpp>
 #include <common/program.hpp>
 
 #include "time_command.hpp"
@@ -47,10 +48,10 @@ bool tune_packages(const bench_options& options) {
 void run_package(const bench_options& options) {
   const pantile::package compiled = pantile::load_package(options.paths.front());
   check_count(compiled.name(), only(compiled.arguments(), true), options.outputs.size(), "--out");
-  const std::unique_ptr<test_bed> bed = open_bed(compiled, {options.shape, options.inputs});
-  bed->add(compiled);
-  save_outputs(options.outputs, bed->results_of(0));
-  fmt::print("{} ran on {}\n", compiled.name(), bed->device());
+  const std::unique_ptr<device_problem> problem = open_problem(compiled, {options.shape, options.inputs});
+  problem->add(compiled);
+  save_outputs(options.outputs, problem->results_of(0));
+  fmt::print("{} ran on {}\n", compiled.name(), problem->device());
 }
 
 std::vector<std::string> numbered_files(const fs::path& folder, std::string_view stem) {
@@ -72,10 +73,10 @@ std::string check_case(const fs::path& folder) {
     pantile::detail::learn_extents(sizes, outputs[index].dimensions, expected[index].header().shape);
   for (const bool misalign : {false, true}) {
     if (misalign && compiled.target().starts_with("xe-")) break;
-    const std::unique_ptr<test_bed> bed =
-        open_bed(compiled, {pantile::detail::format_extents(sizes), numbered_files(folder, "in"), misalign});
-    bed->add(compiled);
-    const std::vector<pantile::array>& results = bed->results_of(0);
+    const std::unique_ptr<device_problem> problem =
+        open_problem(compiled, {pantile::detail::format_extents(sizes), numbered_files(folder, "in"), misalign});
+    problem->add(compiled);
+    const std::vector<pantile::array>& results = problem->results_of(0);
     for (std::size_t index = 0; index < results.size(); ++index) {
       const std::string fault =
           compare(results[index], values_of(expected[index].as(expected[index].natural_type(), {})));
@@ -103,6 +104,20 @@ bool check_cases(const bench_options& options) {
   return failed == 0;
 }
 
+/// Tuning rewrites its package, unless -o names another file.
+output_report watch_outputs(const bench_options& options, bool tunes) {
+  path_list inputs;
+  path_list outputs;
+  const bool is_in_place =
+      tunes && (options.tuned.empty() || pantile::detail::is_same_file(options.tuned, options.paths.front()));
+  add_paths(is_in_place ? outputs : inputs, "the package", options.paths);
+  add_paths(inputs, "--in", options.inputs);
+  add_paths(outputs, "--out", options.outputs);
+  add_paths(outputs, "--json", {options.json});
+  if (!is_in_place) add_paths(outputs, "-o", {options.tuned});
+  return {inputs, outputs};
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -125,7 +140,8 @@ int main(int count, char** words) {
     CLI::App* run = app.add_subcommand("run", "Run a package on .npy files");
     run->add_option("PACKAGE", options.paths)->required()->expected(1);
     run->add_option("--shape", options.shape, "Dynamic extents that no input tells");
-    run->add_option("--in", options.inputs, "A .npy file for the next input")->allow_extra_args(false);
+    run->add_option("--in", options.inputs, "A .npy file for the next input, or a .npz of inputs by name")
+        ->allow_extra_args(false);
     run->add_option("--out", options.outputs, "A .npy file for the next output")->allow_extra_args(false);
 
     CLI::App* check =
@@ -134,6 +150,7 @@ int main(int count, char** words) {
 
     return [=, &options] {
       if (options.paths.empty()) pantile::detail::refuse("name a package to time; see --help");
+      const output_report written = watch_outputs(options, static_cast<bool>(*tune));
       // A bad file is reported as such, even on a host with no GPU.
       for (const std::string& path : options.paths)
         pantile::load_package(*check ? fs::path(path) / "package" : fs::path(path));

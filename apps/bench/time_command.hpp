@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "contest.hpp"
+#include "checked_runs.hpp"
 
 namespace apps {
 
@@ -41,7 +41,7 @@ class benchmark {
     pantile::package compiled;
   };
 
-  struct contender {
+  struct variant {
     std::string name;
     std::string detail;
     std::string fault{};
@@ -49,41 +49,39 @@ class benchmark {
 
   void measure(const std::vector<entry>& entries) {
     const pantile::package& first = entries.front().compiled;
-    const std::unique_ptr<test_bed> bed = open_bed(first, {.shape = shape_});
-    if (std::exchange(device_, bed->device()) != bed->device()) {
+    const std::unique_ptr<device_problem> problem = open_problem(first, {.shape = shape_});
+    if (std::exchange(device_, problem->device()) != problem->device()) {
       fmt::print("{}: medians of {} interleaved rounds, on random inputs\n", device_, rounds_);
     }
     fmt::print("{}\n", problem_name(first));
-    judge checker(first, *bed);
-    std::vector<contender> contenders;
+    result_checker checker(first, *problem);
+    std::vector<variant> variants;
     if (!has_reference(first)) fmt::print("  no reference: the packages are checked only against each other\n");
-    for (const auto& add_peer : bed->peers(first)) {
+    for (const auto& add_peer : problem->peers(first)) {
       try {
         if (!has_reference(first)) break;
-        const test_bed::peer_info peer = add_peer();
-        contenders.push_back(
-            {peer.name, peer.version, peer.unchecked.empty() ? checker.fault_of(contenders.size()) : ""});
+        const device_problem::peer_info peer = add_peer();
+        variants.push_back({peer.name, peer.version, peer.unchecked.empty() ? checker.fault_of(variants.size()) : ""});
       } catch (const pantile::error& missing) {
         if (missing.why() != pantile::error::cause::refused) throw;
         fmt::print("  no peer: {}\n", missing.what());
       }
     }
-    const std::size_t peers = contenders.size();
+    const std::size_t peers = variants.size();
     for (const entry& each : entries) {
-      bed->add(each.compiled);
-      contenders.push_back(
-          {each.path, schedule_of(each.compiled.detail_contents()), checker.fault_of(contenders.size())});
-      all_right_ &= contenders.back().fault.empty();
+      problem->add(each.compiled);
+      variants.push_back({each.path, schedule_of(each.compiled.detail_contents()), checker.fault_of(variants.size())});
+      all_right_ &= variants.back().fault.empty();
     }
-    const std::vector<timing> times = bed->time(rounds_, {});
+    const std::vector<timing> times = problem->time(rounds_, {});
     const double best = peers > 0 ? std::ranges::min(std::span(times).first(peers), {}, &timing::median).median : 0;
     if (peers > 0) speeds_.push_back(best / times[peers].median);
-    for (std::size_t index = 0; index < contenders.size(); ++index) {
-      add_row(first, contenders[index], times[index], best / times[index].median);
+    for (std::size_t index = 0; index < variants.size(); ++index) {
+      add_row(first, variants[index], times[index], best / times[index].median);
     }
   }
 
-  void add_row(const pantile::package& compiled, const contender& who, const timing& time, double speed) {
+  void add_row(const pantile::package& compiled, const variant& who, const timing& time, double speed) {
     const double spread = 100 * (time.upper_quartile - time.lower_quartile) / time.median;
     fmt::print("  {:>10.2f} us  spread {:>4.1f}%  {:>6}  {} ({}){}\n", time.median, spread,
                speed > 0 ? fmt::format("{:.3f}x", speed) : "", who.name, who.detail,

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "contest.hpp"
+#include "checked_runs.hpp"
 
 namespace apps {
 
@@ -15,42 +15,43 @@ inline void show_progress(std::string_view text) {
 inline bool tune_package(const std::string& path, const std::string& output, const std::string& shape, int rounds) {
   using pantile::detail::program;
   const pantile::package compiled = pantile::load_package(path);
-  std::vector<program> entrants{compiled.detail_contents()};
-  std::ranges::move(std::exchange(entrants.front().candidates, {}), std::back_inserter(entrants));
-  if (entrants.size() == 1)
+  std::vector<program> programs{compiled.detail_contents()};
+  std::ranges::move(std::exchange(programs.front().candidates, {}), std::back_inserter(programs));
+  if (programs.size() == 1)
     pantile::detail::refuse("{}: it holds one schedule; for Hopper or Xe, compile it with --candidates 16", path);
 
-  const std::unique_ptr<test_bed> bed = open_bed(compiled, {.shape = shape});
-  judge checker(compiled, *bed);
-  fmt::print("{}: {} on {}\n", path, problem_name(compiled), bed->device());
-  for (std::size_t index = 0; index < entrants.size(); ++index) {
-    show_progress(fmt::format("checking {} of {}", index + 1, entrants.size()));
-    bed->add(pantile::package(entrants[index]));
+  const std::unique_ptr<device_problem> problem = open_problem(compiled, {.shape = shape});
+  result_checker checker(compiled, *problem);
+  fmt::print("{}: {} on {}\n", path, problem_name(compiled), problem->device());
+  for (std::size_t index = 0; index < programs.size(); ++index) {
+    show_progress(fmt::format("checking {} of {}", index + 1, programs.size()));
+    problem->add(pantile::package(programs[index]));
     if (const std::string fault = checker.fault_of(index); !fault.empty()) {
       show_progress("");
-      fmt::print("  {}: {}\n", schedule_of(entrants[index]), fault);
+      fmt::print("  {}: {}\n", schedule_of(programs[index]), fault);
       return false;
     }
   }
   const std::vector<timing> times =
-      bed->time(rounds, [](double share) { show_progress(fmt::format("timing {:.0f}%", 100 * share)); });
+      problem->time(rounds, [](double share) { show_progress(fmt::format("timing {:.0f}%", 100 * share)); });
   show_progress("");
-  for (std::size_t index = 0; index < entrants.size(); ++index) {
-    entrants[index].tuning = {bed->device(), pantile::detail::format_extents(bed->sizes()), times[index].median};
+  for (std::size_t index = 0; index < programs.size(); ++index) {
+    programs[index].tuning = {problem->device(), pantile::detail::format_extents(problem->sizes()),
+                              times[index].median};
   }
   // A GPU at its power limit is this noisy, so a smaller gain does not displace the present schedule.
   constexpr double least_gain = 1.02;
   const auto time_of = [](const program& each) { return each.tuning.microseconds; };
-  const bool is_beaten = least_gain * time_of(*std::ranges::min_element(entrants, {}, time_of)) < times.front().median;
-  std::ranges::sort(entrants.begin() + (is_beaten ? 0 : 1), entrants.end(), {}, time_of);
-  for (const program& each : entrants) {
+  const bool is_beaten = least_gain * time_of(*std::ranges::min_element(programs, {}, time_of)) < times.front().median;
+  std::ranges::sort(programs.begin() + (is_beaten ? 0 : 1), programs.end(), {}, time_of);
+  for (const program& each : programs) {
     fmt::print("  {:>10.2f} us  {:.3f}x  {}\n", each.tuning.microseconds,
                times.front().median / each.tuning.microseconds, schedule_of(each));
   }
-  program winner = std::move(entrants.front());
-  entrants.erase(entrants.begin());
-  winner.candidates = std::move(entrants);
-  pantile::save_package(output.empty() ? path : output, pantile::package(std::move(winner)));
+  program fastest = std::move(programs.front());
+  programs.erase(programs.begin());
+  fastest.candidates = std::move(programs);
+  pantile::save_package(output.empty() ? path : output, pantile::package(std::move(fastest)));
   return true;
 }
 

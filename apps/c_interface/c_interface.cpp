@@ -1,10 +1,10 @@
 #include <pantile/c_interface.h>
 
-#include <pantile/runtime/cuda.hpp>
+#include <pantile/runtime/devices.hpp>
 #include <pantile/runtime/package_file.hpp>
 
 struct pantile_module {
-  pantile::cuda::module loaded;
+  std::unique_ptr<pantile::detail::loaded_module> loaded;
 };
 
 namespace {
@@ -36,7 +36,11 @@ int pantile_load(const char* path, pantile_module** module) {
   return guarded([&] {
     if (path == nullptr || module == nullptr) refuse("pantile_load needs a path, and a place for the module");
     *module = nullptr;
-    *module = new pantile_module{pantile::cuda::module(pantile::load_package(path))};
+    const pantile::package compiled = pantile::load_package(path);
+    // OpenCL has no pointers for the caller to pass.
+    if (compiled.target() != "nv-sm90" && compiled.target() != "cpu")
+      refuse("{} was compiled for {}, not for CUDA or the CPU", compiled.name(), compiled.target());
+    *module = new pantile_module{load_on(pantile::detail::hardware_devices, compiled)};
   });
 }
 
@@ -44,8 +48,8 @@ int pantile_launch(const pantile_module* module, const void* const* tensors, int
                    void* stream) {
   return guarded([&] {
     if (module == nullptr || tensors == nullptr || count < 1) refuse("pantile_launch needs a module and its tensors");
-    module->loaded.launch(std::vector<const void*>(tensors, tensors + count),
-                          pantile::detail::parse_extents(extents == nullptr ? "" : extents), stream);
+    module->loaded->launch(std::vector<const void*>(tensors, tensors + count),
+                           pantile::detail::parse_extents(extents == nullptr ? "" : extents), stream);
   });
 }
 

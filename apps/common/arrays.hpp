@@ -11,6 +11,8 @@ namespace apps {
 
 using argument_list = std::vector<pantile::package::argument>;
 
+inline void print_note(const std::string& note) { fmt::print(stderr, "note: {}\n", note); }
+
 struct run_arrays {
   std::vector<pantile::array> sources;
   std::vector<pantile::array> results;
@@ -65,20 +67,6 @@ inline void check_count(std::string_view program, const argument_list& wanted, s
   for (const auto& argument : wanted) names.push_back(argument.name);
   pantile::detail::refuse("{} needs {} {} times, for {}, not {}", program, flag, wanted.size(),
                           pantile::detail::join(names, ", "), given);
-}
-
-/// Reads the inputs, and adds to `sizes` what their shapes tell.
-inline std::vector<pantile::array> read_inputs(const std::vector<pantile::detail::npy_file>& files,
-                                               const argument_list& wanted, pantile::extents& sizes) {
-  std::vector<pantile::array> sources;
-  for (std::size_t index = 0; index < files.size(); ++index) {
-    pantile::detail::concerning(fmt::format("{} ({})", files[index].name(), wanted[index].name), [&] {
-      pantile::detail::learn_extents(sizes, wanted[index].dimensions, files[index].header().shape);
-    });
-    sources.push_back(
-        files[index].as(wanted[index].type, [](const std::string& note) { fmt::print(stderr, "note: {}\n", note); }));
-  }
-  return sources;
 }
 
 /// Replaces none of the files unless all can be written.

@@ -40,9 +40,6 @@ check_report check_log_file(const command_options& options, std::string text) {
   const bool is_xe = target_named(options.target).machine.name.starts_with("xe-");
   if (!is_xe && options.target != command_options().target)
     refuse("a log is checked as XeGPU, so it cannot be for {}", options.target);
-  std::error_code unknown;
-  if (std::filesystem::equivalent(options.kernel, options.trace, unknown))
-    refuse("the trace would replace the log; give it another name");
   const check_report report =
       detail::check_log({.name = options.kernel,
                          .text = std::move(text),
@@ -109,7 +106,7 @@ bool check_command(const command_options& options) {
 }
 
 std::string interpret(const compilation& how, const known_target& chosen, const extents& sizes, run_arrays& arrays) {
-  const detail::mailbox outputs;
+  const detail::memory_file outputs;
   const detail::check_job job{
       .supply = [&](const package& /*unfinished*/, extents& known) { return known = sizes, arrays.sources; },
       .check_reference =

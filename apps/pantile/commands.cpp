@@ -53,8 +53,13 @@ void compile_command(const command_options& options) {
   const detail::program compiled = wanted.run();
   if (!options.stop_after.empty()) return deliver(options.output, compiled.code);
   if (!is_binary || !options.output.empty()) {
-    if (chosen.save == nullptr || !chosen.save(compiled, options))
-      deliver(options.output, options.emit == "package" ? detail::encode_package(compiled) : compiled.code);
+    if (options.emit == "package" && options.output != "-") {
+      detail::write_package_file(options.output, compiled);
+    } else if (options.emit == "package") {
+      detail::write_package(compiled, [](std::string_view piece) { deliver("-", piece); });
+    } else if (chosen.save == nullptr || !chosen.save(compiled, options)) {
+      deliver(options.output, compiled.code);
+    }
   }
   if (!is_binary || options.output == "-") return;
   for (const detail::kernel_info& each : compiled.kernels) fmt::print("{}: {}\n", each.name, each.schedule);
@@ -76,7 +81,7 @@ bool run_command(const command_options& options) {
   save_outputs(options.outputs, arrays.results);
   fmt::print("{}{} for {} ran on {}\n", names_file(options.kernel) ? compiled.name() + " of " : "", kernel.title,
              options.target, device);
-  if (!options.outputs.empty() && options.inputs.size() == arrays.sources.size()) return true;
+  if (!options.outputs.empty() && (!options.inputs.empty() || arrays.sources.empty())) return true;
   const reference_verdict found = kernel.compare_outputs(compiled, sizes, arrays);
   const bool is_wrong = found.result == verdict::wrong;
   fmt::print(is_wrong ? stderr : stdout, "{}{}\n", is_wrong ? "pantile: " : "", found.text);
@@ -107,15 +112,16 @@ void verify_command(const command_options& options) {
 
 void layout_command(const command_options& options) {
   const known_target& chosen = target_named(options.target);
-  const element type =
-      named(detail::storable_elements, options.type.empty() ? name_of(chosen.usual_type) : options.type,
-            "an element type", name_of);
-  const detail::matrix_instruction instruction = chosen.instruction(type);
+  const std::string_view type_name = options.type.empty() ? name_of(chosen.usual_type) : options.type;
+  const bool is_tf32 = type_name == "tf32";
+  if (is_tf32 && !chosen.tf32_instruction) refuse("{} has no matrix instruction for tf32", options.target);
+  const element type = is_tf32 ? element::f32 : named(detail::storable_elements, type_name, "an element type", name_of);
+  const detail::matrix_instruction instruction = is_tf32 ? *chosen.tf32_instruction : chosen.instruction(type);
   const detail::layout& operand = options.operand == "a"   ? instruction.a
                                   : options.operand == "b" ? instruction.b
                                                            : instruction.c;
   const layout_printer printer(
-      fmt::format("{} {}, {} operand {}", options.target, instruction.name, name_of(type), options.operand), operand,
+      fmt::format("{} {}, {} operand {}", options.target, instruction.name, type_name, options.operand), operand,
       bytes_of(type));
   deliver(options.output, options.format == "json"  ? printer.json()
                           : options.format == "svg" ? printer.svg()

@@ -20,6 +20,7 @@ struct command_options {
   std::string stop_after;
   std::string passes;
   std::string output;
+  std::string name;
   int candidates = 1;
   std::string device;
   std::vector<std::string> inputs;

@@ -2,6 +2,8 @@
 
 #include <common/reference.hpp>
 
+#include "preflight.hpp"
+
 namespace apps {
 
 using namespace pantile;
@@ -59,6 +61,7 @@ namespace {
 /// Adds what the options say to a request.
 compilation under(const command_options& options, detail::request job,
                   const std::function<detail::program(const detail::request&)>& compile) {
+  if (!options.name.empty()) job.source.name = options.name;
   job.schedule = options.schedule;
   job.trace = options.trace;
   job.candidates = options.candidates;
@@ -72,30 +75,33 @@ compilation under(const command_options& options, detail::request job,
   return {std::move(job), [compile](const detail::request& given) { return detail::with_reproducer(given, compile); }};
 }
 
-using shared_files = std::shared_ptr<const std::vector<detail::npy_file>>;
+using shared_files = std::shared_ptr<const std::vector<input_file>>;
 
 void check_counts(const command_options& options, const argument_list& arguments) {
-  if (!options.inputs.empty()) check_count(options.kernel, only(arguments, false), options.inputs.size(), "--in");
+  if (!std::ranges::all_of(options.inputs, is_npz))
+    check_count(options.kernel, only(arguments, false), options.inputs.size(), "--in");
   if (!options.outputs.empty()) check_count(options.kernel, only(arguments, true), options.outputs.size(), "--out");
 }
 
-shared_files open_inputs(const command_options& options) {
-  return std::make_shared<const std::vector<detail::npy_file>>(options.inputs.begin(), options.inputs.end());
+shared_files share_inputs(const command_options& options, const input_names& known) {
+  return std::make_shared<const std::vector<input_file>>(open_inputs(options.inputs, known));
 }
 
 /// The inputs' shapes fix the dynamic dimensions, unless --shape asks for any to stay dynamic.
 loaded_kernel load_file(const command_options& options) {
-  const shared_files files = open_inputs(options);
+  const bool is_by_name = std::ranges::any_of(options.inputs, is_npz);
+  const shared_files files =
+      share_inputs(options, is_by_name ? argument_names_in(options.kernel, options.entry) : input_names());
   const linalg_file file = file_named(options);
   detail::shape_list shapes;
-  for (const detail::npy_file& each : *files) shapes.push_back(each.header().shape);
+  for (const input_file& each : *files) shapes.push_back(each.values.header().shape);
   if (std::ranges::count(file.sizes, dynamic, &detail::named_size::size) > 0) shapes.clear();
   return {of_file(options, shapes), options.kernel,
           [&options, files](const package& compiled, extents& sizes) {
             const argument_list arguments = compiled.arguments();
             check_counts(options, arguments);
             sizes = detail::extents_of(compiled.detail_contents());
-            run_arrays arrays{read_inputs(*files, only(arguments, false), sizes), {}};
+            run_arrays arrays{read_inputs(*files, only(arguments, false), sizes, true), {}};
             detail::derive_extents(compiled.detail_contents(), sizes);
             complete(arrays, arguments, sizes, options.seed);
             return arrays;
@@ -110,10 +116,10 @@ loaded_kernel load_stock_kernel(const command_options& options, std::int64_t lar
   for (const detail::named_size& entry : extents(kernel.default_sizes))
     kernel.default_sizes.set(entry.name(), std::min(entry.size, largest_default));
   check_counts(options, kernel.instances.begin()->second.arguments);
-  const shared_files files = open_inputs(options);
+  const shared_files files = share_inputs(options, names_of_inputs(kernel.instances.begin()->second.arguments));
   const std::string_view type = !options.type.empty() ? options.type
                                                       : name_of(files->empty() ? target_named(options.target).usual_type
-                                                                               : files->front().natural_type());
+                                                                               : files->front().values.natural_type());
   const kernel_instance& instance = instance_for(kernel, type);
   const extents given = given_sizes(kernel, options.shape);
   extents known = given;

@@ -2,7 +2,7 @@
 #include <common/program.hpp>
 #include <pantile/driver/ir_file.hpp>
 
-#include "commands.hpp"
+#include "preflight.hpp"
 
 namespace {
 
@@ -46,20 +46,23 @@ int main(int count, char** words) {
                      "Write the IR after this pass: a name from 'pantile passes', or a position from 1")
         ->excludes("--emit");
     compile->add_option("-o,--output", options.output, "Where to write it; text goes to standard output by default");
+    compile->add_option("--name", options.name, "The name of the program and its symbols; its function's by default");
     compile->add_option("--candidates", options.candidates,
                         "Keep this many schedules in the package, for 'pantile-bench tune'");
 
     CLI::App* run = app.add_subcommand("run", "Compile and run a kernel; without --in and --out, check it too");
     add_kernel_options(*run, options);
     run->add_option("--device", options.device, "model, opencl, cuda or host; hardware where there is some");
-    run->add_option("--in", options.inputs, "A .npy file for the next input")->allow_extra_args(false);
+    run->add_option("--in", options.inputs, "A .npy file for the next input, or a .npz of inputs by name")
+        ->allow_extra_args(false);
     run->add_option("--out", options.outputs, "A .npy file for the next output")->allow_extra_args(false);
     run->add_option("--seed", options.seed, "For the random inputs");
 
     CLI::App* check = app.add_subcommand("check", "Run the IR after each pass, and name the first that goes wrong");
     add_kernel_options(*check, options);
     check->get_option("KERNEL")->description("As for 'compile', or a log from --mlir-print-ir-after-all");
-    check->add_option("--in", options.inputs, "A .npy file for the next input")->allow_extra_args(false);
+    check->add_option("--in", options.inputs, "A .npy file for the next input, or a .npz of inputs by name")
+        ->allow_extra_args(false);
     check->add_option("--seed", options.seed, "For the random inputs");
     check->add_option("--grid", options.grid, "X,Y,Z workgroups, for a log that does not give them");
     check->add_option("--block", options.block, "X,Y,Z threads in a workgroup, for a log that does not give them");
@@ -90,18 +93,19 @@ int main(int count, char** words) {
         app.add_subcommand("layout", "Show which lane holds each element of a matrix instruction's operand");
     layout->add_option("--target", options.target, "See 'pantile list'")->capture_default_str();
     layout->add_option("--operand", options.operand)->required()->check(CLI::IsMember({"a", "b", "c"}));
-    layout->add_option("--type", options.type, "f16, bf16, i8 or u8");
+    layout->add_option("--type", options.type, "The operands' element type, or tf32");
     layout->add_option("--format", options.format)
         ->check(CLI::IsMember({"text", "svg", "json"}))
         ->capture_default_str();
     layout->add_option("-o,--output", options.output, "Where to write it; standard output by default");
 
-    return [=, &options] {
+    return [=, &app, &options] {
       for (const CLI::App* command : {compile, run, check, opt}) {
         const std::string own =
             *command && command->count("--target") == 0 ? pantile::detail::target_of_ir_file(options.kernel) : "";
         if (!own.empty()) options.target = own;
       }
+      const apps::output_report written = apps::preflight(app.get_subcommands().front()->get_name(), options);
       if (*run) return apps::run_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*check) return apps::check_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*list) apps::list_command();

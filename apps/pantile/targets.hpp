@@ -13,6 +13,12 @@ namespace apps {
 using package_runner =
     std::function<std::string(const pantile::package&, const pantile::inputs&, const pantile::outputs&)>;
 
+/// Runs on the device that --device names. Drivers start threads, so none is touched until the runner is called, when
+/// the compiler's child process has come and gone.
+package_runner open_device(const command_options& options);
+/// What the registry has for a target.
+std::vector<std::string_view> devices_for(std::string_view target);
+
 struct known_target {
   pantile::target machine;
   std::string_view hardware;
@@ -21,9 +27,12 @@ struct known_target {
   pantile::element usual_type = pantile::element::f16;
   std::string_view lane_pass;  ///< The pass whose IR shows the hardware's steps best.
   /// Finds the device, or refuses, before any time is spent on compiling. No runner means the interpreter.
-  package_runner (*open)(const command_options&) = nullptr;
-  /// The matrix instruction for operands of a type. It refuses if there is none.
+  package_runner (*open)(const command_options&) = open_device;
+  /// The instruction that multiplies matrices of a type. It refuses if the target cannot.
   std::function<pantile::detail::matrix_instruction(pantile::element)> instruction;
+  /// The one for f32 under the schedule tf32=1, where the target has that.
+  std::optional<pantile::detail::matrix_instruction> tf32_instruction{};
+  bool keeps_candidates = false;  ///< Whether --candidates does anything.
   /// Refuses IR, in the file that `kernel` names, that breaks a rule of the hardware.
   void (*verify)(const command_options&) = nullptr;
   /// For a stage that is more than one file. Returns false to have the code written as usual.

@@ -1,4 +1,5 @@
-/* Launches Hopper packages from C, or from any language that can call it. Link libpantile-c.so, which needs no LLVM.
+/* Launches Hopper and CPU packages from C, or from any language that can call it. Link libpantile-c.so, which needs no
+ * LLVM.
  *
  * Functions that return an int give 0 when done, 2 when refused and 3 for a fault in pantile. */
 #pragma once
@@ -11,11 +12,14 @@ extern "C" {
 
 struct pantile_module;
 
-/* Loads a package file into the calling thread's CUDA context, or into the primary one if it has none. */
+/* Loads a package file. One for Hopper goes into the calling thread's CUDA context, or into the primary one if it has
+ * none; to use several GPUs, load it once with each one's context current. */
 int pantile_load(const char* path, struct pantile_module** module);
 
 /* Queues the program on `stream`, a cudaStream_t, and returns. `tensors` holds `count` dense row-major device pointers,
- * in the order of the kernel function's parameters. `extents` gives the dynamic sizes, as "M=512", and may be null. */
+ * in the order of the kernel function's parameters. `extents` gives the dynamic sizes, as "M=512", and may be null.
+ * A pointer or a stream of another GPU is refused. A CPU package takes host pointers, ignores `stream`, and has
+ * finished when this returns. */
 int pantile_launch(const struct pantile_module* module, const void* const* tensors, int count, const char* extents,
                    void* stream);
 

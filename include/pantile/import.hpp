@@ -3,44 +3,51 @@
 //   compile(linalg_file{"model.mlir"}, xe::bmg);
 #pragma once
 
-#include <pantile/core/isolation.hpp>
+#include <pantile/core/overwrites.hpp>
 #include <pantile/driver/compile.hpp>
 #include <pantile/driver/ir_file.hpp>
+#include <pantile/driver/settings.hpp>
 #include <pantile/import/linalg.hpp>
-#include <pantile/runtime/package_file.hpp>
+#include <pantile/runtime/package_transfer.hpp>
 
 namespace pantile {
 namespace detail {
 
-/// `job` has all but its source. If `isolated`, the file is also read in the child process, since MLIR's parsers can
-/// crash on a damaged one.
+/// `job` has all but its source, of which it may give the name. If `isolated`, the file is also read in the child
+/// process, since MLIR's parsers can crash on a damaged one.
 inline program compile_linalg(const linalg_file& file, const shape_list& input_shapes, request job,
                               const target& machine, bool isolated) {
+  refuse_overwrites({{"the model", file.path}},
+                    {{"the trace", job.trace.empty() ? environment("PANTILE_TRACE") : job.trace}});
   if (holds_pantile_ir(file.path)) {
     if (!file.entry.empty()) refuse("{} holds one program, so there is no entry to choose", file.path);
+    if (!job.source.name.empty())
+      refuse("{} names its program and its kernels itself; edit the names there", file.path);
     job.ir_file = file.path;
     return compile_request(std::move(job), machine, isolated);
   }
+  const auto compile_as = [&](program_source source) {
+    if (!job.source.name.empty()) source.name = job.source.name;
+    job.source = std::move(source);
+    job.source.is_imported = true;
+    return compile_request(job, machine, false);
+  };
   const std::scoped_lock turn(llvm_in_use);
-  if (!isolated) {
-    job.source = import_linalg(file, input_shapes);
-    return compile_request(std::move(job), machine, false);
-  }
+  if (!isolated) return compile_as(import_linalg(file, input_shapes));
   constexpr std::string_view reading = "MLIR's reader";
   constexpr std::string_view reported = "MLIR's reader, after ";
   try {
-    return decode_package(run_isolated([&](const stage_reporter& report) {
+    return compile_in_child([&](const stage_reporter& report) {
       try {
         report(reading);
-        job.source = import_linalg(
-            file, input_shapes,
-            {[&](const std::string& text) { report(std::string(reported) + text); }, [&] { report("the importer"); }});
         job.on_pass = report;
-        return encode_package(compile_request(job, machine, false));
+        return compile_as(import_linalg(
+            file, input_shapes,
+            {[&](const std::string& text) { report(std::string(reported) + text); }, [&] { report("the importer"); }}));
       } catch (const std::bad_alloc& /*problem*/) {
         refuse("{}: there is not enough memory to compile it; pass the weights as arguments", file.path);
       }
-    }));
+    });
   } catch (const error& problem) {
     const std::string_view text = problem.what();
     if (problem.why() == error::cause::refused || text.find(reading) == std::string_view::npos) throw;
@@ -52,9 +59,13 @@ inline program compile_linalg(const linalg_file& file, const shape_list& input_s
 
 }  // namespace detail
 
-/// The package is named after the function. Its arguments are the function's inputs, then its outputs.
+/// Compiles a function of `file` for `machine`. The package has the function's name, unless `settings` gives another.
+/// Its arguments are the function's inputs, then its outputs. Throws `error`, with the file's line, for what cannot be
+/// read or compiled.
 inline package compile(const linalg_file& file, const target& machine, const options& settings = {}) {
-  return package(detail::compile_linalg(file, {}, detail::make_request({}, {}, settings), machine, settings.isolated));
+  detail::request job = detail::make_request({}, {}, settings);
+  if (settings.name == options().name) job.source.name.clear();
+  return package(detail::compile_linalg(file, {}, std::move(job), machine, settings.isolated));
 }
 
 }  // namespace pantile

@@ -107,6 +107,12 @@ class compiler {
     if (request.kernel.starts_with('-')) refuse("'{}' is not a kernel", request.kernel);
     words.push_back(request.kernel);
     result made{nullptr, run(std::move(words), stop)};
+    // The trace is no file of the user's.
+    const std::string written = "wrote " + trace.path;
+    if (std::string& output = made.outcome.output; contains(output, written)) {
+      output.erase(output.find(written), written.size() + 1);
+      output.erase(output.find_last_not_of('\n') + 1);
+    }
     // The verdicts are in the trace, so of their table only the last line is kept.
     if (std::string& output = made.outcome.output; request.checks && made.outcome.succeeded)
       output =

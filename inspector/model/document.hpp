@@ -33,7 +33,7 @@ struct step {
 
 /// The pictures of one kind, by the step that carries each.
 template <class Picture>
-struct album {
+struct records_by_step {
   std::map<int, Picture> by_step;
 
   [[nodiscard]] const Picture* only_at(int step) const {
@@ -51,7 +51,7 @@ struct album {
 enum class file_kind : std::uint8_t { trace, log, other };
 
 inline file_kind kind_of(std::string_view bytes) {
-  if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
+  bytes = pantile::detail::without_byte_order_mark(bytes);
   if (bytes.starts_with("{\"") && contains(bytes.substr(0, bytes.find('\n')), pantile::detail::trace_format))
     return file_kind::trace;
   return pantile::detail::mentions_dumps(bytes) ? file_kind::log : file_kind::other;
@@ -144,16 +144,16 @@ class document {
     return drawn == trace_.passes.end() ? 0 : static_cast<int>(drawn - trace_.passes.begin());
   }
 
-  album<array_picture> arrays;
-  album<dma_picture> transfers;
-  album<timeline_picture> timelines;
-  album<verdict_record> verdicts;
-  album<inputs_record> inputs;
-  album<journey_record> journeys;
+  records_by_step<array_picture> arrays;
+  records_by_step<dma_picture> transfers;
+  records_by_step<timeline_picture> timelines;
+  records_by_step<verdict_record> verdicts;
+  records_by_step<inputs_record> inputs;
+  records_by_step<journey_record> journeys;
 
  private:
   template <class Picture>
-  void collect(album<Picture>& pictures, const traced_pass& pass) {
+  void collect(records_by_step<Picture>& pictures, const traced_pass& pass) {
     if (auto picture = pantile::detail::picture_in<Picture>(pass))
       pictures.by_step.emplace(size(), std::move(*picture));
   }

@@ -89,7 +89,7 @@ class array_pane {
       kit_.put({bar.left, area.top + (inset / 2) + ImGui::GetFontSize()},
                fmt::format("{:.0f}%", 100.0 * static_cast<double>(used) / static_cast<double>(tile.capacity)),
                used > tile.capacity ? colours.failure : colours.faint);
-    kit_.fill(bar, colours.desk);
+    kit_.fill(bar, colours.background);
     float left = bar.left;
     for (int number = 0; number < std::ssize(tile.allocations); ++number) {
       const float width = (bar.right - bar.left) * static_cast<float>(tile.allocations[number].bytes) /

@@ -8,11 +8,11 @@
 namespace inspector {
 
 struct theme {
-  colour desk, pane, control, text, faint, accent, selected, failure, added, removed, changed, found;
+  colour background, pane, control, text, faint, accent, selected, failure, added, removed, changed, found;
   colour op, value, type, attribute, literal, symbol;
 };
 
-inline constexpr theme dark_theme{.desk = 0x101216,
+inline constexpr theme dark_theme{.background = 0x101216,
                                   .pane = 0x1b1e24,
                                   .control = 0x2b303a,
                                   .text = 0xdde1e8,
@@ -31,7 +31,7 @@ inline constexpr theme dark_theme{.desk = 0x101216,
                                   .literal = 0xf2a58e,
                                   .symbol = 0xffb3c7};
 
-inline constexpr theme light_theme{.desk = 0xdfe3e9,
+inline constexpr theme light_theme{.background = 0xdfe3e9,
                                    .pane = 0xffffff,
                                    .control = 0xe8ebf0,
                                    .text = 0x1d222a,
@@ -69,7 +69,7 @@ inline void apply_style(const theme& colours, float scale) {
   };
   set({ImGuiCol_Text}, colours.text);
   set({ImGuiCol_TextDisabled}, colours.faint);
-  set({ImGuiCol_WindowBg}, colours.desk);
+  set({ImGuiCol_WindowBg}, colours.background);
   set({ImGuiCol_ChildBg, ImGuiCol_PopupBg}, colours.pane);
   set({ImGuiCol_ScrollbarBg}, 0, 0);
   set({ImGuiCol_ModalWindowDimBg}, 0, 120);

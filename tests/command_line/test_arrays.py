@@ -51,6 +51,74 @@ class Arrays(ProgramTest):
         self.assertEqual(self.result().dtype, np.float32)
         np.testing.assert_array_equal(self.result(), [[260, -2.5]])
 
+    def model(self, type, operation):
+        body = f"%y = {operation} %left, %right : T\nreturn %y : T"
+        text = f"func.func @f(%left: T, %right : T) -> T {{\n{body}\n}}"
+        (self.folder / "m.mlir").write_text(text.replace("T", f"tensor<{type}>"))
+
+    def test_uint8_gives_the_bits_of_a_signless_i8(self):
+        self.model("4xi8", "arith.maxui")
+        self.save("a", np.array([200, 3, 255, 127], "u1"))
+        self.save("b", np.array([100, 130, 0, 128], "u1"))
+        self.pantile("run m.mlir --in a.npy --in b.npy --out y.npy")
+        np.testing.assert_array_equal(self.result().view("u1"), [200, 130, 255, 128])
+
+    def test_the_lowest_float_masks_a_half_type(self):
+        self.save("x", np.array([[np.finfo("f4").min, 2]], "f4"))
+        self.save("bias", np.zeros(2, "f4"))
+        for type, lowest in [("f16", -65504), ("bf16", -float.fromhex("0x1.fep127"))]:
+            self.assertIn("taken as a mask", self.pantile(f"{ADD} --type {type}"))
+            np.testing.assert_array_equal(self.result(), [[lowest, 2]])
+        self.save("x", np.array([[-1e9, 2]], "f4"))
+        self.assertIn("which f16 cannot hold", self.pantile(f"{ADD} --type f16", status=2))
+
+    def test_int64_is_noted_if_it_fits_and_refused_if_not(self):
+        self.save("x", np.array([[5, -7]], "i8"))
+        self.save("bias", np.array([1, 2], "i4"))
+        self.assertIn("x.npy: int64 narrowed to i32", self.pantile(ADD))
+        self.save("x", np.array([[5, 2**31]], "i8"))
+        self.assertIn("2147483648, which i32 cannot hold", self.pantile(ADD, status=2))
+
+    def test_a_shape_error_speaks_as_the_file_does(self):
+        self.model("?x3xf32", "arith.subf")
+        self.save("a", np.ones((2, 3), "f4"))
+        for shape, cause in [((2, 4), "2x4, but it must be tensor<?x3xf32>"), ((5, 3), "arguments make that 2x3")]:
+            self.save("b", np.ones(shape, "f4"))
+            self.assertIn(cause, self.pantile("run m.mlir --shape D0=? --in a.npy --in b.npy", status=2))
+
+    def test_an_archive_gives_inputs_by_name(self):
+        self.model("?x3xf32", "arith.subf")
+        a, b = random.normal(size=(2, 5, 3)).astype("f4")
+        for save, arrays in [
+            (np.savez, {"right": b, "left": a, "expected": a}),
+            (np.savez_compressed, {"arg1": b, "arg0": a}),
+            (np.savez, {"arr_0": a, "arr_1": b}),
+        ]:
+            save(self.folder / "in.npz", **arrays)
+            self.pantile("run m.mlir --in in.npz --out y.npy")
+            np.testing.assert_array_equal(self.result(), a - b)
+        np.savez(self.folder / "in.npz", bias=b[0], x=a)
+        self.pantile("compile broadcast_add --shape M=?,N=3 -o package")
+        for line in ("pantile run broadcast_add", "pantile-bench run package"):
+            (self.folder / "y.npy").unlink()
+            self.call(*line.split(), "--in", "in.npz", "--out", "y.npy")
+            np.testing.assert_array_equal(self.result(), a + b[0])
+
+    def test_a_bad_archive_is_refused(self):
+        path, x = self.folder / "in.npz", np.full((2, 3), 7, "i1")
+        for arrays, damage, cause in [
+            ({"x": x}, bytes, "no array for bias"),
+            ({"bias": x[0]}, bytes, "no array for x"),
+            ({"other": x}, bytes, "named after an input (x, bias); it has other"),
+            ({"x": x, "arr_0": x}, bytes, "for the same input"),
+            ({"x": x, "bias": x[0]}, lambda data: data[:-30], "truncated"),
+            ({"x": x, "bias": x[0]}, lambda data: data.replace(b"\7" * 6, b"\6" * 6), "damaged"),
+        ]:
+            with self.subTest(cause=cause):
+                np.savez(path, **arrays)
+                path.write_bytes(damage(path.read_bytes()))
+                self.assertIn(cause, self.pantile("run broadcast_add --in in.npz", status=2))
+
     def test_a_bad_file_is_named_and_the_old_output_kept(self):
         self.save("x", np.ones((3, 4), "i1"))
         good = (self.folder / "x.npy").read_bytes()

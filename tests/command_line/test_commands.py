@@ -54,6 +54,28 @@ class Commands(ProgramTest):
         self.assertEqual(len(picture.findall("{*}g")), 64 * 16)
         self.assertIn("15:7", self.pantile("layout --target xe-bmg --operand c"))
 
+    def test_layout_takes_every_operand_type_that_compiles(self):
+        for target, rows in [("xe-pvc", 8), ("nv-sm90", 64)]:
+            layout = json.loads(self.pantile(f"layout --target {target} --operand a --type tf32 --format json"))
+            held = sorted(tuple(element) for lane in layout["lanes"] for element in lane)
+            self.assertEqual(held, [(row, k) for row in range(rows) for k in range(8)])
+        for target, element in [("xe-pvc", "i16"), ("nv-sm90", "f32"), ("aie-npu2", "i32")]:
+            for operand in "abc":
+                self.assertIn(
+                    "multiply-add", self.pantile(f"layout --target {target} --operand {operand} --type {element}")
+                )
+
+    def test_a_schedule_takes_any_white_space(self):
+        for schedule in ["\ttile=M:12,N:16,K:8\r\nisa=avx2\n", "tile = M: 12, N:16 ,\n K:8 ; isa= avx2"]:
+            printed = self.pantile("compile matmul --shape M=24,N=32,K=16 --schedule", schedule)
+            self.assertIn("tile=M:12,N:16,K:8 isa=avx2", printed)
+
+    def test_a_flag_that_does_nothing_says_so(self):
+        line = "compile broadcast_add --shape M=8,N=32 --candidates 2 --target"
+        self.assertIn("--candidates does nothing for cpu", self.pantile(line, "cpu"))
+        self.assertIn("--candidates does nothing with --emit ptx", self.pantile(line, "nv-sm90", "--emit", "ptx"))
+        self.assertNotIn("does nothing", self.pantile(line, "nv-sm90"))
+
     def test_refusals(self):
         for line, cause in [
             ("compile lineer --target xe-pvc", "linear"),
@@ -66,7 +88,8 @@ class Commands(ProgramTest):
             ("compile linear --target xe-pvc --trace missing/file", "cannot write the trace"),
             ("run linear --target xe-pvc --device cuda", "choose from"),
             ("run linear --target xe-pvc --in x.npy", "needs --in 3 times, for x, w, bias"),
-            ("layout --target xe-pvc --operand a --type i16", "no matrix instruction for i16"),
+            ("layout --target aie-npu2 --operand a --type f16", "no matrix instruction for f16"),
+            ("layout --target cpu --operand a --type tf32", "no matrix instruction for tf32"),
             ("frobnicate", "--help"),
         ]:
             with self.subTest(line=line):

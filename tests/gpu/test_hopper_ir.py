@@ -10,7 +10,7 @@ TILE = "tile=M:64,N:64,K:64"
 MATMUL = ["matmul", "--shape", "M=64,N=64,K=128", "--schedule", TILE]
 SPLIT = ["matmul", "--shape", "M=100,N=64,K=250", "--schedule", f"{TILE} cluster=M:2,K:2"]
 CHAINED = [PASSES / "nv-select-wgmma.mlir", "--schedule", f"{TILE},D:64 stages=2"]
-GATED = [PASSES / "nv-widen-wgmma.mlir", "--schedule", f"{TILE} stages=2"]
+GATED = [PASSES / "nv-widen-wgmma.mlir", "--schedule", f"{TILE} warpgroups=M:1,N:1 stages=2"]
 DEFERRED = ["matmul", "--shape", "M=dynamic,N=256,K=64", "--schedule", "tile=M:128,N:256,K:64"]
 
 

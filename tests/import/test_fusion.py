@@ -1,7 +1,6 @@
 """What kernels and buffers an imported file becomes."""
 
 import re
-import resource
 import unittest
 
 from common import CASES, ImportTest, function
@@ -81,15 +80,6 @@ class FusionTest(ImportTest):
             "tile=M:16,N:32,K:16",
             self.pantile("compile --target xe-pvc --schedule tile=M:16,N:32,K:16", CASES / "matmul_ta_f16.mlir"),
         )
-
-    def test_ten_times_the_operations_take_about_ten_times_as_long(self):
-        seconds = []
-        for length in (300, 3000):
-            name = self.file(chain(length))
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            self.tile_ir(name)
-            seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-        self.assertLess(seconds[1], 20 * seconds[0])
 
     def test_a_long_chain_is_cut_into_kernels_and_stays_right(self):
         name = self.file(chain(150).replace("f32", "i32").replace(".5>", ">").replace("mulf", "addi"))

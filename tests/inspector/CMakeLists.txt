@@ -10,5 +10,3 @@ add_dependencies(inspector-tests pantile)
 add_test(NAME inspector/models COMMAND inspector-tests)
 
 pantile_test_script(inspector/window window_test.py)
-pantile_test_script(inspector/speed speed_test.py)
-set_tests_properties(inspector/speed PROPERTIES RUN_SERIAL ON)

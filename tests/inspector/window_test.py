@@ -3,6 +3,7 @@
 import os
 import shutil
 import struct
+import time
 import unittest
 from xml.etree import ElementTree
 
@@ -286,6 +287,14 @@ class CommandLine(DesktopTest):
         self.assertIn("cannot write it", self.inspect(log, "--screenshot", "absent/a.png", status=2))
         self.assertIn("cannot open a window", self.inspect(log, status=2, environment={"DISPLAY": ""}))
         self.assertEqual({each.suffix for each in self.folder.iterdir()}, {".trace"})
+
+    def test_an_idle_window_draws_nothing(self):
+        self.start(SAMPLES / "version-1.trace")
+        self.until(lambda: not self.state()["busy"], "the background work to end")
+        time.sleep(1)
+        frames = self.state()["frames"]
+        time.sleep(1)
+        self.assertEqual(self.state()["frames"], frames)
 
 
 if __name__ == "__main__":

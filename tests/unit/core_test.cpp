@@ -30,6 +30,8 @@ TEST_CASE("an array saturates integers and guards its bounds") {
 
 TEST_CASE("extents are read and written as text") {
   CHECK(format_extents(parse_extents("M=5, N:dynamic,K=?")) == "M=5,N=?,K=?");
+  CHECK(format_extents(parse_extents("M = 5\tN: 6,\n")) == "M=5,N=6");
+  CHECK(split_fields("tile=M:8, prefetch=2", ';') == std::vector<std::string_view>{"tile=M:8,", "prefetch=2"});
   check_refusal("write it as M=512", [] { parse_extents("M"); });
   check_refusal("given twice", [] { parse_extents("M=1,M=2"); });
   check_refusal("cannot name a dimension", [] { parse_extents("a;b=1"); });

@@ -77,6 +77,25 @@ TEST_CASE("a package survives saving, and damage is named") {
   check_refusal("a kernel names no buffer", [&] { detail::decode_package(detail::encode_package(wrong)); });
 }
 
+TEST_CASE("the Xe emulator launches one symbol on other buffers, which share memory") {
+  const auto steps = [](in<i32, M, N> x, out<i32, M, N> y) {
+    const auto step = [](auto from, auto to) {
+      parallel<M, N>([&](auto m, auto n) { store(to, (load(from, m, n) * 3) + 1, m, n); });
+      return to;
+    };
+    const auto first = step(x, temporary<i32, M, N>());
+    const auto second = step(first, temporary<i32, M, N>());
+    step(step(second, temporary<i32, M, N>()), y);
+  };
+  detail::program contents = compile(steps, extents{M{5}, N{37}}, xe::pvc).detail_contents();
+  for (detail::kernel_info& kernel : contents.kernels) kernel.name = contents.kernels.front().name;
+  CHECK(detail::arena_plan(contents).slots.size() == 2);
+  const array x = support::random_array(element::i32, {5, 37});
+  support::check_package(
+      package(contents), {x},
+      {support::tabulate(5, 37, [&](auto row, auto column) { return (81 * x.get((row * 37) + column)) + 40; })});
+}
+
 TEST_CASE("arguments that do not fit a package are refused") {
   const package compiled =
       compile(kernels::broadcast_add<f32>, extents{M{dynamic}, N{9}}, xe::pvc, {.argument_names = {"x", "bias", "y"}});

@@ -1,4 +1,4 @@
-// OpenBLAS and oneDNN 2, opened at run time, on the stock f32 products. Both get the same plain row-major tensors as
+// OpenBLAS and oneDNN 2, opened at run time, on the stock f32 matmuls. Both get the same plain row-major tensors as
 // pantile does, so whatever any of the three packs counts in its time.
 #pragma once
 
@@ -13,7 +13,7 @@
 namespace apps {
 
 /// y = a * b + bias, where b is stored as N x K if it is transposed.
-struct host_product {
+struct host_matmul {
   int m = 0;
   int n = 0;
   int k = 0;
@@ -25,9 +25,9 @@ struct host_product {
   float* y = nullptr;
 };
 
-class openblas_product {
+class openblas_matmul {
  public:
-  openblas_product(const host_product& problem, int threads) : problem_(problem) { calls().set_threads(threads); }
+  openblas_matmul(const host_matmul& problem, int threads) : problem_(problem) { calls().set_threads(threads); }
 
   [[nodiscard]] static std::string description() { return calls().configuration(); }
 
@@ -35,7 +35,7 @@ class openblas_product {
     constexpr int row_major = 101;
     constexpr int as_is = 111;
     constexpr int transposed = 112;
-    const host_product& p = problem_;
+    const host_matmul& p = problem_;
     calls().sgemm(row_major, as_is, p.is_transposed ? transposed : as_is, p.m, p.n, p.k, 1, p.a, p.k, p.b,
                   p.is_transposed ? p.k : p.n, 0, p.y, p.n);
     if (p.bias != nullptr) finish(p);
@@ -65,7 +65,7 @@ class openblas_product {
 #if defined(__x86_64__)
   [[gnu::target("avx2")]]
 #endif
-  static void finish(host_product p) {
+  static void finish(host_matmul p) {
     using floats = float __attribute__((vector_size(32)));
     for (float* row = p.y; row < p.y + std::ptrdiff_t{p.m} * p.n; row += p.n) {
       int column = 0;
@@ -85,13 +85,13 @@ class openblas_product {
     }
   }
 
-  host_product problem_;
+  host_matmul problem_;
 };
 
 /// The matmul primitive, made once, with the bias and the ReLU fused.
-class onednn_product {
+class onednn_matmul {
  public:
-  onednn_product(const host_product& p, int threads) {
+  onednn_matmul(const host_matmul& p, int threads) {
     constexpr int cpu_engine = 1;
     constexpr unsigned in_order = 1;
     constexpr int relu = 0x1f;
@@ -127,9 +127,9 @@ class onednn_product {
     description_ = fmt::format("{}.{}.{} {}", version[0], version[1], version[2], name);
   }
 
-  onednn_product(const onednn_product&) = delete;
-  onednn_product& operator=(const onednn_product&) = delete;
-  ~onednn_product() {
+  onednn_matmul(const onednn_matmul&) = delete;
+  onednn_matmul& operator=(const onednn_matmul&) = delete;
+  ~onednn_matmul() {
     while (!owned_.empty()) owned_.pop_back();
   }
 

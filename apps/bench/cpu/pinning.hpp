@@ -1,4 +1,4 @@
-// Gives each thread of a contender a processor of its own while it is timed. Left alone, Linux may wake a worker on
+// Gives each thread of a variant a processor of its own while it is timed. Left alone, Linux may wake a worker on
 // the core of the thread that waits for it; a library that spins at a barrier then loses a whole time slice.
 #pragma once
 

@@ -23,8 +23,8 @@ struct cublaslt_library {
       "cuBLASLt", {"libcublasLt.so.13", "libcublasLt.so.12", "libcublasLt.so", "/usr/local/cuda/lib64/libcublasLt.so"}};
   std::size_t (*version)() = library["cublasLtGetVersion"];
   int (*create)(handle*) = library["cublasLtCreate"];
-  int (*create_product)(handle*, int, int) = library["cublasLtMatmulDescCreate"];
-  int (*set_product)(handle, int, const void*, std::size_t) = library["cublasLtMatmulDescSetAttribute"];
+  int (*create_matmul)(handle*, int, int) = library["cublasLtMatmulDescCreate"];
+  int (*set_matmul)(handle, int, const void*, std::size_t) = library["cublasLtMatmulDescSetAttribute"];
   int (*create_matrix)(handle*, int, std::uint64_t, std::uint64_t,
                        std::int64_t) = library["cublasLtMatrixLayoutCreate"];
   int (*create_preference)(handle*) = library["cublasLtMatmulPreferenceCreate"];
@@ -35,7 +35,7 @@ struct cublaslt_library {
                   handle, void*, handle, const void*, void*, std::size_t, void*) = library["cublasLtMatmul"];
 };
 
-struct product_problem {
+struct matmul_problem {
   std::string kernel;  ///< The stock kernel to match.
   pantile::element operands;
   pantile::element result;
@@ -43,7 +43,7 @@ struct product_problem {
 };
 
 /// It is column-major, so it computes the transpose of our result: weights times inputs.
-class cublaslt_product {
+class cublaslt_matmul {
  public:
   /// The stock kernels that it has an equal for, with its number for each one's epilogue.
   static const std::map<std::string, int, std::less<>>& epilogues() {
@@ -57,7 +57,7 @@ class cublaslt_product {
     return library;
   }
 
-  cublaslt_product(const product_problem& problem, std::vector<const void*> tensors, const stopwatch& clock)
+  cublaslt_matmul(const matmul_problem& problem, std::vector<const void*> tensors, const stopwatch& clock)
       : tensors_(std::move(tensors)), stream_(clock.stream()) {
     const int type = type_number(problem.operands);
     const bool is_float = pantile::detail::is_floating(problem.operands);
@@ -71,12 +71,12 @@ class cublaslt_product {
     constexpr int epilogue = 7;
     constexpr int bias_pointer = 8;
     check(calls().create(&context_));
-    check(calls().create_product(&product_, is_float ? compute_f32 : compute_i32,
-                                 type_number(pantile::detail::accumulator_of(problem.operands))));
-    check(calls().set_product(product_, first_transposed, &is_transposed, sizeof(int)));
-    check(calls().set_product(product_, epilogue, &epilogues().at(problem.kernel), sizeof(int)));
+    check(calls().create_matmul(&matmul_, is_float ? compute_f32 : compute_i32,
+                                type_number(pantile::detail::accumulator_of(problem.operands))));
+    check(calls().set_matmul(matmul_, first_transposed, &is_transposed, sizeof(int)));
+    check(calls().set_matmul(matmul_, epilogue, &epilogues().at(problem.kernel), sizeof(int)));
     if (tensors_.size() == 4)
-      check(calls().set_product(product_, bias_pointer, static_cast<const void*>(&tensors_[2]), sizeof(void*)));
+      check(calls().set_matmul(matmul_, bias_pointer, static_cast<const void*>(&tensors_[2]), sizeof(void*)));
     const std::int64_t leading = size(is_transposed != 0 ? "K" : "N");
     check(calls().create_matrix(&weights_, type, leading, size(is_transposed != 0 ? "N" : "K"), leading));
     check(calls().create_matrix(&inputs_, type, size("K"), size("M"), size("K")));
@@ -90,18 +90,15 @@ class cublaslt_product {
   static constexpr std::size_t workspace_bytes = std::size_t{128} << 20U;
 
   static void check(int status) {
-    if (status != 0) pantile::detail::refuse("cuBLASLt cannot compute this product (status {})", status);
+    if (status != 0) pantile::detail::refuse("cuBLASLt cannot compute this matmul (status {})", status);
   }
 
-  static int type_number(pantile::element type) {
-    constexpr std::array numbers{2, 14, 0, 3, 8, 20, 10};
-    return numbers.at(static_cast<std::size_t>(type));
-  }
+  static int type_number(pantile::element type) { return pantile::detail::info_of(type).cuda_type; }
 
   void launch(const cublaslt_library::candidate& choice) const {
     constexpr int zero = 0;
     void* result = const_cast<void*>(tensors_.back());
-    check(calls().multiply(context_, product_, &one_, tensors_[1], weights_, tensors_[0], inputs_, &zero, result,
+    check(calls().multiply(context_, matmul_, &one_, tensors_[1], weights_, tensors_[0], inputs_, &zero, result,
                            result_, result, result_, choice.algorithm.data(), workspace_.pointer(), workspace_bytes,
                            stream_));
   }
@@ -113,13 +110,13 @@ class cublaslt_product {
     check(calls().set_preference(preference, most_workspace, &workspace_bytes, sizeof workspace_bytes));
     std::array<cublaslt_library::candidate, 16> found{};
     int count = 0;
-    check(calls().candidates(context_, product_, weights_, inputs_, result_, result_, preference, found.size(),
+    check(calls().candidates(context_, matmul_, weights_, inputs_, result_, result_, preference, found.size(),
                              found.data(), &count));
     check(count > 0 ? 0 : -1);
-    std::vector<stopwatch::work> contenders;
-    contenders.reserve(count);
-    for (int index = 0; index < count; ++index) contenders.emplace_back([&, index] { launch(found.at(index)); });
-    const std::vector<timing> times = clock.compare(contenders, 9);
+    std::vector<stopwatch::work> variants;
+    variants.reserve(count);
+    for (int index = 0; index < count; ++index) variants.emplace_back([&, index] { launch(found.at(index)); });
+    const std::vector<timing> times = clock.compare(variants, 9);
     best_ = found.at(std::ranges::min_element(times, {}, &timing::median) - times.begin());
   }
 
@@ -128,7 +125,7 @@ class cublaslt_product {
   device_array workspace_{workspace_bytes};
   int one_ = 1;
   cublaslt_library::handle context_ = nullptr;
-  cublaslt_library::handle product_ = nullptr;
+  cublaslt_library::handle matmul_ = nullptr;
   cublaslt_library::handle weights_ = nullptr;
   cublaslt_library::handle inputs_ = nullptr;
   cublaslt_library::handle result_ = nullptr;

@@ -1,4 +1,4 @@
-// The gated feed-forward layer as one would build it on cuBLASLt: two products, and one fused elementwise kernel.
+// The gated feed-forward layer as one would build it on cuBLASLt: two matmuls, and one fused elementwise kernel.
 #pragma once
 
 #include "cublaslt.hpp"
@@ -12,8 +12,8 @@ class gated_peer {
       : bytes_(2 * sizes.find("M").value_or(1) * sizes.find("N").value_or(1)),
         gate_(bytes_),
         up_(bytes_),
-        first_(product(sizes), {tensors[0], tensors[1], gate_.pointer()}, clock),
-        second_(product(sizes), {tensors[0], tensors[2], up_.pointer()}, clock),
+        first_(matmul(sizes), {tensors[0], tensors[1], gate_.pointer()}, clock),
+        second_(matmul(sizes), {tensors[0], tensors[2], up_.pointer()}, clock),
         combine_(silu_times(), {gate_.pointer(), up_.pointer()}, tensors[3], bytes_, clock.stream()) {}
 
   void launch() const {
@@ -23,7 +23,7 @@ class gated_peer {
   }
 
  private:
-  static product_problem product(const pantile::extents& sizes) {
+  static matmul_problem matmul(const pantile::extents& sizes) {
     return {.kernel = "matmul_transposed",
             .operands = pantile::element::bf16,
             .result = pantile::element::bf16,
@@ -48,8 +48,8 @@ class gated_peer {
   std::size_t bytes_;
   device_array gate_;
   device_array up_;
-  cublaslt_product first_;
-  cublaslt_product second_;
+  cublaslt_matmul first_;
+  cublaslt_matmul second_;
   ptx_kernel combine_;
 };
 

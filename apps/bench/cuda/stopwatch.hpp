@@ -1,7 +1,7 @@
-// Times work on an NVIDIA GPU. Each contender's launches are captured in a graph, so that the host's cost is left out.
+// Times work on an NVIDIA GPU. Each variant's launches are captured in a graph, so that the host's cost is left out.
 #pragma once
 
-#include "../test_bed.hpp"
+#include "../device_problem.hpp"
 
 namespace apps {
 
@@ -35,15 +35,15 @@ class stopwatch {
 
   [[nodiscard]] driver::opaque stream() const { return stream_; }
 
-  /// Each contender queues one launch on `stream()`.
-  [[nodiscard]] std::vector<timing> compare(const std::vector<work>& contenders, int rounds,
+  /// Each variant queues one launch on `stream()`.
+  [[nodiscard]] std::vector<timing> compare(const std::vector<work>& variants, int rounds,
                                             const progress& report = {}) const {
     constexpr double microseconds_per_graph = 2000;
     std::vector<graph> graphs;
     const int repeats =
-        std::clamp(static_cast<int>(microseconds_per_graph / time(capture(contenders.front(), 1))), 4, 200);
-    graphs.reserve(contenders.size());
-    for (const work& launch : contenders) graphs.push_back(capture(launch, repeats));
+        std::clamp(static_cast<int>(microseconds_per_graph / time(capture(variants.front(), 1))), 4, 200);
+    graphs.reserve(variants.size());
+    for (const work& launch : variants) graphs.push_back(capture(launch, repeats));
     return interleave(graphs.size(), rounds, report, [&](std::size_t index) { return time(graphs[index]) / repeats; });
   }
 
@@ -81,7 +81,7 @@ class stopwatch {
   driver::opaque stop_ = nullptr;
 };
 
-/// An array's twin on the device.
+/// An array's copy on the device.
 class device_array {
  public:
   /// `offset` misaligns it on purpose.

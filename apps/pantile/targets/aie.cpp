@@ -1,10 +1,8 @@
-#include <pantile/core/file.hpp>
+#include <pantile/core/isolation.hpp>
+#include <pantile/core/overwrites.hpp>
 #include <pantile/sim/aie_simulator.hpp>
 #include <pantile/targets/aie.hpp>
 #include <pantile/targets/aie/hardware.hpp>
-
-#include <spawn.h>
-#include <sys/wait.h>
 
 #include "../targets.hpp"
 
@@ -15,14 +13,6 @@ using namespace pantile;
 using detail::refuse;
 namespace model = detail::aie_model;
 namespace files = std::filesystem;
-
-package_runner open(const command_options& options) {
-  return [trace = options.trace](const package& compiled, const inputs& sources, const outputs& results) {
-    for (const model::run_report& report : model::simulate(compiled, sources, results, trace))
-      fmt::print("{}\n", to_string(report));
-    return "the AIE array simulator (a model)";
-  };
-}
 
 void verify(const command_options& options) {
   const std::string text = detail::read_file(options.kernel);
@@ -49,13 +39,14 @@ files::path find_aiecc() {
 void run_in(const files::path& folder, std::vector<std::string> words) {
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& each) { return each.data(); });
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
-  pid_t child = 0;
-  const int problem = ::posix_spawn(&child, pointers.front(), &actions, nullptr, pointers.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (problem != 0) refuse("cannot start {}: {}", words.front(), std::generic_category().message(problem));
+  constexpr int not_started = 127;
+  const pid_t child = detail::fork_dependent(SIGTERM);
+  if (child < 0) refuse("cannot start {}: {}", words.front(), detail::last_system_error());
+  if (child == 0) {
+    if (::chdir(folder.c_str()) == 0) ::execv(pointers.front(), pointers.data());
+    std::perror(pointers.front());
+    ::_exit(not_started);
+  }
   int status = 0;
   while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
@@ -63,8 +54,11 @@ void run_in(const files::path& folder, std::vector<std::string> words) {
 }
 
 /// aiecc works in a folder of its own, so that a failure leaves earlier results as they were.
-void build_with_aiecc(const detail::program& compiled, const files::path& folder) {
+void build_with_aiecc(const detail::program& compiled, const command_options& options) {
+  const files::path folder = options.output;
   if (folder.empty() || folder == "-") refuse("--emit xclbin writes several files; give a folder with -o");
+  detail::refuse_overwrites({{"the model", options.kernel}, {"the trace", options.trace}},
+                            {{"the design", folder / (compiled.name + ".mlir")}});
   const files::path aiecc = find_aiecc();
   const files::path work = folder / (compiled.name + ".aiecc");
   std::error_code problem;
@@ -86,12 +80,12 @@ void build_with_aiecc(const detail::program& compiled, const files::path& folder
   for (const std::string& name : results) {
     if (files::rename(work / name, folder / name, problem); problem)
       refuse("{}: cannot write it: {}", (folder / name).string(), problem.message());
-    fmt::print("{}\n", (folder / name).string());
+    fmt::print("wrote {}\n", (folder / name).string());
   }
 }
 
 bool save(const detail::program& compiled, const command_options& options) {
-  if (options.emit == "xclbin") build_with_aiecc(compiled, options.output);
+  if (options.emit == "xclbin") build_with_aiecc(compiled, options);
   if (options.emit != "estimate") return options.emit == "xclbin";
   std::string text;
   const std::vector<model::run_report> reports = model::rehearse(compiled.code, compiled.name + ".mlir");
@@ -111,16 +105,17 @@ known_target describe(const target& machine, std::string_view hardware) {
   const detail::aie::machine device{machine.name == aie::npu2.name};
   const auto instruction = [device](element type) {
     const auto found = device.instruction_for(type);
+    if (type == element::i32)
+      return detail::aie::layouts_of({1, 1, detail::aie::vector_lanes}, "a multiply-add of 16 lanes");
     if (!found) refuse("the AIE has no matrix instruction for {}; it has one for bf16, i8, u8 and i16", name_of(type));
     return layouts_of(*found, device.is_npu2 ? "aievec.matmul_aie2p" : "aievec.matmul");
   };
   return {.machine = machine,
           .hardware = hardware,
-          .devices = {"model"},
+          .devices = devices_for(machine.name),
           .stages = {"tile", "aie", "estimate", "xclbin", "package"},
           .usual_type = element::bf16,
           .lane_pass = "aie-write-sequence",
-          .open = open,
           .instruction = instruction,
           .verify = verify,
           .save = save};

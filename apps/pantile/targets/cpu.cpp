@@ -8,14 +8,6 @@ namespace {
 
 using namespace pantile;
 
-package_runner open(const command_options& /*options*/) {
-  return [](const package& compiled, const inputs& sources, const outputs& results) {
-    const cpu::module loaded(compiled);
-    loaded.run(sources, results);
-    return loaded.device_name() + " (hardware)";
-  };
-}
-
 detail::matrix_instruction instruction(element type) {
   using namespace detail::cpu;
   const instruction_set& isa = best_instruction_set();
@@ -40,11 +32,10 @@ std::vector<found_device> find_devices() {
 const family_registration registration([] {
   const known_target host{.machine = cpu::host,
                           .hardware = "x86-64 processors with AVX2 or AVX-512",
-                          .devices = {"host"},
+                          .devices = devices_for(cpu::host.name),
                           .stages = {"tile", "llvm", "object", "package"},
                           .usual_type = element::f32,
                           .lane_pass = "cpu-lower-tiles",
-                          .open = open,
                           .instruction = instruction,
                           .save = save};
   return target_family{{host}, find_devices};

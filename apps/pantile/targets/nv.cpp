@@ -11,18 +11,7 @@ using namespace pantile;
 
 package_runner open(const command_options& options) {
   if (options.device == "model" || (options.device.empty() && !detail::cuda::has_driver())) return nullptr;
-  return [](const package& compiled, const inputs& sources, const outputs& results) {
-    const cuda::module loaded(compiled);
-    loaded.run(sources, results);
-    return loaded.device_name() + " (hardware)";
-  };
-}
-
-detail::matrix_instruction instruction(element type) {
-  const detail::matrix_instruction found = detail::nv::instruction(type, type);
-  if (is_multiply_add(found))
-    detail::refuse("Hopper has no matrix instruction for {}; it has one for f16, bf16, i8 and u8", name_of(type));
-  return found;
+  return open_device(options);
 }
 
 std::vector<found_device> find_devices() {
@@ -37,7 +26,9 @@ const family_registration registration([] {
                             .stages = {"tile", "llvm", "ptx", "package"},
                             .lane_pass = "nv-convert-to-nvvm",
                             .open = open,
-                            .instruction = instruction};
+                            .instruction = [](element type) { return detail::nv::instruction(type, type); },
+                            .tf32_instruction = detail::nv::instruction_with_tf32(element::f32, element::f32),
+                            .keeps_candidates = true};
   return target_family{{hopper}, find_devices};
 });
 

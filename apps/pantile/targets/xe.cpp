@@ -1,4 +1,5 @@
-#include <pantile/pantile.hpp>
+#include <pantile/runtime/opencl.hpp>
+#include <pantile/targets/xe.hpp>
 #include <pantile/targets/xe/hardware.hpp>
 
 #include "../targets.hpp"
@@ -8,29 +9,15 @@ namespace {
 
 using namespace pantile;
 
-/// Drivers start threads, so none is touched until the compiler's child process has come and gone.
-package_runner open(const command_options& options) {
-  return [device = options.device](const package& compiled, const inputs& sources, const outputs& results) {
-    return detail::run_on_xe(compiled, sources, results,
-                             device == "opencl" || (device.empty() && detail::opencl::has_gpu()));
-  };
-}
-
-detail::matrix_instruction instruction(element type) {
-  const detail::matrix_instruction found = detail::xe::instruction(type, type);
-  if (is_multiply_add(found))
-    detail::refuse("Xe has no matrix instruction for {}; it has one for f16, bf16, i8 and u8", name_of(type));
-  return found;
-}
-
 known_target describe(const target& machine, std::string_view hardware) {
   return {.machine = machine,
           .hardware = hardware,
-          .devices = {"model", "opencl"},
+          .devices = devices_for(machine.name),
           .stages = {"tile", "xegpu", "llvm", "spirv", "package"},
           .lane_pass = "xe-verify",
-          .open = open,
-          .instruction = instruction,
+          .instruction = [](element type) { return detail::xe::instruction(type, type); },
+          .tf32_instruction = detail::xe::instruction_with_tf32(element::f32, element::f32),
+          .keeps_candidates = true,
           .verify = [](const command_options& options) { detail::xe::verify_file(options.kernel, options.schedule); }};
 }
 

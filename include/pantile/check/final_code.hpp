@@ -10,19 +10,14 @@ namespace pantile::detail::checking {
 
 struct final_runner {
   std::string_view pass;  ///< The last whose work it sees.
-  std::function<std::string(const package&, const inputs&, const outputs&)> run;
+  std::string_view device;
 };
 
 inline final_runner final_runner_for(std::string_view target_name) {
-  if (target_name.starts_with("xe-")) {
-    return {"optimize-llvm", [](const package& compiled, const inputs& sources, const outputs& results) {
-              return run_on_xe(compiled, sources, results, false);
-            }};
-  }
-  return {target_name.starts_with("aie-")  ? "emit-aie"
-          : target_name.starts_with("nv-") ? "emit-ptx"
-                                           : "emit-object",
-          pantile::run};
+  if (target_name.starts_with("xe-")) return {"optimize-llvm", "model"};
+  if (target_name.starts_with("aie-")) return {"emit-aie", "model"};
+  if (target_name.starts_with("nv-")) return {"emit-ptx", "cuda"};
+  return {"emit-object", "host"};
 }
 
 inline array array_of(const tensor& source, element type) {
@@ -48,8 +43,9 @@ inline stage_verdict check_package(const package& compiled, const std::vector<ar
     reply = run_isolated([&](const stage_reporter& /*report*/) {
       ::alarm(static_cast<unsigned>(std::clamp(seconds, 1.0, 1e6)));
       pantile::cpu::set_threads(1);
-      const std::string device = final_runner_for(compiled.target())
-                                     .run(compiled, {sources.begin(), sources.end()}, {results.begin(), results.end()});
+      const std::string device =
+          run_on_device(compiled, {sources.begin(), sources.end()}, {results.begin(), results.end()},
+                        final_runner_for(compiled.target()).device);
       std::string bytes;
       for (const array& each : results)
         bytes.append(reinterpret_cast<const char*>(each.bytes().data()), each.bytes().size());

@@ -161,7 +161,7 @@ class report_writer {
     box_.put(all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   }
 
-  mailbox box_;
+  memory_file box_;
   check_report report_;
   std::optional<trace_writer> trace_;
   std::string followed_;

@@ -1,4 +1,5 @@
 // Element types, as C++ types for kernels and as an enumeration for everything decided at run time.
+// All that is known of a type is in one table, so a new type is an enumerator and a row.
 #pragma once
 
 #include <array>
@@ -7,6 +8,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 namespace pantile {
 
@@ -45,43 +47,102 @@ using i32 = std::int32_t;
 /// `boolean` is the type of comparisons. It exists in tiles only, never in memory.
 enum class element : std::uint8_t { f16, bf16, f32, i8, u8, i16, i32, boolean };
 
+namespace detail {
+
+enum class number_kind : std::uint8_t { floating, signed_integer, unsigned_integer, boolean };
+
+struct element_info {
+  element type;
+  std::string_view name;
+  number_kind kind;
+  int bits;
+  double largest;           ///< The largest finite value.
+  std::string_view npy;     ///< NumPy's code without its byte order. Empty if NumPy has no such type.
+  std::string_view c_type;  ///< Narrow floats are passed as their bits.
+  int tensor_map_type;      ///< A CUtensorMapDataType from cuda.h. Copies see only bits, so it is an unsigned one.
+  int cuda_type;            ///< A cudaDataType from CUDA's library_types.h.
+};
+
+/// `T` is the C++ type that holds one element.
 template <class T>
-concept floating_element = std::same_as<T, f16> || std::same_as<T, bf16> || std::same_as<T, f32>;
+struct element_row {
+  element_info info;
+};
+
 template <class T>
-concept integer_element = std::same_as<T, i8> || std::same_as<T, u8> || std::same_as<T, i16> || std::same_as<T, i32>;
+constexpr T value_in(const element_row<T>& /*row*/) {
+  return {};
+}
+
+/// In the order of the enumeration.
+inline constexpr std::tuple element_rows{
+    element_row<f16>{{element::f16, "f16", number_kind::floating, 16, 65504, "f2", "uint16_t", 1, 2}},
+    element_row<bf16>{{element::bf16, "bf16", number_kind::floating, 16, 0x1.fep127, "", "uint16_t", 1, 14}},
+    element_row<f32>{{element::f32, "f32", number_kind::floating, 32, 0x1.fffffep127, "f4", "float", 2, 0}},
+    element_row<i8>{{element::i8, "i8", number_kind::signed_integer, 8, 127, "i1", "int8_t", 0, 3}},
+    element_row<u8>{{element::u8, "u8", number_kind::unsigned_integer, 8, 255, "u1", "uint8_t", 0, 8}},
+    element_row<i16>{{element::i16, "i16", number_kind::signed_integer, 16, 32767, "i2", "int16_t", 1, 20}},
+    element_row<i32>{{element::i32, "i32", number_kind::signed_integer, 32, 0x7fffffff, "i4", "int32_t", 2, 10}},
+    element_row<bool>{{element::boolean, "bool", number_kind::boolean, 1, 1, "u1", "uint8_t", 0, 8}}};
+
+inline constexpr auto element_table =
+    std::apply([](const auto&... rows) { return std::array{rows.info...}; }, element_rows);
+
+constexpr const element_info& info_of(element type) { return element_table.at(static_cast<std::size_t>(type)); }
+
+static_assert(std::apply([](const auto&... rows) { return ((info_of(rows.info.type).name == rows.info.name) && ...); },
+                         element_rows),
+              "pantile: the element table must follow the order of the enumeration");
+
+/// Whether the table has a row of this kind for `T`.
+template <class T>
+constexpr bool is_element_of_kind(number_kind kind) {
+  return std::apply(
+      [kind]<class... Types>(const element_row<Types>&... rows) {
+        return ((std::same_as<T, Types> && rows.info.kind == kind) || ...);
+      },
+      element_rows);
+}
+
+}  // namespace detail
+
+template <class T>
+concept floating_element = detail::is_element_of_kind<T>(detail::number_kind::floating);
+template <class T>
+concept integer_element = detail::is_element_of_kind<T>(detail::number_kind::signed_integer) ||
+                          detail::is_element_of_kind<T>(detail::number_kind::unsigned_integer);
 template <class T>
 concept storable_element = floating_element<T> || integer_element<T>;
 
+/// The enumerator for a C++ type.
 template <class T>
   requires storable_element<T> || std::same_as<T, bool>
-inline constexpr element element_of = std::same_as<T, f16>    ? element::f16
-                                      : std::same_as<T, bf16> ? element::bf16
-                                      : std::same_as<T, f32>  ? element::f32
-                                      : std::same_as<T, i8>   ? element::i8
-                                      : std::same_as<T, u8>   ? element::u8
-                                      : std::same_as<T, i16>  ? element::i16
-                                      : std::same_as<T, i32>  ? element::i32
-                                                              : element::boolean;
+inline constexpr element element_of = std::get<detail::element_row<T>>(detail::element_rows).info.type;
 
-constexpr std::string_view name_of(element type) {
-  constexpr std::array<std::string_view, 8> names{"f16", "bf16", "f32", "i8", "u8", "i16", "i32", "bool"};
-  return names.at(static_cast<std::size_t>(type));
-}
+/// The name that messages, packages and the command line use, such as "bf16".
+constexpr std::string_view name_of(element type) { return detail::info_of(type).name; }
 
-constexpr int bytes_of(element type) {
-  constexpr std::array sizes{2, 2, 4, 1, 1, 2, 4, 1};
-  return sizes.at(static_cast<std::size_t>(type));
-}
+/// The whole bytes that one element takes.
+constexpr int bytes_of(element type) { return (detail::info_of(type).bits + 7) / 8; }
 
 namespace detail {
 
 enum class buffer_role : std::uint8_t { input, output, temporary, constant };
 
-inline constexpr std::array storable_elements{element::f16, element::bf16, element::f32, element::i8,
-                                              element::u8,  element::i16,  element::i32};
+/// Every type but `boolean`.
+inline constexpr auto storable_elements = [] {
+  std::array<element, element_table.size() - 1> types{};
+  std::size_t count = 0;
+  for (const element_info& row : element_table) {
+    if (row.kind != number_kind::boolean) types.at(count++) = row.type;
+  }
+  return types;
+}();
 
-constexpr bool is_floating(element type) { return type <= element::f32; }
-constexpr bool is_unsigned(element type) { return type == element::u8 || type == element::boolean; }
+constexpr bool is_floating(element type) { return info_of(type).kind == number_kind::floating; }
+constexpr bool is_unsigned(element type) {
+  return info_of(type).kind == number_kind::unsigned_integer || info_of(type).kind == number_kind::boolean;
+}
 constexpr element accumulator_of(element type) { return is_floating(type) ? element::f32 : element::i32; }
 
 struct integer_range {
@@ -90,8 +151,7 @@ struct integer_range {
 };
 
 constexpr integer_range range_of(element type) {
-  if (type == element::boolean) return {.least = 0, .most = 1};
-  const std::int64_t count = std::int64_t{1} << (8 * bytes_of(type));
+  const std::int64_t count = std::int64_t{1} << info_of(type).bits;
   const std::int64_t least = is_unsigned(type) ? 0 : -count / 2;
   return {.least = least, .most = least + count - 1};
 }
@@ -103,17 +163,17 @@ constexpr std::optional<element> element_named(std::string_view name) {
   return std::nullopt;
 }
 
-/// Calls `visitor` with a value of the C++ type that stores `type`.
-template <class Visitor>
+/// Calls `visitor` with a value of the C++ type that stores `type`. A boolean is stored as a byte.
+template <std::size_t Row = 0, class Visitor>
 auto visit_element(element type, const Visitor& visitor) {
-  switch (type) {
-    case element::f16: return visitor(f16{});
-    case element::bf16: return visitor(bf16{});
-    case element::f32: return visitor(f32{});
-    case element::i8: return visitor(i8{});
-    case element::i16: return visitor(i16{});
-    case element::i32: return visitor(i32{});
-    default: return visitor(u8{});
+  if constexpr (Row == element_table.size()) {
+    return visitor(u8{});
+  } else {
+    using stored = decltype(value_in(std::get<Row>(element_rows)));
+    if constexpr (storable_element<stored>) {
+      if (static_cast<std::size_t>(type) == Row) return visitor(stored{});
+    }
+    return visit_element<Row + 1>(type, visitor);
   }
 }
 

@@ -11,6 +11,7 @@
 #include <atomic>
 #include <cerrno>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -53,6 +54,7 @@ class descriptor {
   int number_;
 };
 
+/// Throws a refusal that names `path` if it cannot be read.
 inline std::string read_file(const std::filesystem::path& path) {
   const descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
@@ -65,11 +67,19 @@ inline std::string read_file(const std::filesystem::path& path) {
   return bytes;
 }
 
+/// Takes the pieces of an output in order, and throws if it cannot.
+using byte_sink = std::function<void(std::string_view)>;
+/// Gives an output to a sink piece by piece, so that a large one is never whole in memory.
+using byte_source = std::function<void(const byte_sink&)>;
+
 /// Bytes on their way to `path`. Until `commit`, whatever was there stays; so a command with several outputs can
 /// prepare them all before it replaces any.
 class pending_file {
  public:
-  pending_file(std::filesystem::path path, std::string_view bytes) : path_(std::move(path)) {
+  pending_file(std::filesystem::path path, std::string_view bytes)
+      : pending_file(std::move(path), byte_source([bytes](const byte_sink& sink) { sink(bytes); })) {}
+
+  pending_file(std::filesystem::path path, const byte_source& source) : path_(std::move(path)) {
     struct stat status{};
     const bool exists = ::stat(path_.c_str(), &status) == 0;
     // Pipes and devices cannot be replaced, and a link should keep pointing at its file.
@@ -84,7 +94,16 @@ class pending_file {
                              : ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     if (!file.is_open()) draft_.clear();
     if (file.is_open() && exists && !in_place) ::fchmod(file.number(), status.st_mode & 0777U);
-    if (!file.is_open() || !file.write(bytes) || !file.close()) give_up();
+    if (!file.is_open()) give_up();
+    try {
+      source([&](std::string_view piece) {
+        if (!file.write(piece)) give_up();
+      });
+    } catch (...) {
+      discard();
+      throw;
+    }
+    if (!file.close()) give_up();
   }
   pending_file(const pending_file&) = delete;
   pending_file& operator=(const pending_file&) = delete;

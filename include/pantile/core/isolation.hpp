@@ -6,8 +6,10 @@
 #include <pantile/core/text.hpp>
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <csignal>
 #include <cstring>
 #include <functional>
 #include <mutex>
@@ -29,16 +31,20 @@ class child_crash : public error {
 };
 
 /// Holds one message, which a child process can leave for its parent even if it then dies.
-class mailbox {
+class memory_file {
  public:
-  mailbox() : file_(::memfd_create("pantile", MFD_CLOEXEC)) {
+  memory_file() : file_(::memfd_create("pantile", MFD_CLOEXEC)) {
     if (!file_.is_open()) refuse("cannot make a file in memory: {}", last_system_error());
   }
 
   void put(std::string_view message) const {
-    if (::ftruncate(file_.number(), 0) != 0 || ::lseek(file_.number(), 0, SEEK_SET) != 0 || !file_.write(message))
-      refuse("cannot write to a file in memory: {}", last_system_error());
+    require_written(::ftruncate(file_.number(), 0) == 0 && ::lseek(file_.number(), 0, SEEK_SET) == 0);
+    append(message);
   }
+
+  void append(std::string_view more) const { require_written(file_.write(more)); }
+
+  [[nodiscard]] const descriptor& file() const { return file_; }
 
   [[nodiscard]] std::string get() const {
     std::string message;
@@ -48,8 +54,22 @@ class mailbox {
   }
 
  private:
+  static void require_written(bool done) {
+    if (!done) refuse("cannot write to a file in memory: {}", last_system_error());
+  }
+
   descriptor file_;
 };
+
+/// As fork(), but the child gets `signal` if the calling thread ends first, however it ends.
+inline pid_t fork_dependent(int signal) {
+  const pid_t parent = ::getpid();
+  const pid_t child = ::fork();
+  if (child != 0) return child;
+  ::prctl(PR_SET_PDEATHSIG, signal);
+  if (::getppid() != parent) ::_exit(1);
+  return 0;
+}
 
 /// The child writes lines: "@stage" as it goes, then one letter for the outcome, with the rest as its payload.
 [[noreturn]] inline void serve_parent(const descriptor& pipe,
@@ -77,7 +97,7 @@ inline std::string run_isolated(const std::function<std::string(const stage_repo
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) refuse("cannot start the compiler: {}", last_system_error());
   const descriptor reading(ends[0]);
   descriptor writing(ends[1]);
-  const pid_t child = ::fork();
+  const pid_t child = fork_dependent(SIGKILL);
   if (child < 0) refuse("cannot start the compiler: {}", last_system_error());
   if (child == 0) serve_parent(writing, work);
   writing.close();

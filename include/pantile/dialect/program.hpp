@@ -139,6 +139,7 @@ inline void write_launch(kernel_op kernel, const kernel_info& launch) { write_re
 inline program describe(program_op op) {
   program contents{.name = op.name().str(), .target = op.target().str()};
   contents.instruction_set = op.text("instruction_set");
+  contents.is_imported = op->hasAttr("imported");
   contents.extents = describe_extents(op);
   llvm::DenseMap<mlir::Value, int> numbers;
   for (buffer_op buffer : op.all<buffer_op>()) {

@@ -50,7 +50,7 @@ class compile_cache {
   /// Its constants come back as temporaries; `adopt_constants` restores them.
   [[nodiscard]] std::optional<program> find() const {
     try {
-      return file_.empty() ? std::nullopt : std::optional(load_package(file_).detail_contents());
+      return file_.empty() ? std::nullopt : std::optional(read_package_file(file_));
     } catch (const error&) {
       return std::nullopt;
     }
@@ -63,7 +63,7 @@ class compile_cache {
     std::error_code unwritable;
     std::filesystem::create_directories(file_.parent_path(), unwritable);
     try {
-      save_package(file_, package(std::move(contents)));
+      write_package_file(file_, contents);
     } catch (const error&) {
       return;
     }

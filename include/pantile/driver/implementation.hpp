@@ -5,7 +5,7 @@
 #include <pantile/core/isolation.hpp>
 #include <pantile/driver/pipeline.hpp>
 #include <pantile/driver/settings.hpp>
-#include <pantile/runtime/package_file.hpp>
+#include <pantile/runtime/package_transfer.hpp>
 
 #include <llvm/Support/FileSystem.h>
 
@@ -39,11 +39,11 @@ program compile_request(request job, const target& machine, bool isolated) {
   return with_reproducer(job, [&](request given) {
     if (!isolated && !is_at_risk) return lower(given);
     try {
-      return decode_package(run_isolated([&](const stage_reporter& report) {
+      return compile_in_child([&](const stage_reporter& report) {
         given.on_pass = report;
         if (!given.ir_file.empty()) report(reading_ir_stage);
-        return encode_package(lower(given));
-      }));
+        return lower(given);
+      });
     } catch (const child_crash& crash) {
       if (std::string_view(crash.what()).find(reading_ir_stage) != std::string_view::npos)
         refuse("{}: it is damaged or nested too deeply: {}", job.ir_file, crash.what());

@@ -26,7 +26,7 @@ class pipeline {
       return;
     }
     target_.load_dialects(context_);
-    start_ = read_unit(context_, read_file(job_.ir_file), job_.ir_file);
+    start_ = read_unit(context_, std::string(without_byte_order_mark(read_file(job_.ir_file))), job_.ir_file);
   }
 
   /// A listing or IR comes back as the program's `code`.

@@ -43,12 +43,12 @@ struct schedule_field {
   bool* flag = nullptr;
 };
 
-/// Reads "tile=M:256,N:256 prefetch=2". Fields are separated by spaces or semicolons.
+/// Reads "tile=M:256,N:256 prefetch=2". Fields are separated by white space or semicolons.
 inline void parse_fields(std::string_view text, std::initializer_list<schedule_field> fields) {
-  for (const std::string_view entry : split(text, " ;")) {
+  for (const std::string_view entry : split_fields(text, ';')) {
     const std::size_t equals = std::min(entry.find('='), entry.size());
-    const std::string_view value = entry.substr(std::min(equals + 1, entry.size()));
-    const auto* field = std::ranges::find(fields, entry.substr(0, equals), &schedule_field::name);
+    const std::string_view value = trimmed(entry.substr(std::min(equals + 1, entry.size())));
+    const auto* field = std::ranges::find(fields, trimmed(entry.substr(0, equals)), &schedule_field::name);
     if (field == fields.end() || value.empty()) {
       std::vector<std::string> known;
       for (const schedule_field& each : fields)

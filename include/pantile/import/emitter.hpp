@@ -246,7 +246,7 @@ inline void emit_program(const plan& program) {
   std::vector<tensor_handle> handles;
   for (const planned_buffer& buffer : program.buffers) {
     const std::vector<std::string_view> dimensions(buffer.dimensions.begin(), buffer.dimensions.end());
-    const shared_bytes contents(program.all.tensors[buffer.tensor].contents);
+    const shared_bytes& contents = program.all.tensors[buffer.tensor].contents;
     handles.push_back(building(buffer.where).tensor(buffer.role, buffer.type, dimensions, contents, buffer.where));
   }
   for (const planned_kernel& each : program.kernels) kernel_emitter(program, each, handles).emit();

@@ -4,6 +4,7 @@
 // along which it varies, so a bias stays a vector however it is spread, and nothing can turn it into a matrix.
 #pragma once
 
+#include <pantile/core/shared_bytes.hpp>
 #include <pantile/import/expressions.hpp>
 
 #include <llvm/ADT/STLFunctionalExtras.h>
@@ -38,7 +39,7 @@ struct tensor {
   std::vector<variables> groups;
   formula value{};  ///< It may use what `reduced` carries, at its end.
   std::optional<reduction> reduced;
-  std::string contents;  ///< Of a constant.
+  shared_bytes contents;  ///< Of a constant.
   place where;
 
   [[nodiscard]] variables axes() const {
@@ -81,7 +82,7 @@ class graph : public expression_pool {
   }
 
   /// An input or a constant.
-  view add_stored(buffer_role role, element type, const std::vector<size>& shape, std::string contents = {}) {
+  view add_stored(buffer_role role, element type, const std::vector<size>& shape, shared_bytes contents = {}) {
     const variables axes = add_axes(shape);
     const variables kept = without_units(axes);
     tensors.push_back({.role = role,

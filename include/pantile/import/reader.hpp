@@ -1,11 +1,11 @@
 // Defines parse_file: from bytes to a verified module, with every failure told by the file's own line.
 #pragma once
 
-#include <pantile/core/file.hpp>
 #include <pantile/core/text.hpp>
 #include <pantile/import/modernise.hpp>
 #include <pantile/import/module.hpp>
 #include <pantile/import/older_dialect.hpp>
+#include <pantile/import/weights.hpp>
 
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/SourceMgr.h>
@@ -16,18 +16,36 @@
 
 namespace pantile::detail::importer {
 
-inline std::string prepared_bytes(const std::string& path) {
+/// The resources in bytecode point into the file's buffer, and keep it alive.
+class shared_buffer final : public llvm::MemoryBuffer {
+ public:
+  shared_buffer(shared_bytes bytes, std::string name) : bytes_(std::move(bytes)), name_(std::move(name)) {
+    init(bytes_.data(), bytes_.data() + bytes_.size(), false);
+  }
+
+  [[nodiscard]] llvm::StringRef getBufferIdentifier() const override { return name_; }
+  [[nodiscard]] BufferKind getBufferKind() const override { return MemoryBuffer_Malloc; }
+
+ private:
+  shared_bytes bytes_;
+  std::string name_;
+};
+
+/// Bytecode as it is, or text that MLIR 22 reads, with its weights moved to `weights`.
+inline shared_bytes prepared_bytes(const std::string& path, text_weights& weights) {
   std::error_code unknown;
   const auto length = static_cast<std::int64_t>(std::filesystem::file_size(path, unknown));
   if (!unknown && length > largest_file) {
     refuse("{}: it has {} bytes, and the limit is {} GiB; pass the weights as arguments", path, length,
            largest_file >> 30);
   }
-  std::string bytes = read_file(path);
-  if (bytes.starts_with("ML\xefR")) return bytes;
+  shared_bytes bytes = map_file(path);
+  // The package will hold on to these bytes, and must not change if the file does.
+  if (bytes.view().starts_with("ML\xefR")) return bytes.is_mapped() ? private_copy(bytes) : bytes;
   const llvm::ArrayRef<char> raw(bytes.data(), bytes.size());
-  if (std::string text; llvm::hasUTF16ByteOrderMark(raw) && llvm::convertUTF16ToUTF8String(raw, text)) bytes = text;
-  return respeller(bytes, path.c_str()).run();
+  if (std::string text; llvm::hasUTF16ByteOrderMark(raw) && llvm::convertUTF16ToUTF8String(raw, text))
+    bytes = shared_bytes(std::move(text));
+  return shared_bytes(respeller(without_byte_order_mark(weights.extract(bytes)), path.c_str()).run());
 }
 
 inline std::string described(const mlir::Diagnostic& diagnostic, const std::string& path) {
@@ -68,7 +86,9 @@ inline mlir::func::FuncOp entry_of(mlir::ModuleOp module, const std::string& pat
 
 parsed_file parse_file(const std::string& path, const std::string& entry,
                        const std::function<void(const std::string&)>& on_error) {
-  const std::string bytes = prepared_bytes(path);
+  text_weights weights;
+  const auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::make_unique<shared_buffer>(prepared_bytes(path, weights), path), {});
   // Functions other than the entry may hold anything.
   mlir::DialectRegistry dialects;
   mlir::registerAllDialects(dialects);
@@ -84,12 +104,8 @@ parsed_file parse_file(const std::string& path, const std::string& entry,
     problem = described(diagnostic, path);
     if (on_error) on_error(problem);
   });
-  llvm::SourceMgr sources;
-  // Bytecode aligns its weights relative to the start of the buffer.
-  sources.AddNewSourceBuffer(bytes.starts_with("ML\xefR") ? llvm::MemoryBuffer::getMemBufferCopy(bytes, path)
-                                                          : llvm::MemoryBuffer::getMemBuffer(bytes, path),
-                             {});
   file.module = mlir::parseSourceFile<mlir::ModuleOp>(sources, mlir::ParserConfig(file.context.get(), false));
+  weights.restore(*file.context);
   if (!file.module || mlir::failed(moderniser(*file.context).run(*file.module)) ||
       mlir::failed(mlir::verify(*file.module)))
     refuse("{}", problem.empty() ? path + ": it is not valid MLIR" : problem);

@@ -21,7 +21,6 @@ class respeller {
   respeller(std::string_view text, const char* file) : text_(text), file_(file) {}
 
   std::string run() {
-    if (text_.starts_with("\xef\xbb\xbf")) text_.remove_prefix(3);
     result_.reserve(text_.size() + (text_.size() / 64));
     while (next_ < text_.size()) {
       const std::string_view token = take_token();

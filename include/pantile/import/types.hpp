@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/import/views.hpp>
+#include <pantile/import/weights.hpp>
 
 #include <mlir/IR/BuiltinAttributes.h>
 #include <mlir/IR/BuiltinTypes.h>
@@ -58,29 +59,30 @@ inline double number_in(mlir::Attribute value) {
 
 /// Booleans are stored as bytes.
 inline view stored_view(graph& all, buffer_role role, element type, const std::vector<size>& shape,
-                        std::string contents = {}) {
+                        shared_bytes contents = {}) {
   if (type != element::boolean) return all.add_stored(role, type, shape, std::move(contents));
   const view bytes = all.add_stored(role, element::u8, shape, std::move(contents));
   return all.define(bytes.axes, all.apply(operation::not_equal, {bytes.value, all.constant(element::i32, 0)}));
 }
 
 /// The bytes of a list of elements in their own type, with a byte for each boolean.
-inline std::string bytes_in(place where, mlir::Attribute value, mlir::ShapedType type) {
+inline shared_bytes bytes_in(place where, mlir::Attribute value, mlir::ShapedType type) {
   if (const auto dense = mlir::dyn_cast<mlir::DenseIntOrFPElementsAttr>(value)) {
-    if (!type.getElementType().isInteger(1)) return {dense.getRawData().begin(), dense.getRawData().end()};
-    return {dense.value_begin<bool>(), dense.value_end<bool>()};
+    if (!type.getElementType().isInteger(1))
+      return shared_bytes(std::string(dense.getRawData().begin(), dense.getRawData().end()));
+    return shared_bytes(std::string(dense.value_begin<bool>(), dense.value_end<bool>()));
   }
   const auto resource = mlir::dyn_cast<mlir::DenseResourceElementsAttr>(value);
   if (!resource) refuse_at(where, "only dense and dense_resource constants are supported");
-  const mlir::AsmResourceBlob* blob = resource.getRawHandle().getBlob();
+  mlir::AsmResourceBlob* blob = resource.getRawHandle().getBlob();
   if (blob == nullptr) {
     refuse_at(where, "the file does not hold the values of the resource '{}'; export it without eliding constants",
               resource.getRawHandle().getKey().str());
   }
-  return {blob->getData().begin(), blob->getData().end()};
+  return share(*blob);
 }
 
-inline std::string narrowed_integers(place where, const std::string& bytes) {
+inline shared_bytes narrowed_integers(place where, std::string_view bytes) {
   std::string narrow;
   for (std::size_t start = 0; start < bytes.size(); start += sizeof(std::int64_t)) {
     std::int64_t whole = 0;
@@ -88,7 +90,7 @@ inline std::string narrowed_integers(place where, const std::string& bytes) {
     if (!std::in_range<std::int32_t>(whole)) refuse_at(where, "the constant {} does not fit in 32 bits", whole);
     narrow.append(&bytes[start], sizeof(std::int32_t));
   }
-  return narrow;
+  return shared_bytes(std::move(narrow));
 }
 
 inline view constant_view(graph& all, mlir::Attribute value, mlir::Type type) {
@@ -104,13 +106,13 @@ inline view constant_view(graph& all, mlir::Attribute value, mlir::Type type) {
   if (mlir::isa<mlir::FloatAttr, mlir::IntegerAttr>(value))
     return filled(all, shape, all.constant(wide_of(held), number_in(value)));
   if (scalar.isF64()) refuse_type(all.where, scalar);
-  std::string bytes = bytes_in(all.where, value, mlir::cast<mlir::ShapedType>(type));
+  shared_bytes bytes = bytes_in(all.where, value, mlir::cast<mlir::ShapedType>(type));
   const double wanted = count * (is_wide(scalar) ? 8 : bytes_of(held));
   if (static_cast<double>(bytes.size()) != wanted)
     refuse_at(all.where, "a constant of {} needs {} bytes, and its resource has {}", text_of(type), wanted,
               bytes.size());
   return stored_view(all, buffer_role::constant, held, shape,
-                     is_wide(scalar) ? narrowed_integers(all.where, bytes) : std::move(bytes));
+                     is_wide(scalar) ? narrowed_integers(all.where, bytes.view()) : std::move(bytes));
 }
 
 }  // namespace pantile::detail::importer

@@ -26,6 +26,7 @@ struct program_source {
   /// Declares the arguments and emits the kernels through `building()`. It runs once.
   std::function<void()> emit;
   std::map<std::string, derived_size, std::less<>> derived{};  ///< For some of the dynamic `sizes`.
+  bool is_imported = false;
 };
 
 }  // namespace pantile::detail

@@ -6,6 +6,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <thread>
 
 namespace pantile::detail::cuda {
@@ -24,6 +25,10 @@ inline constexpr int jit_error_log = 5;
 inline constexpr int jit_error_log_bytes = 6;
 inline constexpr int launch_cluster_size = 4;
 inline constexpr int launch_overlaps_predecessor = 6;
+inline constexpr int pointer_memory_type = 2;
+inline constexpr int pointer_is_managed = 8;
+inline constexpr int pointer_device = 9;
+inline constexpr int memory_on_device = 2;
 inline constexpr int pool_release_threshold = 4;
 
 struct launch_attribute {
@@ -44,7 +49,7 @@ struct rows_copy {
   struct side {
     std::size_t x = 0;
     std::size_t y = 0;
-    int memory_type = 2;  // Device memory.
+    int memory_type = memory_on_device;
     const void* host = nullptr;
     address device = 0;
     opaque texture = nullptr;
@@ -92,6 +97,9 @@ struct driver {
   status (*create_pool)(opaque*, const pool_properties*) = library["cuMemPoolCreate"];
   status (*destroy_pool)(opaque) = library["cuMemPoolDestroy"];
   status (*set_pool_attribute)(opaque, int, void*) = library["cuMemPoolSetAttribute"];
+  status (*trim_pool)(opaque, std::size_t) = library["cuMemPoolTrimTo"];
+  status (*pointer_attribute)(void*, int, address) = library["cuPointerGetAttribute"];
+  status (*stream_context)(opaque, opaque*) = library["cuStreamGetCtx"];
   status (*allocate_in_order)(address*, std::size_t, opaque, opaque) = library["cuMemAllocFromPoolAsync"];
   status (*release_in_order)(address, opaque) = library["cuMemFreeAsync"];
   status (*fill)(address, unsigned char, std::size_t, opaque) = library["cuMemsetD8Async"];
@@ -118,6 +126,19 @@ struct driver {
     int value = 0;
     check(device_attribute(&value, which, device), "query the device");
     return value;
+  }
+
+  [[nodiscard]] int count_devices() const {
+    int count = 0;
+    check(device_count(&count), "count devices");
+    return count;
+  }
+
+  /// That of the calling thread's context.
+  [[nodiscard]] int current_device() const {
+    int device = 0;
+    check(context_device(&device), "find the device");
+    return device;
   }
 
   [[nodiscard]] std::string name_of(int device) const {
@@ -165,17 +186,41 @@ inline bool is_hopper(int device) {
   return api().attribute(device_major, device) == 9 && api().attribute(device_minor, device) == 0;
 }
 
+inline opaque primary_context(int device) {
+  if (const int count = api().count_devices(); device < 0 || device >= count)
+    refuse("there is no CUDA device {}; the driver numbers its {} from 0", device, count);
+  opaque context = nullptr;
+  api().check(api().retain_primary_context(&context, device), "create a context");
+  return context;
+}
+
 /// The calling thread's context, or else the primary one of the first Hopper GPU.
 inline opaque usable_context() {
   opaque context = nullptr;
   api().check(api().current_context(&context), "find the current context");
   if (context != nullptr) return context;
-  int count = 0;
-  api().check(api().device_count(&count), "count devices");
+  const int count = api().count_devices();
   int device = 0;
   while (device < count && !is_hopper(device)) ++device;
-  api().check(api().retain_primary_context(&context, device < count ? device : 0), "create a context");
-  return context;
+  return primary_context(device < count ? device : 0);
+}
+
+/// The GPU whose own memory `pointer` is in. There is none for host and managed memory, which any GPU can reach.
+inline std::optional<int> device_holding(address pointer) {
+  const auto attribute = [&](int which) {
+    int value = 0;
+    return api().pointer_attribute(&value, which, pointer) == 0 ? std::optional(value) : std::nullopt;
+  };
+  if (attribute(pointer_memory_type) != memory_on_device || attribute(pointer_is_managed) != 0) return std::nullopt;
+  return attribute(pointer_device);
+}
+
+/// The default streams belong to the calling thread's context.
+inline std::optional<int> device_of_stream(opaque stream) {
+  opaque context = nullptr;
+  if (api().stream_context(stream, &context) != 0) return std::nullopt;
+  const context_scope scope(context);
+  return api().current_device();
 }
 
 }  // namespace pantile::detail::cuda

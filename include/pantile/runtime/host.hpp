@@ -20,18 +20,8 @@ inline std::atomic<int> chosen_threads = 0;
 /// Handing work to a thread costs about as much as streaming this many bytes.
 inline constexpr std::size_t bytes_per_thread = 64 << 10;
 
-struct launch_sizes : sized_program {
-  std::vector<std::int64_t> values;  ///< Of every extent.
-
-  launch_sizes(const program& contents, const extents& given) : sized_program(contents, given) {
-    values.reserve(contents.extents.size());
-    auto next = dynamic_sizes.begin();
-    for (const extent_info& extent : contents.extents) values.push_back(extent.size == dynamic ? *next++ : extent.size);
-  }
-};
-
-inline void run_kernel(kernel_function* code, const kernel_info& kernel, const launch_sizes& sized,
-                       std::span<const void* const> buffers, int threads) {
+inline void run_kernel(kernel_function* code, const kernel_info& kernel, const sized_program& sized,
+                       std::span<const device_address> pointers, int threads) {
   std::size_t touched = 0;
   for (const int buffer : kernel.buffers) touched += sized.buffers[buffer].dense_bytes();
   threads = static_cast<int>(std::clamp<std::size_t>(touched / bytes_per_thread, 1, threads));
@@ -40,17 +30,48 @@ inline void run_kernel(kernel_function* code, const kernel_info& kernel, const l
   // Small tiles are claimed in runs, so that the counter is not fought over.
   const std::int64_t run = divide_up(count, 32 * threads);
   (void)scratch_of_this_thread().require(kernel.shared_bytes);
+  const auto* table = reinterpret_cast<const void* const*>(pointers.data());
   std::atomic<std::int64_t> claimed = 0;
   const auto work = [&]() noexcept {
     std::byte* scratch = scratch_of_this_thread().reserve(kernel.shared_bytes);
     if (scratch == nullptr) return;
     for (std::int64_t first = claimed.fetch_add(run); first < count; first = claimed.fetch_add(run)) {
       for (std::int64_t number = first; number < std::min(first + run, count); ++number)
-        code(buffers.data(), sized.dynamic_sizes.data(), scratch, tiles.tile(number).data());
+        code(table, sized.dynamic_sizes.data(), scratch, tiles.tile(number).data());
     }
   };
   thread_pool::instance().run(static_cast<int>(std::min<std::int64_t>(threads, count)) - 1, std::cref(work));
 }
+
+class host_queue final : public immediate_queue {
+ public:
+  /// `blocks` serve its allocations in order, and keep their memory for the next launch.
+  host_queue(const program& contents, std::span<kernel_function* const> kernels, std::vector<reusable_block>& blocks,
+             int threads)
+      : contents_(contents), kernels_(kernels), blocks_(blocks), threads_(threads) {}
+
+  device_address allocate(std::size_t bytes) override {
+    if (used_ == blocks_.size()) blocks_.emplace_back();
+    return reinterpret_cast<device_address>(blocks_[used_++].require(static_cast<std::int64_t>(bytes)));
+  }
+
+  device_address constant(std::size_t buffer) override {
+    return reinterpret_cast<device_address>(contents_.buffers[buffer].contents.data());
+  }
+
+  void launch(std::size_t kernel, const sized_program& sizes, std::span<const device_address> buffers) override {
+    arguments_.pack(contents_.kernels[kernel], sizes.dynamic_sizes, buffers);
+    run_kernel(kernels_[kernel], contents_.kernels[kernel], sizes, arguments_.pointers(), threads_);
+  }
+
+ private:
+  const program& contents_;
+  std::span<kernel_function* const> kernels_;
+  std::vector<reusable_block>& blocks_;
+  int threads_;
+  std::size_t used_ = 0;
+  packed_arguments<> arguments_;
+};
 
 }  // namespace detail::cpu
 
@@ -74,10 +95,14 @@ inline void set_threads(int count) {
 /// A package, ready to run. Several threads may launch it at once.
 class module {
  public:
-  explicit module(const package& compiled) : compiled_(runnable(compiled)), object_(compiled.code()) {
-    for (const detail::kernel_info& kernel : compiled.detail_contents().kernels) {
+  /// Throws `error` if the package is for another target, or needs instructions that this processor lacks.
+  explicit module(const package& compiled)
+      : compiled_(runnable(compiled)), object_(compiled.code()), arena_(contents()) {
+    kernels_ = detail::load_each_symbol(contents(), [&](const detail::kernel_info& kernel) {
+      return object_.function<detail::cpu::kernel_function>(detail::cpu::symbol_of(kernel));
+    });
+    for (const detail::kernel_info& kernel : contents().kernels) {
       if (kernel.grid.size() > detail::largest_rank) detail::refuse("{} is damaged: bad grid", compiled.name());
-      kernels_.push_back(object_.function<detail::cpu::kernel_function>(detail::cpu::symbol_of(kernel)));
     }
     if (std::ranges::count(contents().extents, dynamic, &detail::extent_info::size) == 0)
       fixed_.emplace(contents(), extents{});
@@ -88,7 +113,8 @@ class module {
   }
 
   /// Runs the program and returns when it is done. `tensors` are dense row-major arrays in the order of the kernel
-  /// function's parameters; `sizes` gives the dynamic extents.
+  /// function's parameters; `sizes` gives the dynamic extents. Throws `error` for a null pointer, an output that
+  /// overlaps another tensor, or a size that is missing or out of range.
   void launch(const std::vector<const void*>& tensors, const extents& sizes) const {
     const bool agrees = fixed_ && std::ranges::all_of(contents().extents, [&](const detail::extent_info& extent) {
                           return sizes.find(extent.name).value_or(extent.size) == extent.size;
@@ -120,36 +146,17 @@ class module {
  private:
   struct temporaries {
     std::mutex in_use;
-    detail::cpu::arena memory;
+    std::vector<detail::cpu::reusable_block> blocks;
   };
 
   [[nodiscard]] const detail::program& contents() const { return compiled_.detail_contents(); }
 
-  void launch_sized(const std::vector<const void*>& tensors, const detail::cpu::launch_sizes& sized) const {
-    using namespace detail;
-    std::vector<device_address> addresses;
-    addresses.reserve(tensors.size());
-    for (const void* tensor : tensors) addresses.push_back(reinterpret_cast<device_address>(tensor));
-    check_arguments(contents(), sized, addresses);
-    std::vector<const void*> buffers = tensors;
-    const auto room_for = [&](std::size_t index) {
-      const bool is_temporary = contents().buffers[index].role == buffer_role::temporary;
-      return is_temporary ? round_up(static_cast<std::int64_t>(sized.buffers[index].dense_bytes()), 64) : 0;
-    };
-    std::int64_t total = 0;
-    for (std::size_t index = tensors.size(); index < contents().buffers.size(); ++index) total += room_for(index);
+  void launch_sized(const std::vector<const void*>& tensors, const detail::sized_program& sized) const {
     // Fresh pages cost as much as a small kernel, so the module keeps one launch's temporaries for the next.
     const std::unique_lock turn(kept_->in_use, std::try_to_lock);
-    detail::cpu::arena own;
-    std::byte* next = total == 0 ? nullptr : (turn ? kept_->memory : own).require(total);
-    for (std::size_t index = tensors.size(); index < contents().buffers.size(); ++index) {
-      const buffer_info& buffer = contents().buffers[index];
-      buffers.push_back(buffer.role == buffer_role::constant ? static_cast<const void*>(buffer.contents.data()) : next);
-      if (buffer.needs_clearing) std::fill_n(next, room_for(index), std::byte{0});
-      next += room_for(index);
-    }
-    for (std::size_t index = 0; index < kernels_.size(); ++index)
-      detail::cpu::run_kernel(kernels_[index], contents().kernels[index], sized, buffers, threads());
+    std::vector<detail::cpu::reusable_block> own;
+    detail::cpu::host_queue queue(contents(), kernels_, turn ? kept_->blocks : own, threads());
+    detail::enqueue(contents(), arena_, sized, detail::addresses_of(tensors), queue);
   }
 
   static package runnable(const package& compiled) {
@@ -166,9 +173,10 @@ class module {
 
   package compiled_;
   detail::cpu::loaded_object object_;
+  detail::arena_plan arena_;
   std::vector<detail::cpu::kernel_function*> kernels_;
   std::shared_ptr<temporaries> kept_ = std::make_shared<temporaries>();
-  std::optional<detail::cpu::launch_sizes> fixed_;  ///< Worked out once, if no extent is dynamic.
+  std::optional<detail::sized_program> fixed_;  ///< Worked out once, if no extent is dynamic.
 };
 
 }  // namespace cpu

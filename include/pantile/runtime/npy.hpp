@@ -13,7 +13,9 @@ namespace detail {
 /// A .npy file whose header has been checked against its length.
 class npy_file {
  public:
-  explicit npy_file(const std::filesystem::path& path) : name_(path.string()), bytes_(read_file(path)) {
+  explicit npy_file(const std::filesystem::path& path) : npy_file(path.string(), read_file(path)) {}
+
+  npy_file(std::string name, std::string bytes) : name_(std::move(name)), bytes_(std::move(bytes)) {
     concerning(name_, [&] {
       header_ = read_npy_header(bytes_);
       const auto wanted = static_cast<std::size_t>(checked_bytes(element::u8, header_.shape) * header_.item_bytes);
@@ -30,40 +32,67 @@ class npy_file {
 
   /// The element type closest to the file's.
   [[nodiscard]] element natural_type() const {
-    const int size = header_.item_bytes;
-    if (header_.kind == 'f') return size == 2 ? element::f16 : element::f32;
-    if (header_.kind == 'i') return size == 1 ? element::i8 : size == 2 ? element::i16 : element::i32;
-    return size == 1 ? element::u8 : element::i32;
+    for (const element type : storable_elements) {
+      if (is_stored_as(type)) return type;
+    }
+    if (header_.kind == 'b') return element::u8;
+    return header_.kind == 'f' ? element::f32 : element::i32;
   }
 
-  /// Floats are rounded, and `note` is told if that changed any. A value that `type` cannot hold is refused.
+  /// Whether `type` is a signed integer, and the file holds unsigned ones of the same width.
+  [[nodiscard]] bool has_unsigned_form_of(element type) const {
+    return header_.kind == 'u' && info_of(type).kind == number_kind::signed_integer &&
+           bytes_of(type) == header_.item_bytes;
+  }
+
+  /// The same bits, read as signed integers.
+  [[nodiscard]] npy_file as_signed() const {
+    npy_file copy = *this;
+    copy.header_.kind = 'i';
+    return copy;
+  }
+
+  /// Floats are rounded, and `note` is told if that changed any, or if the file's type has 64 bits. A value that `type`
+  /// cannot hold is refused.
   [[nodiscard]] array as(element type, const std::function<void(const std::string&)>& note) const {
     array result(type, header_.shape);
-    const bool verbatim = type == natural_type() && bytes_of(type) == header_.item_bytes && !header_.big_endian &&
-                          !header_.fortran_order && (header_.kind != 'u' || type == element::u8);
-    if (verbatim) {
+    if (is_stored_as(type) && !header_.big_endian && !header_.fortran_order) {
       std::memcpy(result.bytes().data(), &bytes_[header_.data_offset], result.bytes().size());
       return result;
     }
     bool rounded = false;
+    bool has_mask = false;
     for (std::int64_t position = 0; position < result.size(); ++position) {
       const double value = item(header_.fortran_order ? column_major(position) : position);
       result.set(position, value);
       const double kept = result.get(position);
       if (kept == value || (std::isnan(kept) && std::isnan(value))) continue;
-      if (!is_floating(type) || std::isinf(kept)) {
+      if (is_floating(type) && std::isinf(kept) && is_lowest(value)) {
+        result.set(position, -info_of(type).largest);
+        has_mask = true;
+      } else if (!is_floating(type) || std::isinf(kept)) {
         refuse("{}: element {} is {}, which {} cannot hold", name_, position, value, name_of(type));
       }
       rounded = true;
     }
-    const bool from_double = header_.kind == 'f' && header_.item_bytes == 8;
-    if (note && (rounded || from_double)) {
-      note(fmt::format("{}: {} narrowed to {}", name_, header_.type_name(), name_of(type)));
+    if (note && (rounded || header_.item_bytes == 8)) {
+      note(fmt::format(
+          "{}: {} narrowed to {}{}", name_, header_.type_name(), name_of(type),
+          has_mask ? fmt::format(", with its lowest value taken as a mask: {}", -info_of(type).largest) : ""));
     }
     return result;
   }
 
  private:
+  [[nodiscard]] bool is_stored_as(element type) const {
+    return info_of(type).npy == fmt::format("{}{}", header_.kind, header_.item_bytes);
+  }
+
+  /// Frameworks mask with the lowest finite value of the type that they compute in.
+  static bool is_lowest(double value) {
+    return value == std::numeric_limits<float>::lowest() || value == std::numeric_limits<double>::lowest();
+  }
+
   [[nodiscard]] std::int64_t column_major(std::int64_t position) const {
     std::int64_t reversed = 0;
     for (std::size_t dimension = header_.shape.size(); dimension-- > 0;) {
@@ -103,13 +132,10 @@ inline array converted(const array& source, element type) {
 inline std::string encode_npy(const array& values) {
   static_assert(std::endian::native == std::endian::little, "pantile: the host must be little-endian");
   const element type = values.type();
-  if (type == element::bf16) return encode_npy(converted(values, element::f32));
+  if (info_of(type).npy.empty()) return encode_npy(converted(values, accumulator_of(type)));
   std::string header =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({}{}), }}", bytes_of(type) == 1 ? '|' : '<',
-                  is_unsigned(type)   ? 'u'
-                  : is_floating(type) ? 'f'
-                                      : 'i',
-                  bytes_of(type), join(values.shape(), ", "), values.shape().size() == 1 ? "," : "");
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", bytes_of(type) == 1 ? '|' : '<',
+                  info_of(type).npy, join(values.shape(), ", "), values.shape().size() == 1 ? "," : "");
   constexpr int preamble = 10;
   header.resize(round_up(preamble + std::ssize(header) + 1, 64) - preamble, ' ');
   header.back() = '\n';
@@ -122,13 +148,15 @@ inline std::string encode_npy(const array& values) {
 
 }  // namespace detail
 
-/// Reads the file as `type`, or as the element type closest to its own. `note` hears of any narrowing.
+/// Reads the file as `type`, or as the element type closest to its own. `note` hears of any narrowing. Throws `error`
+/// if the file is unreadable or damaged, or has a value that the type cannot hold.
 inline array load_npy(const std::filesystem::path& path, std::optional<element> type = std::nullopt,
                       const std::function<void(const std::string&)>& note = {}) {
   const detail::npy_file file(path);
   return file.as(type.value_or(file.natural_type()), note);
 }
 
+/// Writes `values` to `path`, which is replaced whole or not at all. Throws `error` if it cannot be written.
 inline void save_npy(const std::filesystem::path& path, const array& values) {
   detail::write_file(path, detail::encode_npy(values));
 }

@@ -72,7 +72,7 @@ class module {
                        sized.buffers[index].dense_bytes());
       }
     }
-    detail::enqueue(contents, sized, addresses, queue);
+    detail::enqueue(contents, built_->arena(), sized, addresses, queue);
   }
 
   std::shared_ptr<const detail::opencl::built_program> built_;

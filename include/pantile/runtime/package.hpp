@@ -56,7 +56,8 @@ struct grid_axis {
   int overhead = 0;
 };
 
-/// A kernel's parameters are one pointer per buffer, then each dynamic extent as an i32, then its tensor maps.
+/// One launch of a kernel; runtime/signature.hpp gives its parameters. Several launches may have the same `name`, and
+/// so the same code, with other `buffers` and `tensor_maps`.
 struct kernel_info {
   std::string name;
   std::string schedule;
@@ -88,6 +89,8 @@ struct program {
   std::string model;  ///< For the Xe emulator: the LLVM bitcode that `code` was made from.
   tuning_info tuning;
   std::vector<program> candidates;  ///< The same program under other schedules. They have no candidates of their own.
+  /// It came from a linalg file, whose integers are signless and whose dimensions have no names of the user's.
+  bool is_imported = false;
 };
 
 /// The distance between rows, in elements.

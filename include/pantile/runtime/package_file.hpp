@@ -1,20 +1,20 @@
 // Packages on disk. docs/formats.md describes the format; every version that was released must stay readable.
 #pragma once
 
-#include <pantile/core/file.hpp>
 #include <pantile/core/json.hpp>
-#include <pantile/runtime/package.hpp>
-#include <pantile/runtime/shapes.hpp>
+#include <pantile/core/mapped_file.hpp>
+#include <pantile/runtime/package_validation.hpp>
 
 #include <nlohmann/json.hpp>
 
+#include <numeric>
 #include <unordered_map>
 
 namespace pantile {
 namespace detail {
 
 inline constexpr std::string_view package_magic = "pantile-package ";
-inline constexpr int package_version = 1;
+inline constexpr int package_version = 2;
 inline constexpr std::array<std::string_view, 4> role_names{"input", "output", "temporary", "constant"};
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(tuning_info, device, shape, microseconds)
@@ -25,29 +25,60 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(kernel_info, name, schedule, buffers, tensor_
                                    threads, shared_bytes, registers)
 
 /// 64-bit FNV-1a. It catches damage, not forgery: a package is a program, and is trusted like one.
-inline std::string checksum_of(std::string_view bytes) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return fmt::format("{:016x}", hash);
+inline std::string checksum_of(std::span<const shared_bytes> pieces) {
+  std::uint64_t total = 0xcbf29ce484222325;
+  for (const shared_bytes& piece : pieces) {
+    visit_chunks(piece, [&](std::string_view chunk) {
+      std::uint64_t hash = total;
+      for (const char byte : chunk) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+      total = hash;
+    });
+  }
+  return fmt::format("{:016x}", total);
 }
 
-/// Holds equal blobs once, since candidates share their constants.
-class blob_store {
+inline std::string checksum_of(std::string_view bytes) { return checksum_of(std::array{shared_bytes(bytes, nullptr)}); }
+
+inline std::string first_line_for(std::string_view checksum) {
+  return fmt::format("{}{} {}\n", package_magic, package_version, checksum);
+}
+
+/// Lays out blobs without copying them. Equal ones are placed once, since candidates share their constants.
+class blob_layout {
  public:
-  nlohmann::json add(std::string_view blob) {
-    const auto [entry, is_new] = offsets_.try_emplace(blob, bytes_.size());
-    if (is_new) bytes_ += blob;
+  std::vector<shared_bytes> pieces;  ///< The blobs, with padding between.
+
+  nlohmann::json add(const shared_bytes& blob) {
+    const std::size_t start = blob.empty() ? 0 : round_up(size_, constant_alignment);
+    const auto [entry, is_new] = offsets_.try_emplace(blob.view(), start);
+    if (is_new && !blob.empty()) {
+      pieces.emplace_back(std::string(start - size_, '\0'));
+      pieces.push_back(blob);
+      size_ = start + blob.size();
+    }
     return {{"offset", entry->second}, {"bytes", blob.size()}};
   }
 
-  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+  nlohmann::json add(const std::string& blob) { return add(shared_bytes(blob, nullptr)); }
 
  private:
-  std::unordered_map<std::string_view, std::size_t> offsets_;
-  std::string bytes_;
+  /// Only the start of a blob is read, unless another starts the same way.
+  struct hash_of_start {
+    std::size_t operator()(std::string_view blob) const {
+      return std::hash<std::string_view>()(blob.substr(0, 4096)) + blob.size();
+    }
+  };
+  struct same_bytes {
+    bool operator()(std::string_view left, std::string_view right) const {
+      return left.size() == right.size() && (left.data() == right.data() || left == right);
+    }
+  };
+
+  std::unordered_map<std::string_view, std::size_t, hash_of_start, same_bytes> offsets_;
+  std::size_t size_ = 0;
 };
 
-inline nlohmann::json encode_manifest(const program& contents, blob_store& blobs) {
+inline nlohmann::json encode_manifest(const program& contents, blob_layout& blobs) {
   nlohmann::json manifest{{"name", contents.name},
                           {"target", contents.target},
                           {"instruction_set", contents.instruction_set},
@@ -64,71 +95,53 @@ inline nlohmann::json encode_manifest(const program& contents, blob_store& blobs
                                    {"base_alignment", buffer.base_alignment},
                                    {"row_alignment", buffer.row_alignment},
                                    {"needs_clearing", buffer.needs_clearing},
-                                   {"contents", blobs.add(buffer.contents.view())}});
+                                   {"contents", blobs.add(buffer.contents)}});
   }
   manifest["tuning"] = contents.tuning;
+  manifest["imported"] = contents.is_imported;
   return manifest;
 }
 
-inline std::string encode_package(const program& contents) {
-  blob_store blobs;
+/// All of a package after its first line, in pieces that refer to `contents`.
+inline std::vector<shared_bytes> package_body(const program& contents) {
+  blob_layout blobs;
   nlohmann::json manifest = encode_manifest(contents, blobs);
   manifest["candidates"] = nlohmann::json::array();
   for (const program& candidate : contents.candidates)
     manifest["candidates"].push_back(encode_manifest(candidate, blobs));
-  const std::string body =
-      manifest.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n' + blobs.bytes();
-  return fmt::format("{}{} {}\n", package_magic, package_version, checksum_of(body)) + body;
+  std::string line = manifest.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  const std::int64_t before = std::ssize(first_line_for(checksum_of("")));
+  line.resize(round_up(before + std::ssize(line) + 1, constant_alignment) - before, ' ');
+  line.back() = '\n';
+  blobs.pieces.emplace(blobs.pieces.begin(), std::move(line));
+  return std::move(blobs.pieces);
 }
 
-/// Checks all that the runtime relies on to stay within its own tables.
-inline void validate(const program& contents) {
-  const auto require = [](bool holds, std::string_view what) {
-    if (!holds) refuse("it is damaged: {}", what);
-  };
-  const auto within = [](std::int64_t index, const auto& table) { return index >= 0 && index < std::ssize(table); };
-  const auto is_alignment = [](int bytes) { return bytes <= 256 && std::has_single_bit(static_cast<unsigned>(bytes)); };
-  for (const extent_info& extent : contents.extents) {
-    require(is_identifier(extent.name) && extent.limit <= largest_extent, "bad extent");
-    require(extent.size == dynamic || (extent.size >= 1 && extent.size <= largest_extent), "bad extent");
-    const auto is_small = [](std::int64_t value) { return value >= -largest_extent && value <= largest_extent; };
-    require(extent.base < &extent - contents.extents.data() && is_small(extent.scale) && is_small(extent.offset) &&
-                extent.divisor >= 1,
-            "bad derived extent");
-  }
-  require(std::ranges::is_partitioned(contents.buffers, &buffer_info::is_argument), "buffers out of order");
-  for (const buffer_info& buffer : contents.buffers) {
-    require(is_alignment(buffer.base_alignment) && is_alignment(buffer.row_alignment), "bad alignment");
-    std::vector<std::int64_t> shape;
-    for (const int dimension : buffer.dimensions) {
-      require(within(dimension, contents.extents), "a buffer names no extent");
-      shape.push_back(contents.extents[dimension].size);
-    }
-    require(buffer.role != buffer_role::constant || std::ssize(buffer.contents) == checked_bytes(buffer.type, shape),
-            "a constant has the wrong size");
-  }
-  for (const kernel_info& kernel : contents.kernels) {
-    require(kernel.cluster >= 1 && kernel.cluster <= 16 && kernel.threads >= 1 && kernel.threads <= 1024 &&
-                kernel.shared_bytes >= 0 && kernel.shared_bytes <= 1 << 30,
-            "bad launch sizes");
-    for (const int buffer : kernel.buffers) require(within(buffer, contents.buffers), "a kernel names no buffer");
-    for (const grid_axis& axis : kernel.grid)
-      require(within(axis.extent, contents.extents) && axis.tile >= 1 && axis.grain >= 1 && axis.overhead >= 0,
-              "bad grid");
-    for (const tensor_map_info& map : kernel.tensor_maps) {
-      require(within(map.buffer, contents.buffers) && map.box.size() >= 2 && map.box.size() <= 5 &&
-                  map.box.size() == contents.buffers[map.buffer].dimensions.size(),
-              "bad tensor map");
-    }
-  }
+/// Gives a package to `sink` piece by piece, and copies no constant.
+inline void write_package(const program& contents, const byte_sink& sink) {
+  const std::vector<shared_bytes> body = package_body(contents);
+  sink(first_line_for(checksum_of(body)));
+  for (const shared_bytes& piece : body) visit_chunks(piece, sink);
 }
 
-inline program decode_manifest(const nlohmann::json& manifest, std::string_view blobs) {
+/// Replaces `path` whole or not at all.
+inline void write_package_file(const std::filesystem::path& path, const program& contents) {
+  pending_file(path, [&](const byte_sink& sink) { write_package(contents, sink); }).commit();
+}
+
+/// It copies the constants, so it is for small packages.
+inline std::string encode_package(const program& contents) {
+  std::string bytes;
+  write_package(contents, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+inline program decode_manifest(const nlohmann::json& manifest, const shared_bytes& blobs, std::int64_t version) {
   const auto blob = [&](const nlohmann::json& span) {
     const auto offset = span.at("offset").get<std::size_t>();
     const auto bytes = span.at("bytes").get<std::size_t>();
     if (offset > blobs.size() || bytes > blobs.size() - offset) refuse("it is damaged: a section runs past its end");
-    return std::string(blobs.substr(offset, bytes));
+    return bytes == 0 ? shared_bytes() : blobs.slice(offset, bytes);
   };
   program contents;
   manifest.at("name").get_to(contents.name);
@@ -137,8 +150,9 @@ inline program decode_manifest(const nlohmann::json& manifest, std::string_view 
   manifest.at("extents").get_to(contents.extents);
   manifest.at("kernels").get_to(contents.kernels);
   manifest.at("tuning").get_to(contents.tuning);
-  contents.code = blob(manifest.at("code"));
-  contents.model = blob(manifest.at("model"));
+  contents.code = blob(manifest.at("code")).view();
+  contents.model = blob(manifest.at("model")).view();
+  contents.is_imported = manifest.value("imported", false);
   for (const auto& entry : manifest.at("buffers")) {
     const auto* role = std::ranges::find(role_names, entry.at("role").get<std::string>());
     const auto type = element_named(entry.at("type").get<std::string>());
@@ -150,47 +164,75 @@ inline program decode_manifest(const nlohmann::json& manifest, std::string_view 
                                 .base_alignment = entry.at("base_alignment"),
                                 .row_alignment = entry.at("row_alignment"),
                                 .needs_clearing = entry.at("needs_clearing"),
-                                .contents = shared_bytes(blob(entry.at("contents")))});
+                                .contents = blob(entry.at("contents"))});
+  }
+  // In version 1 a CPU kernel finds its pointers in a table of all the program's buffers, and constants are not
+  // aligned.
+  if (version == 1 && contents.target == "cpu") {
+    for (buffer_info& buffer : contents.buffers) buffer.contents = private_copy(buffer.contents);
+    for (kernel_info& kernel : contents.kernels) {
+      kernel.buffers.resize(contents.buffers.size());
+      std::iota(kernel.buffers.begin(), kernel.buffers.end(), 0);
+    }
   }
   validate(contents);
   return contents;
 }
 
-inline program decode_package(std::string_view file) {
-  const auto take_line = [&] {
-    const std::string_view line = file.substr(0, file.find('\n'));
-    file.remove_prefix(std::min(line.size() + 1, file.size()));
-    return line;
-  };
-  if (!file.starts_with(package_magic)) refuse("it is not a pantile package");
-  const auto words = split(take_line(), " ");
-  const std::int64_t version = words.size() > 1 ? parse_integer(words[1]).value_or(0) : 0;
-  if (version > package_version) {
-    refuse("it has format version {}, and this pantile reads up to {}; use a newer one", version, package_version);
-  }
-  if (version < 1 || words.size() != 3 || words[2] != checksum_of(file)) {
-    refuse("it is truncated or damaged: its checksum does not match");
-  }
+/// Splits off the first line, without its end.
+inline std::pair<std::string_view, shared_bytes> split_line(const shared_bytes& bytes) {
+  const std::string_view line = bytes.view().substr(0, bytes.view().find('\n'));
+  return {line, bytes.slice(std::min(line.size() + 1, bytes.size()), std::string_view::npos)};
+}
+
+/// `body` is all after a package's first line. The program's constants share its memory.
+inline program decode_body(const shared_bytes& body, std::int64_t version) {
+  const auto [line, blobs] = split_line(body);
   try {
-    const auto manifest = nlohmann::json::parse(take_line());
+    const auto manifest = nlohmann::json::parse(line);
     refuse_outsize(manifest);
-    program contents = decode_manifest(manifest, file);
-    for (const auto& entry : manifest.at("candidates")) contents.candidates.push_back(decode_manifest(entry, file));
+    program contents = decode_manifest(manifest, blobs, version);
+    for (const auto& entry : manifest.at("candidates"))
+      contents.candidates.push_back(decode_manifest(entry, blobs, version));
     return contents;
   } catch (const nlohmann::json::exception& problem) {
     refuse("it is damaged: {}", problem.what());
   }
 }
 
+/// The program's constants share the memory of `file`.
+inline program decode_package(const shared_bytes& file) {
+  if (!file.view().starts_with(package_magic)) refuse("it is not a pantile package");
+  const auto [line, body] = split_line(file);
+  const auto words = split(line, " ");
+  const std::int64_t version = words.size() > 1 ? parse_integer(words[1]).value_or(0) : 0;
+  if (version > package_version) {
+    refuse("it has format version {}, and this pantile reads up to {}; use a newer one", version, package_version);
+  }
+  if (version < 1 || words.size() != 3 || words[2] != checksum_of(std::array{body})) {
+    refuse("it is truncated or damaged: its checksum does not match");
+  }
+  return decode_body(body, version);
+}
+
+inline program decode_package(std::string_view file) { return decode_package(private_copy({file, nullptr})); }
+
+inline program read_package_file(const std::filesystem::path& path) {
+  const shared_bytes file = map_file(path);
+  return concerning(path.string(), [&] { return decode_package(file); });
+}
+
 }  // namespace detail
 
+/// Writes `compiled` to `path`, which is replaced whole or not at all. Throws `error` if it cannot be written.
 inline void save_package(const std::filesystem::path& path, const package& compiled) {
-  detail::write_file(path, detail::encode_package(compiled.detail_contents()));
+  detail::write_package_file(path, compiled.detail_contents());
 }
 
-inline package load_package(const std::filesystem::path& path) {
-  const std::string file = detail::read_file(path);
-  return package(detail::concerning(path.string(), [&] { return detail::decode_package(file); }));
-}
+/// Reads a package of any released format version. Throws `error` if the file is unreadable, damaged or too new.
+///
+/// A file of 16 MiB or more is mapped. While the package is in use, replace such a file by renaming another onto it, as
+/// `save_package` does, and do not write into it.
+inline package load_package(const std::filesystem::path& path) { return package(detail::read_package_file(path)); }
 
 }  // namespace pantile

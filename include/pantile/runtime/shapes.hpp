@@ -25,6 +25,27 @@ inline void learn_extents(extents& known, const std::vector<std::string>& dimens
   }
 }
 
+/// As `learn_extents`, for an argument of a linalg file. Its dimensions' names are the importer's own, so a refusal
+/// speaks of its type as the file writes it.
+inline void learn_imported_extents(extents& known, const package::argument& argument,
+                                   std::span<const std::int64_t> shape) {
+  const extents before = known;
+  try {
+    learn_extents(known, argument.dimensions, shape);
+  } catch (const error& /*mismatch*/) {
+    std::string type;
+    std::string needed;
+    for (std::size_t axis = 0; axis < argument.shape.size(); ++axis) {
+      const auto spelled = [](std::int64_t size) { return size == dynamic ? "?x" : fmt::format("{}x", size); };
+      type += spelled(argument.shape[axis]);
+      needed += spelled(before.find(argument.dimensions[axis]).value_or(argument.shape[axis]));
+    }
+    refuse("its shape is {}, but it must be tensor<{}{}{}>{}", format_shape(shape), type,
+           argument.type == element::u8 ? "u" : "", argument.type == element::u8 ? "i8" : name_of(argument.type),
+           needed == type ? "" : ", and the other arguments make that " + needed.substr(0, needed.size() - 1));
+  }
+}
+
 inline extents extents_of(const program& contents) {
   extents sizes;
   for (const extent_info& extent : contents.extents) sizes.set(extent.name, extent.size);
@@ -52,12 +73,14 @@ struct buffer_geometry {
   std::size_t rows = 1;
   std::size_t row_bytes = 0;
   std::size_t pitch_bytes = 0;
+  [[nodiscard]] bool is_padded() const { return pitch_bytes != row_bytes; }
   [[nodiscard]] std::size_t dense_bytes() const { return rows * row_bytes; }
   [[nodiscard]] std::size_t padded_bytes() const { return rows * pitch_bytes; }
 };
 
 /// A program with every extent known.
 struct sized_program {
+  std::vector<std::int64_t> values;  ///< Of every extent.
   std::vector<std::int32_t> dynamic_sizes;
   std::vector<buffer_geometry> buffers;
   std::vector<std::int64_t> tiles;  ///< Per kernel.
@@ -65,7 +88,6 @@ struct sized_program {
   sized_program(const program& contents, const extents& known) {
     extents given = known;
     derive_extents(contents, given);
-    std::vector<std::int64_t> sizes;
     for (const extent_info& extent : contents.extents) {
       const std::int64_t size = given.find(extent.name).value_or(extent.size);
       if (size == dynamic) refuse("{} is dynamic in {}, so its size must be given", extent.name, contents.name);
@@ -75,11 +97,11 @@ struct sized_program {
       }
       if (size < 1 || size > extent.limit) refuse("{} is {}; it must be from 1 to {}", extent.name, size, extent.limit);
       if (extent.size == dynamic) dynamic_sizes.push_back(static_cast<std::int32_t>(size));
-      sizes.push_back(size);
+      values.push_back(size);
     }
     for (const buffer_info& buffer : contents.buffers) {
       buffer_geometry& geometry = buffers.emplace_back();
-      for (const int dimension : buffer.dimensions) geometry.shape.push_back(sizes[dimension]);
+      for (const int dimension : buffer.dimensions) geometry.shape.push_back(values[dimension]);
       const std::int64_t row_length = geometry.shape.empty() ? 1 : geometry.shape.back();
       geometry.row_bytes = row_length * bytes_of(buffer.type);
       geometry.pitch_bytes = pitch_of(buffer, row_length) * bytes_of(buffer.type);
@@ -88,7 +110,7 @@ struct sized_program {
     for (const kernel_info& kernel : contents.kernels) {
       std::int64_t count = 1;
       for (const grid_axis& axis : kernel.grid) {
-        count *= divide_up(sizes[axis.extent], axis.tile);
+        count *= divide_up(values[axis.extent], axis.tile);
         if (count * kernel.cluster > largest_extent) {
           refuse("{} would need over {} workgroups; give it larger tiles", kernel.name, largest_extent);
         }

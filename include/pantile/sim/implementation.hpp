@@ -7,25 +7,12 @@
 namespace pantile {
 namespace detail::xe_model {
 
-class emulated_queue final : public device_queue {
+class emulated_queue final : public immediate_queue {
  public:
   explicit emulated_queue(const program& contents) : contents_(contents), code_(contents, memory_) {}
 
   device_address allocate(std::size_t bytes) override { return memory_.allocate(bytes); }
-  void clear(device_address start, std::size_t bytes) override { std::memset(host_pointer(start), 0, bytes); }
-  void upload(device_address to, std::span<const std::byte> from) override {
-    std::memcpy(host_pointer(to), from.data(), from.size());
-  }
-  void download(std::span<std::byte> to, device_address from) override {
-    std::memcpy(to.data(), host_pointer(from), to.size());
-  }
-
-  void copy_rows(pitched_address to, pitched_address from, std::size_t row_bytes, std::size_t rows) override {
-    for (std::size_t row = 0; row < rows; ++row) {
-      std::memcpy(host_pointer(to.base + (row * to.pitch_bytes)), host_pointer(from.base + (row * from.pitch_bytes)),
-                  row_bytes);
-    }
-  }
+  void reuse(device_address start, std::size_t bytes) override { memory_.renew(start, bytes); }
 
   device_address constant(std::size_t buffer) override {
     const std::string_view values = contents_.buffers[buffer].contents.view();
@@ -38,11 +25,9 @@ class emulated_queue final : public device_queue {
     const kernel_info& kernel = contents_.kernels[number];
     concerning(fmt::format("the emulator stopped {}", kernel.name), [&] {
       check_limits(kernel, code_.kernel(number));
-      std::vector<std::uint64_t> parameters;
-      parameters.reserve(kernel.buffers.size() + sizes.dynamic_sizes.size());
-      for (const int buffer : kernel.buffers) parameters.push_back(buffers[buffer]);
-      parameters.insert(parameters.end(), sizes.dynamic_sizes.begin(), sizes.dynamic_sizes.end());
-      workgroup_runner runner(code_.kernel(number), kernel.threads, code_.builtins(), memory_, parameters);
+      packed_arguments arguments;
+      arguments.pack(kernel, sizes.dynamic_sizes, buffers);
+      workgroup_runner runner(code_.kernel(number), kernel.threads, code_.builtins(), memory_, arguments.values());
       for (std::int64_t workgroup = 0; workgroup < sizes.tiles[number]; ++workgroup) runner.run(workgroup);
     });
   }

@@ -1,7 +1,7 @@
 // What it takes to run one kernel as it stands after some pass.
 #pragma once
 
-#include <pantile/runtime/shapes.hpp>
+#include <pantile/runtime/signature.hpp>
 #include <pantile/sim/tiles.hpp>
 
 namespace pantile::detail::interpreter {
@@ -61,6 +61,15 @@ struct stage_kernel {
 
   [[nodiscard]] const kernel_info& info() const { return contents.kernels[number]; }
 };
+
+/// The pointers and extents that the runtime would pass, as addresses in the interpreter.
+inline packed_arguments<lane> launch_arguments(const stage_run& run, const stage_kernel& kernel) {
+  packed_arguments<lane> arguments;
+  arguments.pack_positions(kernel.info(), kernel.sizes.dynamic_sizes, [&](std::size_t position) {
+    return run.handlers.addresses->address_of(run.tensors[position].contents);
+  });
+  return arguments;
+}
 
 /// Runs an agent that has nobody to wait for. Returns whether it finished.
 inline bool run_alone(agent& runner, watcher& watch) {

@@ -24,11 +24,6 @@ inline bool contains(std::string_view text, std::string_view part) { return text
 
 inline std::size_t indent_of(std::string_view line) { return std::min(line.find_first_not_of(" \t"), line.size()); }
 
-inline std::string_view trimmed(std::string_view line) {
-  line.remove_prefix(indent_of(line));
-  return line.substr(0, line.find_last_not_of(" \t") + 1);
-}
-
 /// What stands between the first `open` and the `close` after it.
 inline std::string_view between(std::string_view text, std::string_view open, std::string_view close) {
   const std::size_t start = text.find(open);
@@ -80,8 +75,7 @@ class dump_scanner {
   bool is_truncated = false;
 
   explicit dump_scanner(std::string& log) : end_(log.data()) {
-    std::string_view rest(log.data(), without_terminal_codes(log));
-    if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+    std::string_view rest = without_byte_order_mark({log.data(), without_terminal_codes(log)});
     while (!rest.empty()) {
       std::string_view line = take_line(rest);
       // Text that is copied out of a terminal may be padded to its width.

@@ -175,7 +175,7 @@ inline void add_attachments(trace& recorded, const nlohmann::json& record) {
 }
 
 inline trace decode_trace(std::string_view file) {
-  if (file.starts_with("\xef\xbb\xbf")) file.remove_prefix(3);
+  file = without_byte_order_mark(file);
   auto lines = split(file, "\r\n");
   const auto header = lines.empty() ? nlohmann::json() : nlohmann::json::parse(lines.front(), nullptr, false);
   if (!header.is_object() || !header.contains("format") || header["format"] != trace_format) {

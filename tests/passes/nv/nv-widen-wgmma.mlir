@@ -1,6 +1,6 @@
 // Two matmuls of one left operand become one wgmma, as their right operands lie side by side in the stage.
 //
-// RUN: pantile compile %s --schedule tile=M:64,N:64,K:64 --target nv-sm90 --stop-after nv-widen-wgmma | FileCheck %s
+// RUN: pantile compile %s --schedule 'tile=M:64,N:64,K:64 warpgroups=M:1,N:1' --target nv-sm90 --stop-after nv-widen-wgmma | FileCheck %s
 
 // CHECK:      %[[STAGE:.*]]:3 = pantile_nv.acquire
 // CHECK-NEXT: %[[SUMS:.*]]:2 = pantile_nv.wgmma %[[STAGE]]#0, %[[STAGE]]#1, %[[STAGE]]#2,

@@ -18,6 +18,7 @@ class program_emitter {
     if (!is_identifier(source.name)) refuse("'{}' cannot name a program: use letters, digits and _", source.name);
     op_builder ops = op_builder::atBlockEnd(module_->getLoc(), module_->getBody());
     program_ = program_op::create(ops, source.name);
+    if (source.is_imported) program_->setAttr("imported", ops.getUnitAttr());
     ops.setInsertionPointToEnd(program_.getBody());
     for (const named_size& extent : source.sizes) {
       if (extent.size != dynamic && (extent.size < 1 || extent.size > largest_extent))

@@ -11,13 +11,13 @@
 namespace pantile::detail::cpu {
 
 /// It grows and never shrinks, so that a thread which keeps one allocates nothing when a launch is repeated.
-class arena {
+class reusable_block {
  public:
   /// Earlier contents may be lost. Null if there is no memory.
   [[nodiscard]] std::byte* reserve(std::int64_t bytes) noexcept {
     if (memory_ && bytes <= size_) return memory_.get();
     // In a huge page a packed panel spreads evenly over the sets of the L2 cache; in small pages it collides.
-    const std::int64_t alignment = bytes >= huge_page / 16 ? huge_page : 64;
+    const std::int64_t alignment = bytes >= huge_page / 16 ? huge_page : 256;
     size_ = round_up(bytes + 1, alignment);
     memory_.reset();
     memory_.reset(static_cast<std::byte*>(std::aligned_alloc(alignment, size_)));
@@ -37,8 +37,8 @@ class arena {
   std::int64_t size_ = 0;
 };
 
-inline arena& scratch_of_this_thread() {
-  thread_local arena scratch;
+inline reusable_block& scratch_of_this_thread() {
+  thread_local reusable_block scratch;
   return scratch;
 }
 

@@ -53,15 +53,15 @@ class thread_pool {
       work();
       return;
     }
-    hire(helpers);
+    start_workers(helpers);
     work_ = &work;
-    for (int number = 0; number < std::min(helpers, hired_); ++number) {
-      desks_[number].state = offered;
-      desks_[number].state.notify_one();
+    for (int number = 0; number < std::min(helpers, started_); ++number) {
+      workers_[number].state = offered;
+      workers_[number].state.notify_one();
     }
     work();
-    for (int number = 0; number < std::min(helpers, hired_); ++number) {
-      std::atomic<int>& state = desks_[number].state;
+    for (int number = 0; number < std::min(helpers, started_); ++number) {
+      std::atomic<int>& state = workers_[number].state;
       // An offer that is not taken up by now is withdrawn: a worker that lost its core delays nobody.
       if (int expected = offered; !state.compare_exchange_strong(expected, idle)) await(state, idle);
     }
@@ -74,7 +74,7 @@ class thread_pool {
   /// Long enough to bridge the gap between a model's launches, since waking a thread costs as much as a small kernel.
   static constexpr std::chrono::microseconds spin_time{200};
 
-  struct alignas(128) desk {
+  struct alignas(128) worker {
     std::atomic<int> state = idle;
   };
 
@@ -90,9 +90,10 @@ class thread_pool {
     }
   }
 
-  void hire(int count) {
+  void start_workers(int count) {
     try {
-      for (; hired_ < count; ++hired_) std::thread([this, number = hired_] { serve(desks_[number].state); }).detach();
+      for (; started_ < count; ++started_)
+        std::thread([this, number = started_] { serve(workers_[number].state); }).detach();
     } catch (const std::system_error&) {
       return;  // The system allows no more threads; those that there are do the work.
     }
@@ -109,10 +110,10 @@ class thread_pool {
     }
   }
 
-  std::array<desk, most_threads> desks_;
+  std::array<worker, most_threads> workers_;
   std::mutex in_use_;
   const std::function<void()>* work_ = nullptr;
-  int hired_ = 0;
+  int started_ = 0;
 };
 
 }  // namespace pantile::detail::cpu

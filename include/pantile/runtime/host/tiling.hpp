@@ -9,8 +9,8 @@
 
 namespace pantile::detail::cpu {
 
-/// `buffers` has an address for each of the program's buffers, and `tile` a start and a length for each grid axis.
-/// `scratch` is aligned to 64 bytes.
+/// `buffers` and `dynamic_sizes` are the tables of runtime/signature.hpp, and `tile` has a start and a length for each
+/// grid axis. `scratch` is aligned to 64 bytes.
 using kernel_function = void(const void* const* buffers, const std::int32_t* dynamic_sizes, void* scratch,
                              const std::int64_t* tile);
 

@@ -53,6 +53,7 @@ class built_program {
  public:
   built_program(package compiled, opaque queue)
       : compiled_(std::move(compiled)),
+        arena_(contents()),
         device_(value_of<opaque>(api().of_queue, queue, queue_device)),
         context_(value_of<opaque>(api().of_queue, queue, queue_context)) {
     if (!compiled_.target().starts_with("xe-"))
@@ -66,12 +67,13 @@ class built_program {
     context_owner_.reset(context_);
     // The register file's mode is an option of the whole build.
     std::map<int, owned> builds;
-    for (const kernel_info& kernel : contents().kernels) {
+    kernels_ = load_each_symbol(contents(), [&](const kernel_info& kernel) {
       const int mode = device_.is_gpu ? kernel.registers : 0;
       if (!builds.contains(mode)) builds.emplace(mode, device_.is_gpu ? build(mode) : link_with_model());
-      kernels_.push_back(create("find a kernel", api().release_kernel, api().create_kernel, builds.at(mode).get(),
+      symbols_.push_back(create("find a kernel", api().release_kernel, api().create_kernel, builds.at(mode).get(),
                                 kernel.name.c_str()));
-    }
+      return symbols_.back().get();
+    });
     for (std::size_t index = 0; index < contents().buffers.size(); ++index) {
       const std::string_view values = contents().buffers[index].contents.view();
       if (values.empty()) continue;
@@ -82,19 +84,19 @@ class built_program {
 
   [[nodiscard]] const package& compiled() const { return compiled_; }
   [[nodiscard]] const program& contents() const { return compiled_.detail_contents(); }
+  [[nodiscard]] const arena_plan& arena() const { return arena_; }
   [[nodiscard]] const device& host() const { return device_; }
   [[nodiscard]] opaque queue() const { return queue_.get(); }
   [[nodiscard]] opaque constant(std::size_t buffer) const { return constants_.at(buffer).get(); }
 
-  void launch(std::size_t index, const sized_program& sizes, std::span<const opaque> buffers, opaque* event) const {
+  void launch(std::size_t index, const sized_program& sizes, const packed_arguments<>& arguments, opaque* event) const {
     // A kernel object holds its arguments until it is queued.
     const std::scoped_lock turn(arguments_in_use_);
-    opaque kernel = kernels_[index].get();
-    unsigned number = 0;
-    for (const opaque& buffer : buffers)
-      check(api().set_argument(kernel, number++, sizeof buffer, static_cast<const void*>(&buffer)), "pass a buffer");
-    for (const std::int32_t& size : sizes.dynamic_sizes)
-      check(api().set_argument(kernel, number++, sizeof size, &size), "pass an extent");
+    opaque kernel = kernels_[index];
+    for (unsigned number = 0; number < arguments.values().size(); ++number) {
+      check(api().set_argument(kernel, number, arguments.bytes_at(number), &arguments.values()[number]),
+            "pass an argument");
+    }
     const std::size_t group = contents().kernels[index].threads;
     const std::size_t all = group * sizes.tiles[index];
     check(api().launch(queue(), kernel, 1, nullptr, &all, &group, 0, nullptr, event), "launch a kernel");
@@ -137,11 +139,13 @@ class built_program {
   }
 
   package compiled_;
+  arena_plan arena_;
   device device_;
   opaque context_;
   owned context_owner_{nullptr, api().release_context};
   owned queue_{nullptr, api().release_queue};
-  std::vector<owned> kernels_;
+  std::vector<owned> symbols_;
+  std::vector<opaque> kernels_;  ///< For each launch.
   std::map<std::size_t, owned> constants_;
   mutable std::mutex arguments_in_use_;
 };
@@ -203,9 +207,12 @@ class command_queue final : public device_queue {
   device_address constant(std::size_t buffer) override { return adopt(built_.constant(buffer)); }
 
   void launch(std::size_t kernel, const sized_program& sizes, std::span<const device_address> buffers) override {
-    std::vector<opaque> used;
-    for (const int buffer : built_.contents().kernels[kernel].buffers) used.push_back(buffers_.at(buffers[buffer]));
-    record([&](opaque* event) { built_.launch(kernel, sizes, used, event); });
+    const kernel_info& info = built_.contents().kernels[kernel];
+    packed_arguments arguments;
+    arguments.pack_positions(info, sizes.dynamic_sizes, [&](std::size_t position) {
+      return reinterpret_cast<std::uintptr_t>(buffers_.at(buffers[info.buffers[position]]));
+    });
+    record([&](opaque* event) { built_.launch(kernel, sizes, arguments, event); });
   }
 
  private:

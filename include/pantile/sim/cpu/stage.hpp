@@ -16,16 +16,9 @@ inline void run_stage(stage_run run, const stage_kernel& kernel, mlir::LLVM::LLV
   watcher& watch = *run.handlers.watch;
   watch.name_of = [](const position& who) { return fmt::format("piece {} of the grid", who.group); };
 
-  std::vector<lane> pointers(kernel.contents.buffers.size());
-  for (auto [buffer, given] : llvm::zip(kernel.info().buffers, run.tensors))
-    pointers[buffer] = addresses.address_of(given.contents);
-  std::vector<std::int64_t> sizes;
-  sizes.reserve(kernel.contents.extents.size());
-  auto next_size = kernel.sizes.dynamic_sizes.begin();
-  for (const extent_info& extent : kernel.contents.extents)
-    sizes.push_back(extent.size == dynamic ? *next_size++ : extent.size);
-  const cpu::tiling pieces(kernel.info().grid, sizes, threads);
-  std::array arguments{memory("the list of tensors", std::as_bytes(std::span(pointers))),
+  const packed_arguments<lane> packed = launch_arguments(run, kernel);
+  const cpu::tiling pieces(kernel.info().grid, kernel.sizes.values, threads);
+  std::array arguments{memory("the list of tensors", std::as_bytes(packed.pointers())),
                        memory("the list of extents", std::as_bytes(std::span(kernel.sizes.dynamic_sizes))),
                        memory("scratch memory", kernel.info().shared_bytes, &watch),
                        memory("the bounds of the piece", 2 * sizeof(lane) * kernel.info().grid.size())};

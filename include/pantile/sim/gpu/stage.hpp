@@ -101,9 +101,7 @@ inline void run_stage(stage_run run, const stage_kernel& kernel, mlir::FunctionO
       .subgroup_size = kernel.contents.target.starts_with("nv-") ? nv_model::warp_size : xe_model::lanes_in_subgroup,
       .cluster = info.cluster,
       .shared_bytes = info.shared_bytes};
-  std::vector<lane> arguments;
-  for (tensor& each : run.tensors) arguments.push_back(run.handlers.addresses->address_of(each.contents));
-  llvm::append_range(arguments, kernel.sizes.dynamic_sizes);
+  std::vector<lane> arguments = launch_arguments(run, kernel).values();
   std::vector<nv_model::tensor_map> maps;
   maps.reserve(info.tensor_maps.size());
   for (const tensor_map_info& map : info.tensor_maps)

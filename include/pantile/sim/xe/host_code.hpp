@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pantile/core/isolation.hpp>
-#include <pantile/runtime/package.hpp>
+#include <pantile/runtime/signature.hpp>
 #include <pantile/sim/xe/workgroup.hpp>
 
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
@@ -30,7 +30,8 @@ class host_code {
     if (!module) refuse("{} holds no code that the emulator can read: {}", contents.name, problem.getMessage().str());
     module->setTargetTriple(jit_->getTargetTriple());
     module->setDataLayout(jit_->getDataLayout());
-    for (const kernel_info& kernel : contents.kernels) adapt_kernel(*module, kernel, memory);
+    kernels_ =
+        load_each_symbol(contents, [&](const kernel_info& kernel) { return adapt_kernel(*module, kernel, memory); });
     for (llvm::Function& function : *module) {
       function.setCallingConv(llvm::CallingConv::C);
       if (function.isDeclaration() && !function.isIntrinsic()) define_builtin(function);
@@ -65,10 +66,10 @@ class host_code {
                     pointer_to(code, std::bit_cast<std::uint64_t>(function)), arguments);
   }
 
-  void adapt_kernel(llvm::Module& module, const kernel_info& info, device_memory& memory) {
+  static kernel_image adapt_kernel(llvm::Module& module, const kernel_info& info, device_memory& memory) {
     llvm::Function* function = module.getFunction(info.name);
     if (function == nullptr || function->isDeclaration()) refuse("the package lacks the code of {}", info.name);
-    kernel_image& image = kernels_.emplace_back();
+    kernel_image image;
     // Unoptimised code gives every value a place on the stack.
     image.stack_bytes = round_up((64 * 1024) + (std::int64_t{function->getInstructionCount()} * 128), 4096);
     llvm::IRBuilder<> code(module.getContext());
@@ -99,6 +100,7 @@ class host_code {
     }
     code.CreateCall(function, arguments);
     code.CreateRetVoid();
+    return image;
   }
 
   void define_builtin(llvm::Function& function) {

@@ -27,6 +27,12 @@ class device_memory {
     return address;
   }
 
+  /// Makes the first `bytes` of an allocation a fresh one. They must be no more than it was made with.
+  void renew(std::uint64_t address, std::size_t bytes) {
+    blocks_.at(address).bytes = bytes;
+    std::memset(host_pointer(address), poison, bytes);
+  }
+
   [[nodiscard]] bool holds(std::uint64_t address, std::uint64_t bytes) const {
     auto found = blocks_.upper_bound(address);
     if (found == blocks_.begin()) return false;

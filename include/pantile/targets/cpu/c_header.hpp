@@ -4,6 +4,8 @@
 
 #include <pantile/runtime/host.hpp>
 
+#include <set>
+
 namespace pantile::detail::cpu {
 
 inline std::string constant_symbol(const program& contents, std::size_t buffer) {
@@ -13,16 +15,15 @@ inline std::string constant_symbol(const program& contents, std::size_t buffer) 
 /// Every name from the user is an identifier, and gets a prefix or suffix so that it is no keyword or macro of C.
 class c_header {
  public:
-  explicit c_header(const program& contents) : contents_(contents) {}
+  explicit c_header(const program& contents) : contents_(contents), arena_(contents) {}
 
   [[nodiscard]] std::string text() const {
     std::string declarations;
-    std::string calls;
-    for (const kernel_info& kernel : contents_.kernels) {
+    const std::vector<std::string> symbols = load_each_symbol(contents_, [&](const kernel_info& kernel) {
       declarations +=
           fmt::format("void {}(const void* const*, const int32_t*, void*, const int64_t*);\n", symbol_of(kernel));
-      calls += call(kernel);
-    }
+      return symbol_of(kernel);
+    });
     std::vector<std::string> parameters;
     std::string checks;
     std::string allocations;
@@ -34,7 +35,8 @@ class c_header {
       if (buffer.is_argument()) {
         buffers.push_back(fmt::format("{}_{}", buffer.name, number));
         const bool is_input = buffer.role == buffer_role::input;
-        parameters.push_back(fmt::format("{}{}* {}", is_input ? "const " : "", c_type(buffer.type), buffers.back()));
+        parameters.push_back(
+            fmt::format("{}{}* {}", is_input ? "const " : "", info_of(buffer.type).c_type, buffers.back()));
         checks += fmt::format("  if (!{}) return 2;\n", buffers.back());
         notes += fmt::format(" *   {} {}: {}, {}\n", is_input ? "in " : "out", buffers.back(), name_of(buffer.type),
                              format_shape(shape_of(buffer)));
@@ -42,11 +44,14 @@ class c_header {
         buffers.push_back(constant_symbol(contents_, number));
         declarations += fmt::format("extern const unsigned char {}[];\n", buffers.back());
       } else {
-        buffers.push_back(fmt::format("temporary{}", number));
-        allocations += fmt::format("  void* {0} = calloc({1}, {2});\n  if (!{0}) status = 3;\n", buffers.back(),
-                                   elements_of(buffer, "(size_t)1"), bytes_of(buffer.type));
-        releases += fmt::format("  free({});\n", buffers.back());
+        buffers.emplace_back();
       }
+    }
+    for (std::size_t slot = 0; slot < arena_.slots.size(); ++slot) {
+      const std::string name = fmt::format("slot{}", slot);
+      allocations += allocation(name, arena_.slots[slot]);
+      releases += fmt::format("  free({});\n", name);
+      for (const int buffer : arena_.slots[slot]) buffers[buffer] = name;
     }
     std::vector<std::string> dynamic_sizes;
     for (const extent_info& extent : contents_.extents) {
@@ -60,6 +65,12 @@ class c_header {
       dynamic_sizes.push_back("(int32_t)" + size_of(extent));
       checks += fmt::format("  if ({0} < 1 || {0} > {1}) return 2;\n", size_of(extent), extent.limit);
     }
+    std::string calls;
+    for (std::size_t launch = 0; launch < symbols.size(); ++launch) {
+      packed_arguments<std::string> arguments;
+      arguments.pack(contents_.kernels[launch], dynamic_sizes, buffers);
+      calls += call(launch, symbols[launch], arguments, buffers);
+    }
     dynamic_sizes.emplace_back("0");
     for (const buffer_info& buffer : contents_.buffers) {
       const auto is_dynamic = [&](int dimension) { return contents_.extents[dimension].size == dynamic; };
@@ -72,9 +83,8 @@ class c_header {
     return fmt::format(frame, fmt::arg("name", contents_.name), fmt::arg("isa", contents_.instruction_set),
                        fmt::arg("declarations", declarations), fmt::arg("notes", notes),
                        fmt::arg("parameters", join(parameters, ", ")), fmt::arg("checks", checks),
-                       fmt::arg("allocations", allocations), fmt::arg("buffers", join(buffers, ", ")),
-                       fmt::arg("sizes", join(dynamic_sizes, ", ")), fmt::arg("calls", calls),
-                       fmt::arg("releases", releases));
+                       fmt::arg("allocations", allocations), fmt::arg("sizes", join(dynamic_sizes, ", ")),
+                       fmt::arg("calls", calls), fmt::arg("releases", releases));
   }
 
  private:
@@ -85,6 +95,7 @@ class c_header {
 
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 #ifndef PANTILE_TILE_LOOP
 #define PANTILE_TILE_LOOP
@@ -132,25 +143,12 @@ extern "C" {{
 {notes} * Returns 0; or 1 if the processor lacks {isa}, 2 for a null pointer or a size out of range, 3 if memory ran out. */
 static inline int pantile_{name}({parameters}) {{
   int status = 0;
-{checks}{allocations}  const void* const buffers[] = {{{buffers}}};
-  const int32_t sizes[] = {{{sizes}}};
+{checks}{allocations}  const int32_t sizes[] = {{{sizes}}};
 {calls}{releases}  return status;
 }}
 
 #endif
 )";
-
-  /// Narrow floats are passed as their bits.
-  static std::string_view c_type(element type) {
-    switch (type) {
-      case element::f32: return "float";
-      case element::i8: return "int8_t";
-      case element::u8: return "uint8_t";
-      case element::i16: return "int16_t";
-      case element::i32: return "int32_t";
-      default: return "uint16_t";
-    }
-  }
 
   static std::string size_of(const extent_info& extent) {
     return extent.size == dynamic ? extent.name + "_size" : std::to_string(extent.size);
@@ -169,8 +167,31 @@ static inline int pantile_{name}({parameters}) {{
     return one;
   }
 
+  [[nodiscard]] std::string bytes_in(int buffer) const {
+    return elements_of(contents_.buffers[buffer], fmt::format("(size_t){}", bytes_of(contents_.buffers[buffer].type)));
+  }
+
+  /// A slot of the arena is as large as the largest of its temporaries.
+  [[nodiscard]] std::string allocation(const std::string& name, const std::vector<int>& temporaries) const {
+    std::set<std::string> sizes;
+    for (const int buffer : temporaries) sizes.insert(bytes_in(buffer));
+    std::string code = fmt::format("  size_t {}_bytes = 1;\n", name);
+    for (const std::string& size : sizes) code += fmt::format("  if ({0}_bytes < {1}) {0}_bytes = {1};\n", name, size);
+    return code + fmt::format("  void* {0} = malloc({0}_bytes);\n  if (!{0}) status = 3;\n", name);
+  }
+
   /// The grid is cut once, here, for as many threads as the compiling machine uses.
-  [[nodiscard]] std::string call(const kernel_info& kernel) const {
+  [[nodiscard]] std::string call(std::size_t launch, const std::string& symbol,
+                                 const packed_arguments<std::string>& arguments,
+                                 const std::vector<std::string>& buffers) const {
+    const kernel_info& kernel = contents_.kernels[launch];
+    std::string clearing;
+    for (const int buffer : arena_.starting[launch]) {
+      if (contents_.buffers[buffer].needs_clearing)
+        clearing += fmt::format("    memset({}, 0, {});\n", buffers[buffer], bytes_in(buffer));
+    }
+    std::string pointers;
+    for (const std::string& pointer : arguments.pointers()) pointers += pointer + ", ";
     std::vector<std::int64_t> sizes;
     sizes.reserve(contents_.extents.size());
     for (const extent_info& extent : contents_.extents) sizes.push_back(extent.size == dynamic ? 2048 : extent.size);
@@ -179,12 +200,13 @@ static inline int pantile_{name}({parameters}) {{
     for (std::size_t index = 0; index < kernel.grid.size(); ++index)
       grid += fmt::format("{}, {}, ", size_of(contents_.extents[kernel.grid[index].extent]), tiles.step(index));
     return fmt::format(
-        "  if (status == 0) {{\n    const int64_t grid[] = {{{}0}};\n"
-        "    status = run_pantile_tiles({}, buffers, sizes, {}, {}, grid);\n  }}\n",
-        grid, symbol_of(kernel), kernel.shared_bytes, kernel.grid.size());
+        "  if (status == 0) {{\n    const void* const buffers[] = {{{}NULL}};\n    const int64_t grid[] = {{{}0}};\n"
+        "{}    status = run_pantile_tiles({}, buffers, sizes, {}, {}, grid);\n  }}\n",
+        pointers, grid, clearing, symbol, kernel.shared_bytes, kernel.grid.size());
   }
 
   const program& contents_;
+  arena_plan arena_;
 };
 
 }  // namespace pantile::detail::cpu

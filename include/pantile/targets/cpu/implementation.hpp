@@ -4,6 +4,7 @@
 #include <pantile/core/file.hpp>
 #include <pantile/targets/cpu.hpp>
 #include <pantile/targets/cpu/c_header.hpp>
+#include <pantile/targets/cpu/object_files.hpp>
 #include <pantile/targets/cpu/passes/emit_object.hpp>
 #include <pantile/targets/cpu/passes/lower_tiles.hpp>
 #include <pantile/targets/cpu/passes/plan.hpp>
@@ -55,9 +56,7 @@ const backend& pipeline() {
 }
 
 void save_object(const std::string& path, const program& contents) {
-  const std::filesystem::path header_path = std::filesystem::path(path).replace_extension(".h");
-  if (std::filesystem::path(path).extension() != ".o")
-    refuse("an object needs a name that ends in .o, so that its header can end in .h; '{}' does not", path);
+  const std::filesystem::path header_path = header_path_for(path);
   pending_file object(path, contents.code);
   pending_file header(header_path, c_header(contents).text());
   object.commit();

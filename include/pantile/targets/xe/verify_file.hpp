@@ -11,7 +11,7 @@ namespace pantile::detail::xe {
 
 inline void verify_text(const std::string& name, std::string text, int registers) {
   constexpr std::size_t most_listed = 40;
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  text = without_byte_order_mark(text);
   mlir::DialectRegistry dialects;
   mlir::registerAllDialects(dialects);
   mlir::MLIRContext context(dialects, mlir::MLIRContext::Threading::DISABLED);

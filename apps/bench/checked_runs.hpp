@@ -1,20 +1,22 @@
-// What timing and tuning share: finding a package's device, and checking contenders before they are timed.
+// What timing and tuning share: finding a package's device, and checking variants before they are timed.
 #pragma once
 
 #include <common/reference.hpp>
 
-#include "cpu/bed.hpp"
-#include "cuda/bed.hpp"
-#include "opencl_bed.hpp"
+#include "cpu/cpu_problem.hpp"
+#include "cuda/cuda_problem.hpp"
+#include "opencl_problem.hpp"
 
 namespace apps {
 
-inline std::unique_ptr<test_bed> open_bed(const pantile::package& compiled, const problem_source& source) {
-  if (compiled.target() == "cpu") return std::make_unique<cpu_bed>(compiled, source);
-  if (compiled.target() == "nv-sm90") return std::make_unique<cuda_bed>(compiled, source);
-  if (compiled.target().starts_with("xe-")) return std::make_unique<opencl_bed>(compiled, source);
-  pantile::detail::refuse("{} is for {}; this takes packages for Hopper, Xe and the CPU", compiled.name(),
-                          compiled.target());
+inline std::unique_ptr<device_problem> open_problem(const pantile::package& compiled, const problem_source& source) {
+  using namespace pantile::detail;
+  if (device_names(hardware_devices, compiled.target()).empty())
+    refuse("{} is for {}; this takes packages for Hopper, Xe and the CPU", compiled.name(), compiled.target());
+  const std::string_view device = find_device(hardware_devices, compiled.target()).name;
+  if (device == "host") return std::make_unique<cpu_problem>(compiled, source);
+  if (device == "cuda") return std::make_unique<cuda_problem>(compiled, source);
+  return std::make_unique<opencl_problem>(compiled, source);
 }
 
 inline std::string problem_name(const pantile::package& compiled) {
@@ -40,18 +42,18 @@ inline bool has_reference(const pantile::package& compiled) {
   return reference::knows(compiled.name(), pantile::detail::join(signature, " "));
 }
 
-/// Holds contenders to the reference, or where there is none, to the first that is checked.
-class judge {
+/// Holds variants to the reference, or where there is none, to the first that is checked.
+class result_checker {
  public:
-  judge(const pantile::package& compiled, test_bed& bed)
-      : name_(compiled.name()), is_known_(has_reference(compiled)), bed_(bed) {}
+  result_checker(const pantile::package& compiled, device_problem& problem)
+      : name_(compiled.name()), is_known_(has_reference(compiled)), problem_(problem) {}
 
   /// Returns what is wrong, or nothing.
-  std::string fault_of(std::size_t contender) {
-    const std::vector<pantile::array>& results = bed_.results_of(contender);
+  std::string fault_of(std::size_t variant) {
+    const std::vector<pantile::array>& results = problem_.results_of(variant);
     for (std::size_t index = 0; index < results.size(); ++index) {
       if (index == expected_.size()) {
-        expected_.push_back(is_known_ ? reference(name_, bed_.sources(), bed_.sizes()).expected(results[index])
+        expected_.push_back(is_known_ ? reference(name_, problem_.sources(), problem_.sizes()).expected(results[index])
                                       : sample(results[index]));
       }
       if (std::string fault = compare(results[index], expected_[index]); !fault.empty()) return fault;
@@ -71,7 +73,7 @@ class judge {
 
   std::string name_;
   bool is_known_;
-  test_bed& bed_;
+  device_problem& problem_;
   std::vector<std::vector<expectation>> expected_;
 };
 

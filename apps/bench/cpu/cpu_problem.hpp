@@ -3,20 +3,20 @@
 
 #include <ctime>
 
-#include "../test_bed.hpp"
+#include "../device_problem.hpp"
 #include "peers.hpp"
 #include "pinning.hpp"
 
 namespace apps {
 
-class cpu_bed final : public test_bed {
+class cpu_problem final : public device_problem {
  public:
   /// Every tensor starts on a cache line, as frameworks place theirs.
-  cpu_bed(const pantile::package& compiled, const problem_source& source)
-      : test_bed(compiled, source), device_(pantile::cpu::module(compiled).device_name()) {
+  cpu_problem(const pantile::package& compiled, const problem_source& source)
+      : device_problem(compiled, source), device_(pantile::cpu::module(compiled).device_name()) {
     constexpr std::size_t line = 64;
     for (const pantile::array* each : arrays_in_order()) {
-      std::byte* start = twins_.emplace_back(each->bytes().size() + 2 * line).data();
+      std::byte* start = copies_.emplace_back(each->bytes().size() + 2 * line).data();
       start += line - reinterpret_cast<std::uintptr_t>(start) % line + (source.misalign ? bytes_of(each->type()) : 0);
       std::ranges::copy(each->bytes(), places_.emplace_back(start));
     }
@@ -28,25 +28,25 @@ class cpu_bed final : public test_bed {
   }
 
   void add(const pantile::package& compiled) override {
-    contenders_.emplace_back([this, loaded = pantile::cpu::module(compiled)] { loaded.launch(pointers_, sizes()); });
+    variants_.emplace_back([this, loaded = load(compiled)] { loaded->launch(pointers_, sizes(), nullptr); });
   }
 
   std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) override {
-    return {[&] { return add_as<openblas_product>("OpenBLAS", compiled); },
-            [&] { return add_as<onednn_product>("oneDNN", compiled); }};
+    return {[&] { return add_as<openblas_matmul>("OpenBLAS", compiled); },
+            [&] { return add_as<onednn_matmul>("oneDNN", compiled); }};
   }
 
   [[nodiscard]] std::vector<timing> time(int rounds, const progress& report) const override {
     using namespace std::chrono_literals;
-    // Every contender starts its threads before they are pinned.
-    for (const work& each : contenders_) each();
+    // Every variant starts its threads before they are pinned.
+    for (const work& each : variants_) each();
     const pinned_threads pinning(threads_);
     wait_for_idle_threads();
-    return interleave(contenders_.size(), rounds, report, [&](std::size_t index) {
+    return interleave(variants_.size(), rounds, report, [&](std::size_t index) {
       if (threads_ > 1) wait_for_idle_threads();
-      // This wakes the contender's threads and fills the caches, which is nothing to a long launch.
-      const double first = time_for(contenders_[index], 2ms);
-      return first > 30'000 ? first : time_for(contenders_[index], 4ms);
+      // This wakes the variant's threads and fills the caches, which is nothing to a long launch.
+      const double first = time_for(variants_[index], 2ms);
+      return first > 30'000 ? first : time_for(variants_[index], 4ms);
     });
   }
 
@@ -57,12 +57,12 @@ class cpu_bed final : public test_bed {
   void download(std::size_t argument, std::span<std::byte> to) override {
     std::copy_n(places_[argument], to.size(), to.begin());
   }
-  void launch(std::size_t contender) override { contenders_[contender](); }
+  void launch(std::size_t variant) override { variants_[variant](); }
 
  private:
   using work = std::function<void()>;
 
-  /// Each library's threads spin for a while after their last job, and would take cores from the next contender.
+  /// Each library's threads spin for a while after their last job, and would take cores from the next variant.
   static void wait_for_idle_threads() {
     for (int naps = 0; naps < 100; ++naps) {
       const std::clock_t before = std::clock();
@@ -86,12 +86,12 @@ class cpu_bed final : public test_bed {
 
   template <class Peer>
   peer_info add_as(const char* name, const pantile::package& compiled) {
-    const auto peer = std::make_shared<const Peer>(as_product(compiled), threads_);
-    contenders_.emplace_back([peer] { peer->launch(); });
+    const auto peer = std::make_shared<const Peer>(as_matmul(compiled), threads_);
+    variants_.emplace_back([peer] { peer->launch(); });
     return {name, peer->description()};
   }
 
-  [[nodiscard]] host_product as_product(const pantile::package& compiled) const {
+  [[nodiscard]] host_matmul as_matmul(const pantile::package& compiled) const {
     const std::string& name = compiled.name();
     const bool is_layer = name == "linear" || name == "linear_relu";
     const bool is_f32 =
@@ -113,10 +113,10 @@ class cpu_bed final : public test_bed {
 
   std::string device_;
   int threads_ = pantile::cpu::threads();
-  std::vector<std::vector<std::byte>> twins_;
+  std::vector<std::vector<std::byte>> copies_;
   std::vector<std::byte*> places_;
   std::vector<const void*> pointers_;
-  std::vector<work> contenders_;
+  std::vector<work> variants_;
 };
 
 }  // namespace apps

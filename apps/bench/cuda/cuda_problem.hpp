@@ -7,26 +7,23 @@
 
 namespace apps {
 
-class cuda_bed final : public test_bed {
+class cuda_problem final : public device_problem {
  public:
-  cuda_bed(const pantile::package& compiled, const problem_source& source) : test_bed(compiled, source) {
+  cuda_problem(const pantile::package& compiled, const problem_source& source) : device_problem(compiled, source) {
     for (const pantile::array* each : arrays_in_order()) {
-      const device_array& twin =
-          twins_.emplace_back(each->bytes().size(), source.misalign ? bytes_of(each->type()) : 0);
-      twin.upload(each->bytes(), clock().stream());
-      pointers_.push_back(twin.pointer());
+      const device_array& copy =
+          copies_.emplace_back(each->bytes().size(), source.misalign ? bytes_of(each->type()) : 0);
+      copy.upload(each->bytes(), clock().stream());
+      pointers_.push_back(copy.pointer());
     }
   }
 
   [[nodiscard]] std::string device() const override {
-    int number = 0;
-    driver::api().check(driver::api().context_device(&number), "find the device");
-    return driver::api().name_of(number) + " (hardware)";
+    return driver::api().name_of(driver::api().current_device()) + " (hardware)";
   }
 
   void add(const pantile::package& compiled) override {
-    contenders_.emplace_back(
-        [this, loaded = pantile::cuda::module(compiled)] { loaded.launch(pointers_, sizes(), clock().stream()); });
+    variants_.emplace_back([this, loaded = load(compiled)] { loaded->launch(pointers_, sizes(), clock().stream()); });
   }
 
   std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) override {
@@ -34,39 +31,38 @@ class cuda_bed final : public test_bed {
   }
 
   [[nodiscard]] std::vector<timing> time(int rounds, const progress& report) const override {
-    return clock().compare(contenders_, rounds, report);
+    return clock().compare(variants_, rounds, report);
   }
 
  protected:
   void upload(std::size_t argument, std::span<const std::byte> from) override {
-    twins_[argument].upload(from, clock().stream());
+    copies_[argument].upload(from, clock().stream());
   }
   void download(std::size_t argument, std::span<std::byte> to) override {
-    twins_[argument].download(to, clock().stream());
+    copies_[argument].download(to, clock().stream());
   }
-  void launch(std::size_t contender) override { contenders_[contender](); }
+  void launch(std::size_t variant) override { variants_[variant](); }
 
  private:
   peer_info add_peer(const pantile::package& compiled) {
     const auto arguments = compiled.arguments();
     if (compiled.name() == "broadcast_add") {
       // It is faster than the driver's own copy.
-      contenders_.emplace_back(
+      variants_.emplace_back(
           ptx_kernel("", {pointers_.front()}, pointers_.back(), sources().front().bytes().size(), clock().stream()));
       return {"a plain copy", "the same bytes", "it only copies"};
     }
     const auto is_bf16 = [](const auto& argument) { return argument.type == pantile::element::bf16; };
     const bool is_gated = compiled.name() == "gated_feed_forward" && std::ranges::all_of(arguments, is_bf16);
-    if (!is_gated && !cublaslt_product::epilogues().contains(compiled.name()))
+    if (!is_gated && !cublaslt_matmul::epilogues().contains(compiled.name()))
       pantile::detail::refuse("cuBLASLt has no equal of it");
-    const std::string version = std::to_string(cublaslt_product::calls().version());
+    const std::string version = std::to_string(cublaslt_matmul::calls().version());
     if (is_gated) {
-      contenders_.emplace_back([peer = std::make_shared<gated_peer>(sizes(), pointers_, clock())] { peer->launch(); });
+      variants_.emplace_back([peer = std::make_shared<gated_peer>(sizes(), pointers_, clock())] { peer->launch(); });
       return {"cuBLASLt twice and one kernel", version};
     }
-    const product_problem problem{compiled.name(), arguments.front().type, arguments.back().type, sizes()};
-    contenders_.emplace_back(
-        [peer = std::make_shared<cublaslt_product>(problem, pointers_, clock())] { peer->launch(); });
+    const matmul_problem problem{compiled.name(), arguments.front().type, arguments.back().type, sizes()};
+    variants_.emplace_back([peer = std::make_shared<cublaslt_matmul>(problem, pointers_, clock())] { peer->launch(); });
     return {"cuBLASLt", version};
   }
 
@@ -76,9 +72,9 @@ class cuda_bed final : public test_bed {
   }
 
   driver::context_scope scope_{driver::usable_context()};
-  std::deque<device_array> twins_;
+  std::deque<device_array> copies_;
   std::vector<const void*> pointers_;
-  std::vector<stopwatch::work> contenders_;
+  std::vector<stopwatch::work> variants_;
 };
 
 }  // namespace apps

@@ -1,9 +1,10 @@
-// One problem's tensors on one device, on which contenders are checked and timed. They launch as an application would:
-// on its own memory and its own queue.
+// One problem's tensors on one device, on which its variants are checked and timed. A variant is a package or a
+// vendor's library. Each launches as an application would: on its own memory and its own queue.
 #pragma once
 
-#include <common/arrays.hpp>
+#include <common/inputs.hpp>
 #include <pantile/runtime.hpp>
+#include <pantile/runtime/devices.hpp>
 
 namespace apps {
 
@@ -17,16 +18,16 @@ struct timing {
 /// Hears the share of the work that is done.
 using progress = std::function<void(double)>;
 
-/// Takes one sample of each contender in turn, so that clocks and temperature are the same for all. Half as many
+/// Takes one sample of each variant in turn, so that clocks and temperature are the same for all. Half as many
 /// rounds again come first, to bring the GPU to the clock that it can sustain.
-inline std::vector<timing> interleave(std::size_t contenders, int rounds, const progress& report,
+inline std::vector<timing> interleave(std::size_t variants, int rounds, const progress& report,
                                       const std::function<double(std::size_t)>& sample) {
-  std::vector<std::vector<double>> samples(contenders);
+  std::vector<std::vector<double>> samples(variants);
   const int warming = (rounds + 1) / 2;
   for (int round = -warming; round < rounds; ++round) {
     if (report) report(static_cast<double>(round + warming) / (rounds + warming));
-    for (std::size_t turn = 0; turn < contenders; ++turn) {
-      const std::size_t index = (turn + round + rounds) % contenders;
+    for (std::size_t turn = 0; turn < variants; ++turn) {
+      const std::size_t index = (turn + round + rounds) % variants;
       const double microseconds = sample(index);
       if (round >= 0) samples[index].push_back(microseconds);
     }
@@ -45,7 +46,7 @@ struct problem_source {
   bool misalign = false;            ///< Move every tensor one element off its allocation's start, where that can be.
 };
 
-class test_bed {
+class device_problem {
  public:
   struct peer_info {
     std::string name;
@@ -54,25 +55,27 @@ class test_bed {
     std::string unchecked{};
   };
 
-  test_bed(const pantile::package& compiled, const problem_source& source)
+  device_problem(const pantile::package& compiled, const problem_source& source)
       : arguments_(compiled.arguments()), sizes_(pantile::detail::extents_of(compiled.detail_contents())) {
     for (const auto& entry : pantile::detail::parse_extents(source.shape)) {
       if (sizes_.find(entry.name()) == pantile::dynamic) sizes_.set(entry.name(), entry.size);
     }
-    if (!source.inputs.empty()) check_count(compiled.name(), only(arguments_, false), source.inputs.size(), "--in");
-    arrays_.sources = read_inputs({source.inputs.begin(), source.inputs.end()}, only(arguments_, false), sizes_);
+    if (!std::ranges::all_of(source.inputs, is_npz))
+      check_count(compiled.name(), only(arguments_, false), source.inputs.size(), "--in");
+    arrays_.sources = read_inputs(open_inputs(source.inputs, names_of_inputs(arguments_)), only(arguments_, false),
+                                  sizes_, compiled.detail_contents().is_imported);
     pantile::detail::derive_extents(compiled.detail_contents(), sizes_);
     complete(arrays_, arguments_, sizes_, 0);
     pantile::extents checked;
     in_order_ = pantile::detail::match_arguments(compiled, arrays_.inputs(), arrays_.outputs(), checked);
   }
-  test_bed(const test_bed&) = delete;
-  test_bed& operator=(const test_bed&) = delete;
-  virtual ~test_bed() = default;
+  device_problem(const device_problem&) = delete;
+  device_problem& operator=(const device_problem&) = delete;
+  virtual ~device_problem() = default;
 
   /// With whether it is hardware or a model.
   [[nodiscard]] virtual std::string device() const = 0;
-  /// Contenders are numbered as they are added.
+  /// Variants are numbered as they are added.
   virtual void add(const pantile::package& compiled) = 0;
   /// For each peer of the device, a call that adds its equal of a kernel that has a reference, or refuses.
   virtual std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) = 0;
@@ -81,23 +84,28 @@ class test_bed {
   [[nodiscard]] const pantile::extents& sizes() const { return sizes_; }
   [[nodiscard]] const std::vector<pantile::array>& sources() const { return arrays_.sources; }
 
-  /// Poisons the outputs, runs a contender and fetches them.
-  const std::vector<pantile::array>& results_of(std::size_t contender) {
+  /// Poisons the outputs, runs a variant and fetches them.
+  const std::vector<pantile::array>& results_of(std::size_t variant) {
     for_each_output([&](std::size_t argument, pantile::array& result) {
       poison(result);
       upload(argument, result.bytes());
     });
-    launch(contender);
+    launch(variant);
     for_each_output([&](std::size_t argument, pantile::array& result) { download(argument, result.bytes()); });
     return arrays_.results;
   }
 
  protected:
+  static std::shared_ptr<const pantile::detail::loaded_module> load(const pantile::package& compiled,
+                                                                    void* queue = nullptr) {
+    return load_on(pantile::detail::hardware_devices, compiled, {}, {.queue = queue});
+  }
+
   [[nodiscard]] const std::vector<const pantile::array*>& arrays_in_order() const { return in_order_; }
 
   virtual void upload(std::size_t argument, std::span<const std::byte> from) = 0;
   virtual void download(std::size_t argument, std::span<std::byte> to) = 0;
-  virtual void launch(std::size_t contender) = 0;
+  virtual void launch(std::size_t variant) = 0;
 
  private:
   void for_each_output(const auto& visit) {

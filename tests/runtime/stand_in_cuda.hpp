@@ -1,0 +1,43 @@
+// What the tests see of the stand-in for NVIDIA's driver. It has two GPUs, runs no code, and records what it is asked.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace stand_in {
+
+enum class memory_kind : std::uint8_t { device, managed, pinned };
+
+struct allocation {
+  int device = 0;
+  std::size_t bytes = 0;
+  memory_kind kind = memory_kind::device;
+};
+
+struct launch {
+  int device = 0;
+  std::string symbol;
+  std::vector<std::uint64_t> pointers;
+  std::int32_t extent = 0;
+};
+
+struct records {
+  std::map<std::uint64_t, allocation> memory;
+  std::vector<std::string> symbols_found;
+  std::vector<launch> launches;  ///< Of kernels that take `pointer_count` pointers and then one extent.
+  std::size_t pointer_count = 0;
+  std::size_t pool_in_use = 0;  ///< Over all pools, as is the next.
+  std::size_t pool_reserved = 0;
+  std::size_t release_threshold = 0;
+  std::size_t context_depth = 0;
+};
+
+records& state();
+const void* allocate(int device, std::size_t bytes, memory_kind kind = memory_kind::device);
+void* stream_of(int device);
+/// As cuCtxSynchronize, at which a pool lets go of what exceeds its threshold.
+void synchronise();
+
+}  // namespace stand_in
