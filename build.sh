@@ -10,7 +10,7 @@ cd "$(dirname "$0")"
 packages=(cmake ninja-build ccache pkg-config g++ clang-22 lld-22 llvm-22-dev libmlir-22-dev spirv-tools libfmt-dev
   nlohmann-json3-dev libcli11-dev ocl-icd-opencl-dev libimgui-dev libglfw3-dev libgl-dev libstb-dev libgl1-mesa-dri
   libminizip-dev zlib1g-dev fonts-dejavu-core catch2 python3-numpy)
-test_packages=(git mlir-22-tools xvfb xauth xdotool libopenblas-dev libdnnl-dev)
+test_packages=(git llvm-22-tools mlir-22-tools xvfb xauth xdotool libopenblas-dev libdnnl-dev)
 
 install_missing() {
   local missing=() package as_root=()
@@ -36,7 +36,10 @@ configure() {
   read -ra options <<<"${PANTILE_CMAKE_OPTIONS:-}"
   if [[ ! -f build/CMakeCache.txt ]]; then
     if command -v ninja >/dev/null; then options+=(-G Ninja); fi
-    if command -v ccache >/dev/null; then options+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
+    if command -v ccache >/dev/null; then
+      # ccache needs these two settings to keep what was built with a precompiled header.
+      options+=("-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_DEPEND=1;CCACHE_SLOPPINESS=pch_defines,time_macros;ccache")
+    fi
     if [[ -z ${CXX:-} ]] && command -v clang++-22 >/dev/null; then
       options+=(-DCMAKE_CXX_COMPILER=clang++-22)
       if command -v ld.lld-22 >/dev/null; then options+=(-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld-22); fi

@@ -5,9 +5,19 @@ find_library(PANTILE_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 set(zip_libraries ${PANTILE_MINIZIP_LIBRARY} ${PANTILE_ZLIB_LIBRARY})
 
 file(GLOB_RECURSE pantile_sources CONFIGURE_DEPENDS pantile/*.cpp)
+list(FILTER pantile_sources EXCLUDE REGEX linalg_reference)
 add_executable(pantile ${pantile_sources})
 target_include_directories(pantile PRIVATE .)
-target_link_libraries(pantile PRIVATE pantile::compiled CLI11::CLI11 ${zip_libraries})
+target_link_libraries(pantile PRIVATE linalg_reference pantile::compiled CLI11::CLI11 ${zip_libraries})
+pantile_precompile(pantile library)
+# It instantiates the language's templates, and clang-tidy should see those instances.
+set_source_files_properties(pantile/stock_kernels.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+# The one part of the program that includes MLIR.
+add_library(linalg_reference OBJECT pantile/linalg_reference.cpp)
+target_include_directories(linalg_reference PRIVATE .)
+target_link_libraries(linalg_reference PRIVATE pantile::pantile)
+pantile_precompile(linalg_reference mlir)
 
 # It is copied to GPU hosts, so it depends on no library beyond the C++ runtime.
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cpp)

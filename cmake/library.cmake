@@ -20,7 +20,8 @@ target_link_libraries(pantile_pantile INTERFACE pantile_runtime pantile::toolcha
 file(GLOB compiled_parts CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/compiled/*.cpp)
 add_library(pantile_compiled STATIC ${compiled_parts})
 target_link_libraries(pantile_compiled PUBLIC pantile_pantile)
-set_target_properties(pantile_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(pantile_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD ${PANTILE_UNITY_BUILD}
+                                                  UNITY_BUILD_BATCH_SIZE 0)
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT PANTILE_INSTALL)
   set_target_properties(pantile_compiled PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
@@ -29,6 +30,7 @@ foreach(part runtime pantile compiled)
   add_library(pantile::${part} ALIAS pantile_${part})
   set_target_properties(pantile_${part} PROPERTIES EXPORT_NAME ${part})
 endforeach()
+pantile_precompile(pantile_compiled mlir)
 
 if(PANTILE_INSTALL)
   include(CMakePackageConfigHelpers)

@@ -6,6 +6,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC . ${PROJECT_SOURCE_DIR}/apps)
 target_link_libraries(test_support PUBLIC pantile::compiled Catch2::Catch2)
+pantile_precompile(test_support library)
 
 # A Catch2 program. It is not optimised, since Catch2's macros take longer to optimise than to run.
 function(pantile_test_program name)
@@ -14,6 +15,7 @@ function(pantile_test_program name)
   target_compile_definitions(${name} PRIVATE PANTILE_TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE pantile::runtime Catch2::Catch2WithMain)
+  pantile_precompile(${name} tests)
 endfunction()
 
 # A unittest script that drives the built programs, which it finds on its PATH.
@@ -28,3 +30,7 @@ foreach(suite ${suites})
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+# The tests compile afresh, and leave the user's cache alone. ctest runs this file before it starts any of them.
+file(CONFIGURE OUTPUT no_cache.cmake CONTENT "set(ENV{PANTILE_CACHE} off)\n")
+set_property(DIRECTORY ${PROJECT_SOURCE_DIR} APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/no_cache.cmake)

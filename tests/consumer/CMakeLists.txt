@@ -8,3 +8,4 @@ set_property(TEST consumer/Fetched PROPERTY COST 1000)
 # Never built here; this only lets clang-tidy see it.
 add_executable(consumer EXCLUDE_FROM_ALL project/main.cpp)
 target_link_libraries(consumer PRIVATE pantile::compiled)
+pantile_precompile(consumer library)

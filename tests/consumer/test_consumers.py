@@ -20,10 +20,23 @@ class Consumer(ProgramTest):
 
 
 class Installed(Consumer):
+    def setUp(self):
+        super().setUp()
+        self.prefix = self.folder / "prefix"
+        self.call("cmake", "--install", os.environ["PANTILE_BUILD"], "--prefix", self.prefix)
+
     def test_find_package(self):
-        self.call("cmake", "--install", os.environ["PANTILE_BUILD"], "--prefix", self.folder / "prefix")
         self.assertIn("linear", self.call("prefix/bin/pantile", "list"))
-        self.build_and_run(f"-DCMAKE_PREFIX_PATH={self.folder / 'prefix'}")
+        self.build_and_run(f"-DCMAKE_PREFIX_PATH={self.prefix}")
+
+    def test_released_include_paths(self):
+        paths = (HERE / "released_headers.txt").read_text().split()
+        self.assertEqual([path for path in paths if not (self.prefix / "include" / path).exists()], [])
+
+    def test_program_written_against_the_first_release(self):
+        self.call("cmake", "-S", HERE / "released", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        self.call("cmake", "--build", "build")
+        self.call("ctest", "--test-dir", "build", "--output-on-failure", "--no-tests=error")
 
 
 class Fetched(Consumer):
