@@ -39,7 +39,7 @@ class Commands(unittest.TestCase):
         for part in ("simulator (a model)", "an estimated", "all agree"):
             self.assertIn(part, output)
 
-    def test_f16_products_are_refused(self):
+    def test_f16_matmuls_are_refused(self):
         self.assertIn("it can those of bf16", self.pantile("compile", *SMALL, "--type", "f16", status=2))
 
     def test_verify_passes_our_design_and_finds_a_deadlock(self):
@@ -62,6 +62,14 @@ class Commands(unittest.TestCase):
         called = (self.folder / "out/linear_0.xclbin").read_text()
         self.assertIn("--get-npu-insts --get-xclbin --device-name=linear_0", called)
         self.assertIn("// @linear_0: tile=", (self.folder / "out/linear.mlir").read_text())
+
+    def test_a_kernel_that_is_launched_twice_is_built_once_and_estimated_twice(self):
+        program = (pathlib.Path(__file__).parents[1] / "passes/aie/emit-aie.mlir", "--target", "aie-npu1")
+        self.assertEqual(self.pantile("compile", *program, "--emit", "estimate").count("relay_0: "), 2)
+        (self.folder / "aiecc").write_text(STAND_IN)
+        (self.folder / "aiecc").chmod(0o755)
+        written = self.pantile("compile", *program, "--emit", "xclbin", "-o", "out", PATH=str(self.folder), STATUS="0")
+        self.assertEqual(written.split(), ["out/relay.mlir", "out/relay_0.xclbin", "out/relay_0.bin"])
 
 
 if __name__ == "__main__":

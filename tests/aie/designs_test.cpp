@@ -242,6 +242,27 @@ TEST_CASE("the older acquire is printed on request, and runs") {
         count_of(compiled.code(), "aie.objectfifo.acquire"));
 }
 
+TEST_CASE("equal kernels share one design, and each launch has its own tensors") {
+  const auto kernel = [](in<i32, M, N> x, in<i32, N> first, in<i32, N> second, out<i32, M, N> y) {
+    const auto layer = [](auto from, auto bias, auto to) {
+      parallel<M, N>([&](auto m, auto n) { store(to, (load(from, m, n) * 3) + load(bias, n), m, n); });
+    };
+    const auto hidden = temporary<i32, M, N>();
+    layer(x, first, hidden);
+    layer(hidden, second, y);
+  };
+  const std::vector sources{random_array(element::i32, {19, 45}), random_array(element::i32, {45}),
+                            random_array(element::i32, {45})};
+  const package compiled = compile(kernel, {M{19}, N{45}}, either_device());
+  CHECK(count_of(compiled.code(), "aie.device(") == 1);
+  CHECK(compiled.detail_contents().kernels.size() == 2);
+  const values x = values_of(sources[0]);
+  check(compiled, sources, tabulate(19, 45, [&](auto m, auto n) -> double {
+          const double exact = (((x[(m * 45) + n] * 3) + sources[1].get(n)) * 3) + sources[2].get(n);
+          return static_cast<i32>(static_cast<std::int64_t>(exact));
+        }));
+}
+
 TEST_CASE("a trace has each pass, the array, its patterns and a timeline") {
   const std::string path = std::filesystem::temp_directory_path() / fmt::format("pantile-aie-{}.trace", ::getpid());
   const std::vector sources{random_array(element::bf16, {64, 64}), random_array(element::bf16, {64, 64})};
@@ -253,8 +274,9 @@ TEST_CASE("a trace has each pass, the array, its patterns and a timeline") {
   std::string names;
   for (const detail::traced_pass& pass : passes) names += pass.name + " ";
   REQUIRE(names ==
-          "build-tile-ir aie-simplify aie-tile aie-pack aie-vectorise aie-select-instructions cse aie-distribute "
-          "aie-form-fifos aie-write-sequence emit-aie simulate ");
+          "build-kernel-ir merge-kernels check-tiling plan build-tile-ir aie-simplify aie-pack aie-vectorise "
+          "aie-select-instructions cse aie-distribute aie-form-fifos aie-write-sequence aie-older-acquires emit-aie "
+          "simulate ");
   const detail::traced_pass& design = passes.rbegin()[1];
   CHECK(detail::picture_in<detail::array_picture>(design).value().tiles.size() == 8);
   CHECK(detail::picture_in<detail::dma_picture>(design).value().patterns.size() == 12);

@@ -30,7 +30,7 @@ DAMAGE = {
         (r"cores = #pantile.sizes<M = 2", "cores = #pantile.sizes<K = 2", "along parallel dimensions"),
     ],
     "aie-simplify": [
-        (r"%x\[%m \+ M", "%x[%n + M", "a DMA cannot follow"),
+        (r"\[%m \+ M", "[%n + M", "a DMA cannot follow"),
         (r"pantile.write .*", "", "stores nothing"),
     ],
     "aie-pack": [
@@ -42,6 +42,7 @@ DAMAGE = {
         (r"per_trip \[4\]", "per_trip []", "a distance for each repeat"),
         (r"(transfer @second .*)per_row 0", r"\1per_row 0 per_row 1", "expected 'per_column'"),
         (r"block \[48, 8\]", "block [48, 3]", "blocks that divide it"),
+        (r"(stream @out .* memref<)\d+", r"\1-1", "expected"),
         ("@out join", "@out distribute", "@out join"),
         ("view in tensor 0", "view in tensor 7", "has 4 tensors"),
         ("view in tensor 0", "view out tensor 0", "may only be read"),
@@ -84,6 +85,19 @@ class Stages(unittest.TestCase):
     def test_upstream_passes_may_follow_every_pass(self):
         insertions = [word for name in PASSES for word in ("--insert", f"{name}:canonicalize,cse")]
         self.assertIn("none wrong, 0 not checked", self.pantile("check", *LINEAR, *insertions))
+
+    def test_a_rejected_plan_gives_way_to_one_that_takes_less_memory(self):
+        def bytes_on_a_core(design):
+            sizes = re.findall(r"aie.objectfifo @(?:row0|column0|out0_0)\(.* (\d) : i32\).*memref<(\d+)xbf16", design)
+            sums = re.findall(r"aie.buffer\(%tile_0_2\).*memref<(\d+)xf32", design)
+            return sum(2 * int(depth) * int(count) for depth, count in sizes) + sum(4 * int(count) for count in sums)
+
+        text = self.pantile(
+            "compile", "matmul", "--target", "aie-npu1", "--shape", "M=512,N=512,K=64", "--emit", "kernel"
+        )
+        self.assertGreater(bytes_on_a_core(self.go_on_from(text)), 20000)
+        rejected = re.sub(r"(parallel\(.*\))", r"\1 attributes {rejected = [20000]}", text)
+        self.assertIn(bytes_on_a_core(self.go_on_from(rejected)), range(1, 20000))
 
     def test_damage_is_refused_at_its_line(self):
         for name, edits in DAMAGE.items():

@@ -13,7 +13,7 @@ PAST_MLIR = {"convert-nvvm-to-llvm", "translate-to-llvm", "optimize-llvm", "emit
 STAGES = {
     "cpu": {"cpu-plan-storage", "cpu-lower-tiles", "convert-vector-to-llvm", "emit-object"},
     "xe": {"xe-workgroup", "xe-distribute-subgroups", "xe-distribute-lanes", "xe-erase-bf16", "optimize-llvm"},
-    "aie": {"aie-tile", "aie-pack", "aie-vectorise", "aie-distribute", "aie-form-fifos", "aie-write-sequence"},
+    "aie": {"aie-pack", "aie-vectorise", "aie-distribute", "aie-form-fifos", "aie-write-sequence"},
     "nv": {"nv-select-wgmma", "nv-pipeline", "nv-assign-roles", "nv-insert-barriers", "nv-convert-to-nvvm"},
 }
 

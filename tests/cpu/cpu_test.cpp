@@ -12,6 +12,7 @@
 
 #include "guarded.hpp"
 #include "support/errors.hpp"
+#include "support/generated_kernel.hpp"
 #include "support/harness.hpp"
 #include "support/scratch.hpp"
 
@@ -124,6 +125,14 @@ TEST_CASE("tiles that a loop carries may trade places, and may be conditions") {
   // Five Fibonacci steps from (x, x + 1) give (8x + 5, 13x + 8), and turn the condition over.
   for (double& value : expected) value = value >= 0 ? 8 * value + 5 : 13 * value + 8;
   check_package(compile(kernel, {M{37}, K{5}}, cpu::host), {x}, {{{37}, expected}});
+}
+
+TEST_CASE("cse and canonicalize, before or after the storage is planned, change no result") {
+  const unsigned seed = GENERATE(Catch::Generators::range(2000U, 2000U + (std::getenv("MANY") ? 200 : 24)));
+  const recipe plan = generate_recipe(seed);
+  const options settings{.passes = {{seed % 2 == 0 ? "build-tile-ir" : "cpu-plan-storage", "cse,canonicalize,cse"}}};
+  INFO("seed " << seed << ": " << plan.describe());
+  check_package(package(detail::compile_request(request_of(plan, settings), cpu::host, false)), plan.sources, plan.results);
 }
 
 TEST_CASE("a grid is cut into pieces that cover it once, for any number of threads") {

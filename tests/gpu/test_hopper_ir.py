@@ -27,7 +27,7 @@ class HopperIr(ProgramTest):
     def test_every_op_is_read_back(self):
         for kernel in [SPLIT, CHAINED, GATED, DEFERRED]:
             unbroken = self.pantile("compile --target nv-sm90 --emit ptx", *kernel)
-            for name in ["nv-pipeline", "nv-assign-roles", "nv-insert-barriers"]:
+            for name in ["nv-pipeline", "nv-assign-roles", "nv-insert-barriers", "optimize-llvm"]:
                 with self.subTest(kernel, after=name):
                     self.pantile(f"compile --target nv-sm90 --stop-after {name} -o stopped.mlir", *kernel)
                     self.assertEqual(self.pantile("compile stopped.mlir --target nv-sm90 --emit ptx"), unbroken)

@@ -61,7 +61,12 @@ inline std::string write_unit(const compilation_unit& unit, const mlir::OpPrinti
   std::string text;
   for (const std::string_view line : split(description, "\n"))
     text += fmt::format("{}{}\n", embedded_mlir_prefix.str(), line);
-  return text + text_of(*unit.llvm, true);
+  const std::string code = text_of(*unit.llvm, true);
+  for (const llvm::StringRef line : llvm::split(llvm::StringRef(code).rtrim(), '\n')) {
+    // LLVM writes the order of an inline asm's uses, and cannot read it. No pass walks them.
+    if (!line.ltrim().starts_with("uselistorder ptr asm ")) text += line.str() + '\n';
+  }
+  return text;
 }
 
 /// Refuses text that cannot be parsed or does not verify. `name` starts each message.

@@ -1,5 +1,5 @@
-// plan chooses what the schedule leaves open: here the tile, which spreads 4096 elements evenly over four cores.
-// RUN: pantile compile %s --target aie-npu1 --schedule 'cores=N:4' --stop-after plan | FileCheck %s
+// plan chooses what the schedule leaves open: here the cores, of which four take 4096 elements in one round.
+// RUN: pantile compile %s --target aie-npu1 --schedule 'tile=N:1024' --stop-after plan | FileCheck %s
 
 // CHECK: pantile.kernel @copy_0
 // CHECK-SAME: cores = #pantile.sizes<N = 4>

@@ -1,5 +1,5 @@
-// Runs an AIE kernel after any pass from aie-pack on: as one function, as cores on streams, or on the array with or without its
-// sequence.
+// Runs an AIE kernel after any pass from aie-pack on: as one function, as cores on streams, or on the array with or
+// without its sequence.
 #pragma once
 
 #include <pantile/sim/aie/host.hpp>
@@ -51,7 +51,8 @@ inline void translate_local_access(translator& code, mlir::Operation* op) {
 inline void translate_cores(translator& code, mlir::Operation* op) {
   auto cores = mlir::cast<aie::cores_op>(op);
   const auto count = [&](mlir::Value counter, llvm::StringRef end, const std::function<void()>& body) {
-    emit_loop(code, code.slot_of(counter), slot_holding(code, 0), slot_holding(code, cores.number(end)), slot_holding(code, 1), body);
+    emit_loop(code, code.slot_of(counter), slot_holding(code, 0), slot_holding(code, cores.number(end)),
+              slot_holding(code, 1), body);
   };
   count(cores.column(), "columns", [&] {
     count(cores.row(), "rows", [&] {

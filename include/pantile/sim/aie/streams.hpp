@@ -85,7 +85,7 @@ class stream_model {
         std::vector<int> cores(each.op.is_per_core() ? rows_ : 1);
         std::iota(cores.begin(), cores.end(), each.op.serves_row() ? channel : channel * rows_);
         const std::string fifo = aie::shim_fifo_name(each.op, channel);
-        memory& line = std::get<memory>(lines.emplace_back(
+        auto& line = std::get<memory>(lines.emplace_back(
             number, cores, memory("the host's side of @" + fifo, cores.size() * port_of(0, number).flow.bytes.size())));
         if (!each.is_output) interleave(number, cores, line);
         simulator.connect(fifo, line);

@@ -30,7 +30,8 @@ inline machine machine_for(program_op program) {
 /// to go.
 inline llvm::SmallVector<int> spreadable_loops(const loop_nest& nest) {
   return llvm::filter_to_vector(llvm::seq(nest.parallel_loops), [&](int loop) {
-    return llvm::all_of(nest.accesses, [&](const access_info& each) { return !each.is_store || each.depends_on(loop); });
+    return llvm::all_of(nest.accesses,
+                        [&](const access_info& each) { return !each.is_store || each.depends_on(loop); });
   });
 }
 
@@ -48,14 +49,15 @@ inline std::optional<core_plan> grid_for(const loop_nest& nest, const machine& d
   const auto is_spreadable = [&, loops = spreadable_loops(nest)](const named_size& entry) {
     return llvm::is_contained(loops, nest.dimension_named(entry.name()));
   };
-  if (cores.count == 0 || cores.count > 2 || !all_between(cores, 1, largest_tile) || !llvm::all_of(cores, is_spreadable))
+  if (cores.count == 0 || cores.count > 2 || !all_between(cores, 1, largest_tile) ||
+      !llvm::all_of(cores, is_spreadable))
     return std::nullopt;
   const named_size& down = *cores.begin();
   const named_size& across = *std::prev(cores.end());
   const auto [rows, columns] =
       cores.count == 1 ? fold_cores(device, down.size) : std::pair<int, int>(down.size, across.size);
-  return core_plan{{},   nest.dimension_named(down.name()), nest.dimension_named(across.name()),
-                   rows, columns,                           has_matmul && cores.count == 2};
+  return core_plan{{},      nest.dimension_named(down.name()), nest.dimension_named(across.name()), rows,
+                   columns, has_matmul && cores.count == 2};
 }
 
 inline bool fits_array(const core_plan& plan, const machine& device) {
@@ -67,7 +69,8 @@ inline core_plan read_plan(kernel_op kernel, const loop_nest& nest, const machin
   const auto cores = read_record<extents>(kernel, cores_attribute);
   auto plan = cores.count == 0 ? core_plan() : grid_for(nest, device, cores, !ops_in<mma_op>(kernel).empty());
   if (!plan || !fits_array(*plan, device)) {
-    refuse_op(kernel, "its cores must be a rectangle of at most {} by {}, along parallel dimensions that each store has",
+    refuse_op(kernel,
+              "its cores must be a rectangle of at most {} by {}, along parallel dimensions that each store has",
               core_rows, device.columns());
   }
   const extents tile = kernel.tile();

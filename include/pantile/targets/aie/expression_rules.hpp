@@ -10,7 +10,8 @@ namespace pantile::detail::aie {
 /// Whether its tiles are [rows, K], [K, columns] and [rows, columns], and have their sizes.
 inline bool is_plain_mma(mma_op op) {
   const mma_roles roles = op.roles();
-  return axes_of(op.getLhs()) == names{roles.rows, roles.depth} && axes_of(op.getRhs()) == names{roles.depth, roles.columns} &&
+  return axes_of(op.getLhs()) == names{roles.rows, roles.depth} &&
+         axes_of(op.getRhs()) == names{roles.depth, roles.columns} &&
          axes_of(op.getAcc()) == names{roles.rows, roles.columns} && tile_type_of(op.getLhs()).hasStaticShape();
 }
 

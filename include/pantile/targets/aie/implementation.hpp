@@ -38,7 +38,8 @@ const backend& pipeline() {
       .passes = {
           kernel_pass("aie-simplify", "Drop repeated and unused work, so that no tile is moved twice", simplify)
               .optional(),
-          program_pass("aie-pack", "Spread tiles over the cores, route them, and place them in each core's memory", pack)
+          program_pass("aie-pack", "Spread tiles over the cores, route them, and place them in each core's memory",
+                       pack)
               .rejecting()
               .also_named("aie-tile"),
           function_pass("aie-vectorise", "Write loops over 16-lane vectors and instruction-sized matmuls", vectorise),
@@ -47,7 +48,8 @@ const backend& pipeline() {
           upstream_pass([] { return mlir::createCSEPass(); }).optional(),
           function_pass("aie-distribute", "Make an aie.device with a copy of the kernel on each core", distribute),
           device_pass<fifo_former>("aie-form-fifos", "Turn the streams into objectFIFOs and their links"),
-          device_pass<sequence_writer>("aie-write-sequence", "Fit the transfers into descriptors, in a runtime sequence"),
+          device_pass<sequence_writer>("aie-write-sequence",
+                                       "Fit the transfers into descriptors, in a runtime sequence"),
           module_pass("aie-older-acquires", "With older_acquire=1, make each acquire return a subview",
                       use_older_acquires)
               .optional(),

@@ -107,7 +107,8 @@ class loop_nest {
   bool add_terms(index_form& index, mlir::Value value, std::int64_t factor) const {
     const auto small_constant = [&](mlir::Value each) {
       const auto constant = mlir::getConstantIntValue(each);
-      const bool is_small = constant && std::abs(static_cast<double>(*constant) * static_cast<double>(factor)) <= 0x1p31;
+      const bool is_small =
+          constant && std::abs(static_cast<double>(*constant) * static_cast<double>(factor)) <= 0x1p31;
       return is_small ? std::optional(*constant * factor) : std::nullopt;
     };
     if (const auto constant = small_constant(value)) return index.constant += *constant, true;

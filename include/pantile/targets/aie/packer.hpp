@@ -2,8 +2,8 @@
 #pragma once
 
 #include <pantile/targets/aie/emit_routing.hpp>
-#include <pantile/targets/aie/local_memory.hpp>
 #include <pantile/targets/aie/queries.hpp>
+#include <pantile/targets/aie/staged_loads.hpp>
 
 #include <mlir/IR/IRMapping.h>
 
@@ -89,31 +89,6 @@ class packer {
 
   void release(stream_name name) { release_op::of(ops_, stream_symbols[name], name == output); }
 
-  /// Undoes the stream's packing, which was meant for another load.
-  void copy_out(const route& way, mlir::Value object, mlir::Value buffer, scalar start) {
-    const packing& order = routes_.streams[way.through].order;
-    const std::int64_t element = way.moved.element_bytes;
-    const std::int64_t count = routes_.staged_bytes(way) / way.objects / element;
-    if (order.height == 0) {
-      const std::int64_t run = count % vector_lanes == 0 ? vector_lanes : 1;
-      count_to(ops_, count, run,
-               [&](scalar at) { store_run(ops_, load_run(ops_, object, at, run), buffer, start + at); });
-      return;
-    }
-    const std::int64_t width = order.width * order.element_bytes / element;
-    const std::int64_t block = order.block_width * order.element_bytes / element;
-    constexpr std::int64_t narrowest_vector_bytes = 16;
-    const std::int64_t run = block * element >= narrowest_vector_bytes ? block : 1;
-    count_to(ops_, count / width, 1, [&](scalar row) {
-      const scalar first =
-          (row / order.block_height * (order.block_height * width)) + (row % order.block_height * block);
-      count_to(ops_, width, run, [&](scalar column) {
-        const scalar from = first + (column / block * (order.block_height * block)) + (column % block);
-        store_run(ops_, load_run(ops_, object, from, run), buffer, start + (row * width) + column);
-      });
-    });
-  }
-
   void receive_staged(int load) {
     const route& way = routes_.routes[load];
     const std::int64_t count = routes_.staged_bytes(way) / way.moved.element_bytes;
@@ -122,7 +97,7 @@ class packer {
       count_to(ops_, count, count / way.objects, [&](scalar start) {
         const mlir::Value object = acquire(load);
         only_if(ops_, turn.equals(way.turns > 1 ? cores_.row() : turn.value()),
-                [&] { copy_out(way, object, arrivals_[load], start); });
+                [&] { copy_out(ops_, routes_, way, object, arrivals_[load], start); });
         release(way.through);
       });
     });
@@ -162,7 +137,8 @@ class packer {
   }
 
   mlir::Value read(mlir::Type type, const placed_tile& from) {
-    if (!is_boolean(type)) return local_read_op::of(ops_, type, {from.buffer, index_constant(ops_, 0)}, from.where).tile();
+    if (!is_boolean(type))
+      return local_read_op::of(ops_, type, {from.buffer, index_constant(ops_, 0)}, from.where).tile();
     const mlir::Value zeros = bytes_like(type, 0);
     return mlir::arith::CmpIOp::create(ops_, mlir::arith::CmpIPredicate::ne, read(zeros.getType(), from), zeros)
         .getResult();
@@ -240,8 +216,7 @@ class packer {
     const auto unit = is_matmul ? instruction_of(op, device_) : std::nullopt;
     llvm::SmallVector<mlir::Value> operands;
     if (is_matmul) assign(home, op->getOperand(2));
-    if (unit)
-      operands = {packed_operand(op->getOperand(0), unit->k), packed_operand(op->getOperand(1), unit->columns)};
+    if (unit) operands = {packed_operand(op->getOperand(0), unit->k), packed_operand(op->getOperand(1), unit->columns)};
     if (!unit) operands = {expression(op->getOperand(0)), expression(op->getOperand(1))};
     if (is_matmul) operands.push_back(read_leaf(op->getResult(0)));
     mlir::Operation* copy = ops_.clone(*op);
@@ -282,7 +257,8 @@ class packer {
     count_to(ops_, height, band, [&](scalar first) {
       const mlir::Value object = acquire(store);
       local_write_op result = write(expression(value), {object, layout_in_box(store)});
-      if (band < height) result->setOperand(2, first), result->setAttr(local_write_op::band, ops_.getI64IntegerAttr(band));
+      if (band < height)
+        result->setOperand(2, first), result->setAttr(local_write_op::band, ops_.getI64IntegerAttr(band));
       release(output);
     });
   }

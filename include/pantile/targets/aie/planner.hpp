@@ -77,10 +77,8 @@ class planner {
     constexpr double emulated_float = 12;
     const int loop = nest_.loop_around(op);
     for (const mlir::Value input : storage_.inputs_of(op)) {
-      const bool is_operand =
-          mlir::isa<mma_op>(op) && storage_.loaded_operand(input).first != none;
-      if (is_operand || (storage_.home_of(input) != none && !mlir::isa<reduce_op>(op)))
-        continue;
+      const bool is_operand = mlir::isa<mma_op>(op) && storage_.loaded_operand(input).first != none;
+      if (is_operand || (storage_.home_of(input) != none && !mlir::isa<reduce_op>(op))) continue;
       const auto expression = storage_plan::expression_of(input);
       const bool is_vector = llvm::all_of(
           expression, [](mlir::Value each) { return is_leaf(each) || has_vector_form(each.getDefiningOp()); });

@@ -15,7 +15,8 @@ inline machine machine_of(mlir::func::FuncOp function) {
   const auto name = function->getAttrOfType<mlir::StringAttr>(device_attribute);
   const machine device{name && name == "npu2", function->hasAttr(bfp16_attribute)};
   if (!device.is_npu2 && (!name || name != "npu1" || device.uses_bfp16))
-    refuse_op(function, "this function needs the attribute {} = \"npu1\", without bfp16, or \"npu2\"", device_attribute.str());
+    refuse_op(function, "this function needs the attribute {}, which is npu2, or npu1 without bfp16",
+              device_attribute.str());
   return device;
 }
 

@@ -118,7 +118,8 @@ class storage_plan {
       if (nest_.loops[result.loop].dimension != none || taps > most_taps) break;
     }
     const llvm::ArrayRef<use> uses = assignment_.fusion().reads_of(access.tile());
-    if (uses.empty()) refuse_op(access.op, "nothing is computed from this tile, or only an address is, which a DMA cannot take");
+    if (uses.empty())
+      refuse_op(access.op, "nothing is computed from this tile, or only an address is, which a DMA cannot take");
     result.first = nest_.body_of(result.loop)->findAncestorOpInBlock(*uses.front().nest);
     result.last = nest_.body_of(result.loop)->findAncestorOpInBlock(*uses.back().nest);
     if (llvm::all_of(uses, [&](const use& each) { return role_in(each) == role_in(uses.front()); }))

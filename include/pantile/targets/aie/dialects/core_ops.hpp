@@ -100,9 +100,8 @@ struct local_op : keyword_op<Concrete, trait::ZeroRegions, mlir::MemoryEffectOpI
     if (!has_axes<mlir::RankedTensorType>(tile) || shaped.getRank() == 0 ||
         llvm::any_of(shaped.getShape(), [](std::int64_t size) { return size < 1; }))
       return this->require(false, "a tile with named axes and sizes");
-    if (!is_plain_memref(buffer) || memref.getRank() != 1 ||
-        memref.getElementType() != shaped.getElementType() || std::ssize(layout.strides) != shaped.getRank() ||
-        !this->getOperands().back().getType().isIndex())
+    if (!is_plain_memref(buffer) || memref.getRank() != 1 || memref.getElementType() != shaped.getElementType() ||
+        std::ssize(layout.strides) != shaped.getRank() || !this->getOperands().back().getType().isIndex())
       return this->require(false, "a flat static buffer of its tile's elements, an index, and a stride for each axis");
     if (layout.strip > 0 && (shaped.getRank() != 2 || shaped.getDimSize(1) % layout.strip != 0))
       return this->require(false, "a matrix that its strips divide");

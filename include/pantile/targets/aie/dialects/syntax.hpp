@@ -199,10 +199,11 @@ class syntax_reader {
   }
   syntax_reader& index_operand() { return operand(make().getIndexType()); }
 
+  /// After an error it gives `none`, and never null.
   mlir::Type type() {
-    mlir::Type found = make().getNoneType();
+    mlir::Type found;
     then([&] { return parser.parseType(found); });
-    return found;
+    return found ? found : make().getNoneType();
   }
 
   /// For the first operand that has none.

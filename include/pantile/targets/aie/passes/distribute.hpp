@@ -73,7 +73,8 @@ inline void add_core(device_op device, mlir::func::FuncOp function, int column, 
 inline cores_op cores_of(mlir::func::FuncOp function, const machine& target) {
   const auto all = ops_in<cores_op>(function);
   if (all.size() != 1 || !function.getBody().hasOneBlock() || function.getNumArguments() > 0)
-    refuse_op(function, "aie-distribute needs one block, with no arguments and one pantile_aie.cores, as aie-pack leaves");
+    refuse_op(function,
+              "aie-distribute needs one block, with no arguments and one pantile_aie.cores, as aie-pack leaves");
   cores_op cores = all.front();
   if (cores.number("columns") > target.columns() || cores.number("rows") > core_rows)
     refuse_op(cores, "{} has {} columns and {} rows of cores", target.name(), target.columns(), core_rows);

@@ -46,6 +46,7 @@ inline void check_only_modelled_ops(mlir::ModuleOp module) {
   });
 }
 
+/// Sets the unit's code and model. The devices lose their host buffers, which mlir-aie would not read.
 inline void emit_design(compilation_unit& unit) {
   mlir::ModuleOp module = *unit.module;
   const program contents = detail::describe(unit.program());

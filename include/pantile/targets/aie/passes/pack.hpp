@@ -34,7 +34,8 @@ namespace pantile::detail::aie {
 inline void check_matmul_tiles(kernel_op kernel) {
   for (mma_op matmul : ops_in<mma_op>(kernel)) {
     const auto sum = matmul.getType().getShape();
-    if (sum[0] % matmul_side != 0 || sum[1] % matmul_side != 0 || tile_type_of(matmul.getLhs()).getDimSize(1) % matmul_k != 0)
+    if (sum[0] % matmul_side != 0 || sum[1] % matmul_side != 0 ||
+        tile_type_of(matmul.getLhs()).getDimSize(1) % matmul_k != 0)
       refuse_op(matmul, "a matmul's tile must be a multiple of {0} by {0}, and of {1} along K", matmul_side, matmul_k);
   }
 }

@@ -23,10 +23,11 @@ inline bool has_vector_form(mlir::Operation* op) {
   if (llvm::any_of(op->getOperandTypes(), is_half) || llvm::any_of(op->getResultTypes(), is_half)) return false;
   if (mlir::isa<arith::MulFOp>(op)) return llvm::all_of(op->getOperands(), is_widened_bf16);
   if (mlir::isa<mma_op>(op)) return mlir::getElementTypeOrSelf(op->getResult(0)).isInteger();
-  return mlir::isa<local_read_op, arith::ConstantOp, broadcast_op, transpose_op, reduce_op, arith::AddFOp, arith::SubFOp, arith::MaximumFOp,
-                   arith::MinimumFOp, arith::ExtFOp, arith::TruncFOp, arith::AddIOp, arith::SubIOp, arith::MulIOp,
-                   arith::MaxSIOp, arith::MinSIOp, arith::AndIOp, arith::OrIOp, arith::XOrIOp, arith::ExtSIOp,
-                   arith::ExtUIOp, arith::TruncIOp, arith::CmpFOp, arith::CmpIOp, arith::SelectOp>(op);
+  return mlir::isa<local_read_op, arith::ConstantOp, broadcast_op, transpose_op, reduce_op, arith::AddFOp,
+                   arith::SubFOp, arith::MaximumFOp, arith::MinimumFOp, arith::ExtFOp, arith::TruncFOp, arith::AddIOp,
+                   arith::SubIOp, arith::MulIOp, arith::MaxSIOp, arith::MinSIOp, arith::AndIOp, arith::OrIOp,
+                   arith::XOrIOp, arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp, arith::CmpFOp, arith::CmpIOp,
+                   arith::SelectOp>(op);
 }
 
 class loop_writer {
@@ -140,7 +141,8 @@ class loop_writer {
         return reduction ? first : mlir::arith::MulIOp::create(ops_, first, value_of(op->getOperand(1)));
       };
       return loops::emit_reduction(ops_, reduction ? reduction.kind() : mlir::vector::CombiningKind::ADD,
-                                   {along, index_constant(ops_, size_along(op->getOperand(0), along))}, where_, start, term);
+                                   {along, index_constant(ops_, size_along(op->getOperand(0), along))}, where_, start,
+                                   term);
     }
 
     loop_writer& writer_;

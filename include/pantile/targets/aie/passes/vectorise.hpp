@@ -52,13 +52,15 @@ class matmul_writer {
     return (row * where.strip) + (column * (where.strip_stride / where.strip));
   }
 
-  local_read_op source_of(unsigned operand) { return narrow_source(matmul_->getOperand(operand)).getDefiningOp<local_read_op>(); }
+  local_read_op source_of(unsigned operand) {
+    return narrow_source(matmul_->getOperand(operand)).getDefiningOp<local_read_op>();
+  }
 
   mlir::Value load(unsigned operand, scalar row, scalar column, std::int64_t rows, std::int64_t columns) {
     local_read_op source = source_of(operand);
     const mlir::Value flat = load_run(ops_, source.getOperand(0), address_in(source, row, column), rows * columns);
-    const mlir::Value block =
-        source.number(local_read_op::flipped) > 0 ? transposed(ops_, flat, columns) : reshaped(ops_, flat, {rows, columns});
+    const mlir::Value block = source.number(local_read_op::flipped) > 0 ? transposed(ops_, flat, columns)
+                                                                        : reshaped(ops_, flat, {rows, columns});
     mlir::Operation* widening = matmul_->getOperand(operand).getDefiningOp();
     if (widening == source) return block;
     mlir::Operation* copy = ops_.clone(*widening);
