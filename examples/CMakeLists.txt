@@ -6,8 +6,6 @@ foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwi
   foreach(target cpu xe-pvc xe-bmg nv-sm90)
     add_test(NAME example/${example}/${target} COMMAND ${example} ${target})
   endforeach()
-  set_tests_properties(example/${example}/nv-sm90 PROPERTIES SKIP_REGULAR_EXPRESSION
-                       "driver is not installed;could not start;needs an H100")
 endforeach()
 
 # The others multiply matrices of f16, which the AIE cannot.

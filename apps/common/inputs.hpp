@@ -44,12 +44,20 @@ inline std::optional<std::pair<std::int64_t, std::string>> place_of(const std::s
   return std::nullopt;
 }
 
+/// An imported function's empty argument is no input, so a file with no elements is skipped there.
+inline void add_input(std::vector<input_file>& files, input_file file, const input_names& known) {
+  if (known.is_imported && file.values.is_empty())
+    return print_note(fmt::format("{}: it has no elements, so it is skipped", file.values.name()));
+  file.values.require_elements();
+  files.push_back(std::move(file));
+}
+
 /// Opens the files, and returns them in the order of the arguments.
 inline std::vector<input_file> open_inputs(const std::vector<std::string>& paths, const input_names& known) {
   using namespace pantile::detail;
   std::vector<input_file> files;
   if (std::ranges::none_of(paths, is_npz)) {
-    for (const std::string& path : paths) files.push_back({npy_file(path)});
+    for (const std::string& path : paths) add_input(files, {npy_file(path)}, known);
     return files;
   }
   std::map<std::int64_t, input_file> placed;
@@ -73,7 +81,7 @@ inline std::vector<input_file> open_inputs(const std::vector<std::string>& paths
     }
     if (!unused.empty()) print_note(fmt::format("{}: no input is named {}", path, join(unused, " or ")));
   }
-  for (auto& entry : placed) files.push_back(std::move(entry.second));
+  for (auto& entry : placed) add_input(files, std::move(entry.second), known);
   return files;
 }
 

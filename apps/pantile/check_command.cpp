@@ -1,6 +1,6 @@
-#include "check_command.hpp"
-
 #include <pantile/trace/pass_dumps.hpp>
+
+#include "compilation.hpp"
 
 namespace apps {
 namespace {
@@ -103,35 +103,6 @@ bool check_command(const command_options& options) {
     refuse("no pass could be checked: {}", report.passes.front().detail);
   if (!options.follow.empty()) print_journey(options, report);
   return report.first_wrong() == nullptr;
-}
-
-std::string interpret(const compilation& how, const known_target& chosen, const extents& sizes, run_arrays& arrays) {
-  const detail::memory_file outputs;
-  const detail::check_job job{
-      .supply = [&](const package& /*unfinished*/, extents& known) { return known = sizes, arrays.sources; },
-      .check_reference =
-          [&](const package& /*unfinished*/, const extents& /*sizes*/, const std::vector<array>& /*sources*/,
-              const std::vector<array>& results) {
-            std::string bytes;
-            for (const array& each : results)
-              bytes.append(reinterpret_cast<const char*>(each.bytes().data()), each.bytes().size());
-            outputs.put(bytes);
-            return pass_verdict{"", verdict::reference};
-          },
-      .seconds = std::numeric_limits<double>::infinity(),
-      .only_pass = std::string(chosen.lane_pass)};
-  detail::request untraced = how.job;
-  untraced.trace = "/dev/null";
-  const check_report report = detail::check_compilation(untraced, job, how.compile);
-  const auto ran = std::ranges::find(report.passes, chosen.lane_pass, &pass_verdict::pass);
-  if (ran->result == verdict::not_checked) refuse("the interpreter cannot run it: {}", ran->detail);
-  if (ran->result == verdict::wrong)
-    detail::fail("the interpreter stopped: {}\n'pantile check' names the pass at fault", ran->detail);
-  const std::string bytes = outputs.get();
-  const char* next = bytes.data();
-  for (array& each : arrays.results)
-    std::memcpy(each.bytes().data(), std::exchange(next, next + each.bytes().size()), each.bytes().size());
-  return fmt::format("the interpreter, after {} (a model)", chosen.lane_pass);
 }
 
 }  // namespace apps

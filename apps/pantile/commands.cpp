@@ -1,6 +1,6 @@
 #include "commands.hpp"
 
-#include "check_command.hpp"
+#include "compilation.hpp"
 #include "layout_printer.hpp"
 
 namespace apps {
@@ -68,16 +68,13 @@ void compile_command(const command_options& options) {
 }
 
 bool run_command(const command_options& options) {
-  const known_target& chosen = target_named(options.target);
-  if (!options.device.empty())
-    named(chosen.devices, options.device, fmt::format("a device that runs {}", options.target), std::identity());
-  const package_runner run = chosen.open(options);
+  target_named(options.target);
+  const package_runner run = open_device(options);
   const loaded_kernel kernel = load_kernel(options);
   const package compiled(kernel.how.run());
   extents sizes;
   run_arrays arrays = kernel.make_arrays(compiled, sizes);
-  const std::string device =
-      run ? run(compiled, arrays.inputs(), arrays.outputs()) : interpret(kernel.how, chosen, sizes, arrays);
+  const std::string device = run(compiled, arrays.inputs(), arrays.outputs());
   save_outputs(options.outputs, arrays.results);
   fmt::print("{}{} for {} ran on {}\n", names_file(options.kernel) ? compiled.name() + " of " : "", kernel.title,
              options.target, device);

@@ -22,6 +22,7 @@ struct command_options {
   std::string output;
   std::string name;
   int candidates = 1;
+  bool fast_math = false;
   std::string device;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;

@@ -66,6 +66,7 @@ compilation under(const command_options& options, detail::request job,
   job.trace = options.trace;
   job.candidates = options.candidates;
   job.plugins = options.plugins;
+  job.fast_math = options.fast_math;
   for (const std::string& each : options.insertions) {
     const std::size_t colon = each.find(':');
     if (colon == std::string::npos)
@@ -77,9 +78,8 @@ compilation under(const command_options& options, detail::request job,
 
 using shared_files = std::shared_ptr<const std::vector<input_file>>;
 
-void check_counts(const command_options& options, const argument_list& arguments) {
-  if (!std::ranges::all_of(options.inputs, is_npz))
-    check_count(options.kernel, only(arguments, false), options.inputs.size(), "--in");
+void check_counts(const command_options& options, const argument_list& arguments, std::size_t inputs) {
+  if (!std::ranges::all_of(options.inputs, is_npz)) check_count(options.kernel, only(arguments, false), inputs, "--in");
   if (!options.outputs.empty()) check_count(options.kernel, only(arguments, true), options.outputs.size(), "--out");
 }
 
@@ -90,8 +90,8 @@ shared_files share_inputs(const command_options& options, const input_names& kno
 /// The inputs' shapes fix the dynamic dimensions, unless --shape asks for any to stay dynamic.
 loaded_kernel load_file(const command_options& options) {
   const bool is_by_name = std::ranges::any_of(options.inputs, is_npz);
-  const shared_files files =
-      share_inputs(options, is_by_name ? argument_names_in(options.kernel, options.entry) : input_names());
+  const shared_files files = share_inputs(
+      options, is_by_name ? argument_names_in(options.kernel, options.entry) : input_names{.is_imported = true});
   const linalg_file file = file_named(options);
   detail::shape_list shapes;
   for (const input_file& each : *files) shapes.push_back(each.values.header().shape);
@@ -99,9 +99,10 @@ loaded_kernel load_file(const command_options& options) {
   return {of_file(options, shapes), options.kernel,
           [&options, files](const package& compiled, extents& sizes) {
             const argument_list arguments = compiled.arguments();
-            check_counts(options, arguments);
+            check_counts(options, arguments, files->size());
             sizes = detail::extents_of(compiled.detail_contents());
-            run_arrays arrays{read_inputs(*files, only(arguments, false), sizes, true), {}};
+            run_arrays arrays{
+                read_inputs(*files, only(arguments, false), sizes, compiled.detail_contents().is_imported), {}};
             detail::derive_extents(compiled.detail_contents(), sizes);
             complete(arrays, arguments, sizes, options.seed);
             return arrays;
@@ -115,7 +116,7 @@ loaded_kernel load_stock_kernel(const command_options& options, std::int64_t lar
   stock_kernel kernel = kernel_named(options.kernel);
   for (const detail::named_size& entry : extents(kernel.default_sizes))
     kernel.default_sizes.set(entry.name(), std::min(entry.size, largest_default));
-  check_counts(options, kernel.instances.begin()->second.arguments);
+  check_counts(options, kernel.instances.begin()->second.arguments, options.inputs.size());
   const shared_files files = share_inputs(options, names_of_inputs(kernel.instances.begin()->second.arguments));
   const std::string_view type = !options.type.empty() ? options.type
                                                       : name_of(files->empty() ? target_named(options.target).usual_type

@@ -36,6 +36,16 @@ std::vector<std::string> names_in_list(std::string_view text) {
   return names;
 }
 
+input_names input_buffers_in(std::string_view text) {
+  constexpr std::string_view opening = "pantile.buffer input \"";
+  input_names known;
+  for (std::size_t at = text.find(opening); at != std::string_view::npos; at = text.find(opening, at)) {
+    at += opening.size();
+    known.names.emplace_back(text.substr(at, text.find('"', at) - at));
+  }
+  return known;
+}
+
 }  // namespace
 
 output_report preflight(std::string_view command, const command_options& options) {
@@ -65,6 +75,7 @@ input_names argument_names_in(const std::string& path, std::string_view entry) {
   if (entry.starts_with('@')) entry.remove_prefix(1);
   const shared_bytes file = map_file(path);
   const std::string_view text = file.view();
+  if (holds_pantile_ir(path)) return input_buffers_in(text);
   constexpr std::string_view keyword = ".func ";
   for (std::size_t at = text.find(keyword); at != std::string_view::npos; at = text.find(keyword, at + 1)) {
     const std::size_t bracket = text.find('(', at);

@@ -12,7 +12,7 @@ namespace apps {
 /// `command` has run.
 output_report preflight(std::string_view command, const command_options& options);
 
-/// The names that the text of a linalg file gives its function's arguments. There are none in bytecode.
+/// The names that a file's text gives its program's arguments. There are none in bytecode.
 input_names argument_names_in(const std::string& path, std::string_view entry);
 
 }  // namespace apps

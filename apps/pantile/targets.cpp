@@ -15,16 +15,13 @@ std::vector<target_family (*)()>& families() {
 family_registration::family_registration(target_family (*describe)()) noexcept { families().push_back(describe); }
 
 package_runner open_device(const command_options& options) {
+  if (!options.device.empty()) find_device(pantile::detail::all_devices, options.target, options.device);
   const pantile::detail::load_options settings{.trace = options.trace,
                                                .report = [](const std::string& line) { fmt::print("{}\n", line); }};
   return [settings, name = options.device](const pantile::package& compiled, const pantile::inputs& sources,
                                            const pantile::outputs& results) {
     return run_on_device(compiled, sources, results, name, settings);
   };
-}
-
-std::vector<std::string_view> devices_for(std::string_view target) {
-  return device_names(pantile::detail::all_devices, target);
 }
 
 const std::vector<known_target>& known_targets() {

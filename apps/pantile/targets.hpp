@@ -9,25 +9,12 @@
 
 namespace apps {
 
-/// Runs a package, and returns on what, as "NVIDIA H100 (hardware)".
-using package_runner =
-    std::function<std::string(const pantile::package&, const pantile::inputs&, const pantile::outputs&)>;
-
-/// Runs on the device that --device names. Drivers start threads, so none is touched until the runner is called, when
-/// the compiler's child process has come and gone.
-package_runner open_device(const command_options& options);
-/// What the registry has for a target.
-std::vector<std::string_view> devices_for(std::string_view target);
-
 struct known_target {
   pantile::target machine;
   std::string_view hardware;
-  std::vector<std::string_view> devices;  ///< What --device takes.
-  std::vector<std::string_view> stages;   ///< What --emit takes.
+  std::vector<std::string_view> stages;  ///< What --emit takes.
   pantile::element usual_type = pantile::element::f16;
   std::string_view lane_pass;  ///< The pass whose IR shows the hardware's steps best.
-  /// Finds the device, or refuses, before any time is spent on compiling. No runner means the interpreter.
-  package_runner (*open)(const command_options&) = open_device;
   /// The instruction that multiplies matrices of a type. It refuses if the target cannot.
   std::function<pantile::detail::matrix_instruction(pantile::element)> instruction;
   /// The one for f32 under the schedule tf32=1, where the target has that.
@@ -53,6 +40,14 @@ struct target_family {
 struct family_registration {
   explicit family_registration(target_family (*describe)()) noexcept;
 };
+
+/// Runs a package, and returns on what, as "NVIDIA H100 (hardware)".
+using package_runner =
+    std::function<std::string(const pantile::package&, const pantile::inputs&, const pantile::outputs&)>;
+
+/// Refuses a --device that does not run the target. Drivers start threads, so none is touched until the runner is
+/// called, when the compiler's child process has come and gone.
+package_runner open_device(const command_options& options);
 
 const std::vector<known_target>& known_targets();
 std::vector<found_device> found_devices();

@@ -99,7 +99,8 @@ class Arrays(ProgramTest):
             np.testing.assert_array_equal(self.result(), a - b)
         np.savez(self.folder / "in.npz", bias=b[0], x=a)
         self.pantile("compile broadcast_add --shape M=?,N=3 -o package")
-        for line in ("pantile run broadcast_add", "pantile-bench run package"):
+        self.pantile("compile broadcast_add --shape M=?,N=3 --emit kernel -o k.mlir")
+        for line in ("pantile run broadcast_add", "pantile run k.mlir", "pantile-bench run package"):
             (self.folder / "y.npy").unlink()
             self.call(*line.split(), "--in", "in.npz", "--out", "y.npy")
             np.testing.assert_array_equal(self.result(), a + b[0])

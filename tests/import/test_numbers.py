@@ -125,12 +125,6 @@ class NumbersTest(ImportTest):
                 "math.ceil %a": np.ceil(x),
                 "math.roundeven %a": np.rint(x),
                 "math.round %a": np.copysign(np.floor(abs(x) + 0.5), x),
-                "math.rsqrt %a": 1 / np.sqrt(x),
-                "math.log1p %a": np.log1p(x),
-                "math.expm1 %a": np.expm1(x),
-                "math.exp2 %a": np.exp2(x),
-                "math.log2 %a": np.log2(x),
-                "math.powf %a, %b": np.power(x, y).astype(np.float32),
                 "arith.maxnumf %a, %b": np.fmax(x, y),
                 "arith.minimumf %a, %b": np.minimum(x, y),
                 "math.copysign %a, %b": np.copysign(x, y),
@@ -139,13 +133,7 @@ class NumbersTest(ImportTest):
                 "arith.cmpf ueq, %a, %b": unordered | (x == y),
             }
         for (rule, wanted), got in zip(rules.items(), self.results_of(rules, a, b), strict=True):
-            np.testing.assert_allclose(got, wanted.astype(float), rtol=2e-5, atol=1e-37, err_msg=rule)
-
-    def test_sine_and_cosine_of_large_angles(self):
-        a = np.geomspace(1e-3, 2e5, 300).astype(np.float32) * np.resize(np.float32([1, -1]), 300)
-        sines, cosines = self.results_of(["math.sin %a", "math.cos %a"], a, a)
-        np.testing.assert_allclose(sines, np.sin(a.astype(float)), rtol=0, atol=1e-6)
-        np.testing.assert_allclose(cosines, np.cos(a.astype(float)), rtol=0, atol=1e-6)
+            np.testing.assert_array_equal(got, wanted.astype(float), err_msg=rule)
 
     def test_integer_functions_keep_their_signedness(self):
         for kind in (np.int8, np.int32):

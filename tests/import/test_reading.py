@@ -71,6 +71,7 @@ class RefusalTest(ImportTest):
 
     def test_cases(self):
         causes = {
+            "embedding_past_table": ":22: this assertion cannot be proved.*: index must be smaller than dim size",
             "empty": ": it is empty",
             "f64_matmul": ":2: the element type f64",
             "huge_shape": ":2: a dimension has the size 4294967296",
@@ -117,7 +118,7 @@ class RefusalTest(ImportTest):
                 "tensor.yield %x : f32",
                 "} : T",
             ),
-            ":1: a dimension has the size 0": on_vectors("%y = arith.negf %a : T").replace("<8x", "<0x"),
+            ":2: a dimension has the size 0": on_vectors("%y = arith.negf %a : T").replace("<8x", "<0x"),
             ":1: .* exceeds 1 TiB": on_vectors("%y = arith.negf %a : T").replace("<8x", "<1000000x1000000x"),
             ":2: this has 7 dimensions": on_vectors("%y = arith.negf %a : T").replace("<8x", "<" + "2x" * 7),
             ":1: only tensors and memrefs with a known rank": on_vectors("%y = arith.negf %a : T").replace(
@@ -142,6 +143,33 @@ class RefusalTest(ImportTest):
         case = CASES / "dynamic/gram_f16.mlir"
         self.assertIn("gram_f16.mlir:7: this assertion fails", self.refusal(case, "--shape", "D0=4,D2=5"))
         self.assertIn("they are D0 to D2", self.refusal(case, "--shape", "M=4"))
+
+    def test_no_assertion_is_dropped_unproved(self):
+        def loop(*body, vector="tensor<8xi32>"):
+            """The body starts on line 7, and nothing reads the loop's result."""
+            lines = [
+                "%c0 = arith.constant 0 : index",
+                "%c8 = arith.constant 8 : index",
+                "%size = tensor.dim %a, %c0 : T",
+                "%unused = linalg.map ins(%a : T) outs(%a : T) (%x: i32, %old: i32) {",
+                "%i = linalg.index 0 : index",
+                *body,
+                "linalg.yield %x : i32 }",
+            ]
+            return self.file(function("%a: T", "T", lines, "%a").replace("T", vector))
+
+        check = 'cf.assert %holds, "too far"'
+        below_8, dynamic = "%holds = arith.cmpi slt, %i, %c8 : index", "tensor<?xi32>"
+        self.tile_ir(loop(below_8, check))
+        self.tile_ir(loop("%holds = arith.cmpi slt, %i, %size : index", check, vector=dynamic))
+        unproved = ":8: this assertion cannot be proved to hold, and kernels do not check at run time: too far"
+        self.assertIn(unproved, self.refusal(loop(below_8, check, vector="tensor<9xi32>")))
+        self.assertIn(unproved + "; fix the dynamic sizes", self.refusal(loop(below_8, check, vector=dynamic)))
+        self.assertIn(unproved, self.refusal(loop("%holds = arith.cmpi sle, %x, %old : i32", check)))
+        self.assertIn(":8: this assertion fails", self.refusal(loop("%holds = arith.cmpi slt, %i, %c0 : index", check)))
+        self.assertIn(":8: scf.if is not", self.refusal(loop(below_8, "scf.if %holds { " + check + " }")))
+        derived = ["%more = arith.addi %size, %c8 : index", "%holds = arith.cmpi eq, %more, %size : index", check]
+        self.assertIn(":9: this assertion cannot be proved", self.refusal(loop(*derived, vector=dynamic)))
 
     def test_limits(self):
         with open(self.folder / "huge.mlir", "wb") as sparse:

@@ -96,6 +96,13 @@ TEST_CASE("NaN passes through min, max and relu, and fails every comparison but 
   check_formula<f32, i32>(as_bits, left, right, {5, 1, 2});
 }
 
+TEST_CASE("the operators round a product, and fma does not") {
+  const values factors{1 + 0x1p-12, 3, 1 - 0x1p-20};
+  check_formula<f32, f32>([](auto x, auto y) { return x * x - y * y; }, factors, factors, {0, 0, 0});
+  check_formula<f32, f32>([](auto x, auto y) { return fma(x, x, -(y * y)) * 0x1p40; }, factors, factors,
+                          {0x1p16, 0, 1});
+}
+
 TEST_CASE("the functions agree with the C library") {
   const values special{0, not_a_number, -infinity, infinity};
   check_function([](auto x) { return exp(x); }, [](double x) { return std::exp(x); }, special);

@@ -44,6 +44,24 @@ TEST_CASE("a version 1 package for Hopper opens whole") {
   CHECK(detail::sized_program(contents, extents{M{100}}).buffers[0].shape == std::vector<std::int64_t>{100, 40});
 }
 
+TEST_CASE("a saved Hopper package runs on the model, at any dynamic size") {
+  const support::scratch_folder folder;
+  save_package(folder / "saved", compile(kernels::matmul_transposed<i8>, extents{M{dynamic}, N{19}, K{37}}, nv::sm90));
+  const package compiled = load_package(folder / "saved");
+  const array x = support::random_array(element::i8, {5, 37});
+  const array w = support::random_array(element::i8, {19, 37});
+  array y(element::i32, {5, 19});
+  std::ranges::fill(y.bytes(), std::byte{0xa5});
+  CHECK_THAT(run(compiled, {x, w}, {y}), Catch::EndsWith(cuda::devices().empty() ? "(a model)" : "(hardware)"));
+  for (std::int64_t position = 0; position < y.size(); ++position) {
+    double sum = 0;
+    for (int k = 0; k < 37; ++k) sum += x.get((position / 19 * 37) + k) * w.get((position % 19 * 37) + k);
+    CHECK(y.get(position) == sum);
+  }
+  check_refusal("holds no code for the interpreter",
+                [] { detail::run_on_device(sample("version-1-nv.pantile"), {}, {}, "model"); });
+}
+
 TEST_CASE("a version 1 package keeps what a tuner measured") {
   const package compiled = sample("version-1-tuned.pantile");
   const detail::program& winner = compiled.detail_contents();

@@ -112,7 +112,6 @@ known_target describe(const target& machine, std::string_view hardware) {
   };
   return {.machine = machine,
           .hardware = hardware,
-          .devices = devices_for(machine.name),
           .stages = {"tile", "aie", "estimate", "xclbin", "package"},
           .usual_type = element::bf16,
           .lane_pass = "aie-write-sequence",

@@ -32,7 +32,6 @@ std::vector<found_device> find_devices() {
 const family_registration registration([] {
   const known_target host{.machine = cpu::host,
                           .hardware = "x86-64 processors with AVX2 or AVX-512",
-                          .devices = devices_for(cpu::host.name),
                           .stages = {"tile", "llvm", "object", "package"},
                           .usual_type = element::f32,
                           .lane_pass = "cpu-lower-tiles",

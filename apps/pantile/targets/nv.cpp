@@ -9,11 +9,6 @@ namespace {
 
 using namespace pantile;
 
-package_runner open(const command_options& options) {
-  if (options.device == "model" || (options.device.empty() && !detail::cuda::has_driver())) return nullptr;
-  return open_device(options);
-}
-
 std::vector<found_device> find_devices() {
   const std::vector<std::string> gpus = cuda::devices();
   return {{"cuda", gpus.empty() ? "none found" : detail::join(gpus, ", ")}, {"model", "the interpreter, for Hopper"}};
@@ -22,10 +17,8 @@ std::vector<found_device> find_devices() {
 const family_registration registration([] {
   const known_target hopper{.machine = nv::sm90,
                             .hardware = "NVIDIA H100 and H200",
-                            .devices = {"cuda", "model"},
                             .stages = {"tile", "llvm", "ptx", "package"},
                             .lane_pass = "nv-convert-to-nvvm",
-                            .open = open,
                             .instruction = [](element type) { return detail::nv::instruction(type, type); },
                             .tf32_instruction = detail::nv::instruction_with_tf32(element::f32, element::f32),
                             .keeps_candidates = true};

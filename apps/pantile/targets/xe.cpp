@@ -12,7 +12,6 @@ using namespace pantile;
 known_target describe(const target& machine, std::string_view hardware) {
   return {.machine = machine,
           .hardware = hardware,
-          .devices = devices_for(machine.name),
           .stages = {"tile", "xegpu", "llvm", "spirv", "package"},
           .lane_pass = "xe-verify",
           .instruction = [](element type) { return detail::xe::instruction(type, type); },

@@ -37,6 +37,9 @@ struct options {
   /// On a GPU, compile up to this many of the likeliest schedules into the package, for `pantile-bench tune`.
   int candidates = 1;
   std::vector<inserted_pass> passes{};
+  /// Fuse multiplications into additions, and let a GPU approximate divisions and exponentials. Two computations of one
+  /// value may then differ in their last bits.
+  bool fast_math = false;
 };
 
 namespace detail {
@@ -60,6 +63,7 @@ struct request {
   std::vector<inserted_pass> passes{};
   std::vector<std::string> plugins{};  ///< Libraries that register passes.
   pass_observer* observer = nullptr;
+  bool fast_math = false;
   std::string reproducer{};  ///< A file to write the IR to before every pass.
   std::string cache_folder{};
 };
@@ -127,6 +131,7 @@ inline request make_request(std::function<void()> emit, const extents& sizes, co
   job.trace = settings.trace;
   job.candidates = settings.candidates;
   job.passes = settings.passes;
+  job.fast_math = settings.fast_math;
   return job;
 }
 

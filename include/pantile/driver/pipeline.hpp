@@ -11,6 +11,7 @@
 #include <pantile/driver/pass_list.hpp>
 #include <pantile/driver/pass_runner.hpp>
 #include <pantile/lang/kernel_ir.hpp>
+#include <pantile/transforms/contraction.hpp>
 
 namespace pantile::detail {
 
@@ -23,10 +24,16 @@ class pipeline {
     if (has_foreign_passes || !job_.ir_file.empty()) register_upstream_dialects(context_);
     if (job_.ir_file.empty()) {
       start_.module = build_kernel_ir(context_, job_.source);
+      allow_contraction(*start_.module, job_.fast_math);
       return;
     }
     target_.load_dialects(context_);
     start_ = read_unit(context_, std::string(without_byte_order_mark(read_file(job_.ir_file))), job_.ir_file);
+    if (!job_.fast_math) return;
+    // The expansions of functions count on each of their roundings.
+    if (!find_program(*start_.module) || !start_.program().text("after").empty())
+      refuse("{}: --fast-math applies only before the first pass; give it when the IR is written", job_.ir_file);
+    allow_contraction(*start_.module, true);
   }
 
   /// A listing or IR comes back as the program's `code`.

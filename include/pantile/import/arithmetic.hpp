@@ -4,7 +4,6 @@
 #include <pantile/import/expressions.hpp>
 
 #include <limits>
-#include <numbers>
 
 namespace pantile::detail::importer {
 
@@ -25,6 +24,11 @@ class scalar {
   [[nodiscard]] scalar with(operation what, scalar other) const {
     const scalar left = like(other);
     return {*left.pool_, left.pool_->apply(what, {left.value_, other.like(left).value_})};
+  }
+
+  /// All three are formulas.
+  [[nodiscard]] scalar with(operation what, scalar second, scalar third) const {
+    return {*pool_, pool_->apply(what, {value_, second.value_, third.value_})};
   }
 
   /// At least one of the two is a formula.
@@ -58,16 +62,12 @@ class scalar {
 
 namespace functions {
 
-inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double sign_bit = std::numeric_limits<std::int32_t>::min();
 
 inline scalar abs(scalar x) { return x.under(operation::absolute); }
 inline scalar exp(scalar x) { return x.under(operation::exponential); }
-inline scalar log(scalar x) { return x.under(operation::logarithm); }
 inline scalar sqrt(scalar x) { return x.under(operation::square_root); }
 inline scalar is_nan(scalar x) { return x.is_not(x); }
-inline scalar has_sign(scalar x) { return x.is(0).choose(1 / x, x) < 0; }
-inline scalar with_sign_of(scalar x, scalar model) { return has_sign(model).choose(-abs(x), abs(x)); }
 
 /// Floats from 2^23 on are whole. Multiplying by zero keeps the sign of a zero.
 inline scalar trunc(scalar x) {
@@ -84,47 +84,33 @@ inline scalar round(scalar x, bool ties_to_even) {
   return goes_up.choose((x < 0).choose(trunc(x) - 1, trunc(x) + 1), trunc(x));
 }
 
-/// Near zero, where the direct forms cancel, a series.
-inline scalar log1p(scalar x) {
-  return (abs(x) < 0.03).choose(x * (1 + (x * (-0.5 + (x * ((1.0 / 3) + (x * (-0.25 + (x * 0.2)))))))), log(1 + x));
-}
-inline scalar expm1(scalar x) {
-  const scalar series = x * (1 + (x * (0.5 + (x * ((1.0 / 6) + (x * ((1.0 / 24) + (x * (1.0 / 120)))))))));
-  return (abs(x) < 0.125).choose(series, exp(x) - 1);
-}
-
-/// sin(x + quarters * pi / 2), for 0 or 1 quarters. Pi is subtracted in pieces of seven bits, whose multiples are exact
-/// while |x| is below 2e5; beyond that the error is about the spacing of floats around x.
-inline scalar sine(scalar x, int quarters) {
-  const scalar turns = round((x * std::numbers::inv_pi) + (0.5 * quarters), false);
-  scalar angle = x;
-  double rest = std::numbers::pi;
-  for (const double unit : {0x1p-5, 0x1p-12, 0x1p-19, 0x1p-26, 0x1p-50}) {
-    const double piece = std::floor(rest / unit) * unit;
-    angle = angle - ((turns - (0.5 * quarters)) * piece);
-    rest -= piece;
-  }
-  angle = angle.with(operation::minimum, 2).with(operation::maximum, -2);
-  scalar series = 1;
-  for (int order = 13; order > 1; order -= 2) series = 1 - (angle * angle * (1.0 / (order * (order - 1))) * series);
-  return is_odd(turns).choose(-angle, angle) * series;
+/// a * b + c of halves, as an f32 that rounds to the right half. Rounding an inexact sum to f32 may make it a tie
+/// between two halves. Every tie has at most 16 bits, so such a sum is moved an ulp or two towards what it lost.
+inline scalar fma_of_halves(scalar a, scalar b, scalar c) {
+  const scalar sum = a.with(operation::fma, b, c);
+  const scalar from_c = sum - (a * b);
+  const scalar lost = ((a * b) - (sum - from_c)) + (c - from_c);
+  // Veltkamp's split keeps the upper 16 bits. It would overflow near the largest bf16.
+  const scalar scaled = (abs(sum) > 1).choose(sum * 0x1p-9, sum);
+  const scalar spread = scaled * 257;
+  const scalar may_be_tie = (spread - (spread - scaled)).is(scaled) & (abs(lost) > 0);
+  return may_be_tie.choose(sum + (sum * 0x1p-23).with(operation::copysign, lost), sum);
 }
 
-inline scalar whole_power(scalar x, int exponent) {
-  if (exponent < 0) return 1 / whole_power(x, -exponent);
-  if (exponent < 2) return exponent == 0 ? x.same(1) : x;
-  const scalar half = whole_power(x, exponent / 2);
-  return exponent % 2 == 0 ? half * half : half * half * x;
-}
-
+/// Small whole powers are multiplied out, which is as accurate and far cheaper.
 inline scalar power(scalar x, scalar y) {
-  constexpr double most_multiplied = 16;
-  if (const auto known = y.constant(); known && std::abs(*known) <= most_multiplied && *known == std::trunc(*known))
-    return whole_power(x, static_cast<int>(*known));
-  const scalar magnitude = (abs(x).is(1) | y.is(0)).choose(1, exp(y * log(abs(x))));
-  const scalar is_undefined = (x < 0) & (x > -infinity) & trunc(y).is_not(y);
-  return is_undefined.choose(std::numeric_limits<double>::quiet_NaN(),
-                             (has_sign(x) & is_odd(y)).choose(-magnitude, magnitude));
+  if (y.constant() == -1) return 1 / x;
+  if (y.constant() == 0) return x.same(1);
+  if (y.constant() == 1) return x;
+  if (y.constant() == 2) return x * x;
+  return y.constant() == 3 ? x * x * x : x.with(operation::pow, y);
+}
+
+/// An f32 loses the last bit of an exponent beyond 2^24, and the sign hangs on that.
+inline scalar whole_power(scalar x, scalar exponent) {
+  if (exponent.range().is_within({-0x1p24, 0x1p24})) return power(x, exponent.as(element::f32));
+  const scalar size = power(abs(x), exponent.as(element::f32));
+  return (exponent & 1).is(0).choose(size, size.with(operation::copysign, x));
 }
 
 /// The minimum or maximum that prefers a number to a NaN.
@@ -166,6 +152,7 @@ inline scalar unsigned_to_float(scalar x) {
 }
 
 inline scalar float_to_unsigned(scalar x) {
+  if (x.range().most < 0x1p31) return x.as(element::i32);
   return (x >= 0x1p31).choose((x - 0x1p31).as(element::i32) ^ sign_bit, x.as(element::i32));
 }
 

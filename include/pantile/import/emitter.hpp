@@ -3,8 +3,6 @@
 
 #include <pantile/import/plan.hpp>
 
-#include <limits>
-
 namespace pantile::detail::importer {
 
 class kernel_emitter {
@@ -143,8 +141,11 @@ class kernel_emitter {
         return {build_.cast(conformed(source, source.type, source.axes), each.narrow, where_), each.narrow,
                 source.axes};
       }
-      default: return applied(each.what, operands);
+      default: break;
     }
+    const tile result = applied(each.what, operands);
+    if (each.narrow == each.type || all_.stays_within(each, each.narrow)) return result;
+    return {build_.cast(result.handle, each.narrow, where_), each.narrow, result.axes};
   }
 
   tiles evaluate(const formulas& roots, const tiles& carried) {
@@ -164,8 +165,7 @@ class kernel_emitter {
 
   [[nodiscard]] static double identity_of(operation combiner, element type) {
     if (combiner == operation::add) return 0;
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    const interval values = is_floating(type) ? interval{-infinity, infinity} : values_of(type);
+    const interval values = values_of(type);
     return combiner == operation::minimum ? values.most : values.least;
   }
 

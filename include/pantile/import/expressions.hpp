@@ -1,13 +1,12 @@
 // What one element of a tensor is, as a formula of its indices. Equal formulas are stored once, and operands come
 // before their users, so every traversal is a loop and no file can exhaust the stack.
 //
-// Values are f32, i32 or boolean. Narrower types are widened exactly when read and narrowed again when stored.
+// Values are f32, i32 or boolean. Narrower types are widened exactly when read. An operation on f16 or bf16 is done in
+// f32 and rounded at once, so its result has the same bits whether it is stored or computed again where it is read.
 #pragma once
 
-#include <pantile/import/indices.hpp>
-#include <pantile/lang/builder.hpp>
+#include <pantile/import/bounds.hpp>
 
-#include <cmath>
 #include <set>
 
 namespace pantile::detail::importer {
@@ -29,7 +28,7 @@ enum class form : std::uint8_t {
 struct expression {
   form kind = form::constant;
   element type = element::f32;
-  element narrow = type;  ///< Of a float: the type that the file gives it, to which it may be rounded at any time.
+  element narrow = type;  ///< Of a float: a type that holds it exactly. An operation rounds its result to that.
   operation what = operation::add;
   std::int64_t number = 0;
   formulas operands;
@@ -37,24 +36,17 @@ struct expression {
   auto operator<=>(const expression&) const = default;
 };
 
-inline interval values_of(element type) {
-  return {static_cast<double>(range_of(type).least), static_cast<double>(range_of(type).most)};
-}
-
-inline double rounded(double number, element type) {
-  if (type == element::f32) return static_cast<float>(number);
-  return type == element::f16 ? static_cast<float>(f16(number)) : static_cast<float>(bf16(number));
-}
-
 class expression_pool : public index_space {
  public:
   const expression& operator[](formula each) const { return *record_of(each).value; }
   [[nodiscard]] place place_of(formula each) const { return record_of(each).where; }
   [[nodiscard]] int depth_of(formula each) const { return record_of(each).depth; }
   /// Whether an integer may differ from what unbounded arithmetic would give.
-  [[nodiscard]] bool may_wrap(formula each) const { return !record_of(each).span.is_within(values_of(element::i32)); }
+  [[nodiscard]] bool may_wrap(formula each) const {
+    return !record_of(each).span.is_within(values_of((*this)[each].type));
+  }
   [[nodiscard]] interval range(formula each) const {
-    return may_wrap(each) ? values_of(element::i32) : record_of(each).span;
+    return may_wrap(each) ? values_of((*this)[each].type) : record_of(each).span;
   }
 
   [[nodiscard]] std::optional<double> constant_in(formula each) const {
@@ -81,18 +73,29 @@ class expression_pool : public index_space {
     return element::i32;
   }
 
-  /// Whether a float loses nothing that the file gives it by becoming f16 or bf16.
+  /// Whether a float loses nothing by becoming f16 or bf16.
   [[nodiscard]] bool fits(formula each, element half) const {
     const expression& value = (*this)[each];
     if (value.type != element::f32) return false;
-    if (const auto number = constant_in(each)) return rounded(*number, half) == *number;
+    if (const auto number = constant_in(each)) return rounded(*number, half) == *number || std::isnan(*number);
     const bool is_byte =
         value.kind == form::convert && value.narrow == element::f32 && range(value.operands[0]).is_within({-256, 256});
     return is_byte || value.narrow == half;
   }
 
+  /// Whether an operation only picks among operands that `half` holds, or changes their signs, and so needs no
+  /// rounding.
+  [[nodiscard]] bool stays_within(const expression& value, element half) const {
+    using enum operation;
+    return has(std::array{select, minimum, maximum, negate, absolute, copysign}, value.what) &&
+           std::ranges::all_of(value.operands, [&](formula each) {
+             return (*this)[each].type == element::boolean || fits(each, half);
+           });
+  }
+
   formula constant(element type, double value) {
-    return intern({.type = type, .number = std::bit_cast<std::int64_t>(value)}, {value, value});
+    const interval span = is_floating(type) ? converted_bounds({value, value}, type) : interval{value, value};
+    return intern({.type = type, .number = std::bit_cast<std::int64_t>(value)}, span);
   }
 
   formula position(const index& of) {
@@ -131,10 +134,10 @@ class expression_pool : public index_space {
     }
     if (const auto number = constant_in(value); number && is_floating(type))
       return constant(wide, rounded(*number, type));
-    if (from.type == element::f32 && (type == element::f32 || (from.kind == form::read && from.narrow == type)))
-      return value;
+    if (from.type == element::f32 && (type == element::f32 || from.narrow == type)) return value;
+    const bool wraps = from.type == element::i32 && wide == element::i32;
     return intern({.kind = form::convert, .type = wide, .narrow = type, .operands = {value}},
-                  from.type == element::boolean ? interval{0, 1} : values_of(type));
+                  wraps ? values_of(type) : converted_bounds(range(value), type));
   }
 
   formula apply(operation what, const formulas& operands) {
@@ -145,16 +148,42 @@ class expression_pool : public index_space {
     for (const element half : {element::f16, element::bf16}) {
       if (what == operation::select && fits(operands[1], half) && fits(operands[2], half)) narrow = half;
     }
+    const interval a = range(operands[what == operation::select ? 1 : 0]);
+    const interval b = range(operands.back());
     return intern({.kind = form::apply, .type = type, .narrow = narrow, .what = what, .operands = operands},
-                  type == element::i32 ? bounds(what, operands) : interval{0, 1});
+                  type == element::i32   ? integer_bounds(what, a, b)
+                  : type == element::f32 ? float_bounds(what, a, b)
+                                         : interval{0, 1});
   }
 
-  /// Records that the file holds the result of an operation in `type`.
+  /// The result of an operation to which the file gives the type `type`. A float is rounded to that.
   formula typed(formula value, element type) {
     expression copy = (*this)[value];
-    if (copy.kind != form::apply || copy.type != element::f32 || !is_floating(type)) return value;
+    if (copy.type != element::f32 || !is_floating(type)) return value;
+    const bool is_rounded = copy.narrow != element::f32 && !stays_within(copy, copy.narrow);
+    if (copy.kind != form::apply || is_rounded) return convert(value, type);
     copy.narrow = type;
-    return intern(copy, {});
+    return intern(copy, converted_bounds(range(value), type));
+  }
+
+  /// Whether it is a product of which one factor does not have all the axes of the other, as in a matmul.
+  [[nodiscard]] bool is_outer_product(formula value) const {
+    if (!is_application(value, operation::multiply)) return false;
+    const std::set<variable> left = variables_in({(*this)[value].operands[0]});
+    const std::set<variable> right = variables_in({(*this)[value].operands[1]});
+    return !std::ranges::includes(left, right) && !std::ranges::includes(right, left);
+  }
+
+  /// An operation without the rounding of its result to a half.
+  formula unrounded(formula value) { return apply((*this)[value].what, (*this)[value].operands); }
+
+  /// The same bits as `value`, in a form that no sum takes for its product. A matrix unit or an fma would add the
+  /// product unrounded, which is wrong if something else sees it rounded.
+  formula kept_from_fusing(formula value) {
+    const expression& product = (*this)[value];
+    if (!is_application(value, operation::multiply) || product.narrow != element::f32) return value;
+    const formula opposite = apply(operation::negate, {product.operands[0]});
+    return apply(operation::negate, {apply(operation::multiply, {opposite, product.operands[1]})});
   }
 
   /// The roots and all that they are made of, operands first.
@@ -262,31 +291,6 @@ class expression_pool : public index_space {
     if (outcomes.size() != 1) return std::nullopt;
     return constant(element::boolean, *outcomes.begin() ? 1 : 0);
   }
-
-  [[nodiscard]] interval bounds(operation what, const formulas& operands) const {
-    const interval a = range(operands[what == operation::select ? 1 : 0]);
-    const interval b = range(operands.back());
-    const auto hull = [](std::initializer_list<double> ends) { return interval{std::min(ends), std::max(ends)}; };
-    const bool is_natural = a.least >= 0 && b.least >= 0;
-    switch (what) {
-      case operation::add: return {a.least + b.least, a.most + b.most};
-      case operation::subtract: return {a.least - b.most, a.most - b.least};
-      case operation::multiply: return hull({a.least * b.least, a.least * b.most, a.most * b.least, a.most * b.most});
-      case operation::divide: return is_natural ? interval{0, a.most} : hull({a.least, -a.least, a.most, -a.most});
-      case operation::minimum: return {std::min(a.least, b.least), std::min(a.most, b.most)};
-      case operation::maximum: return {std::max(a.least, b.least), std::max(a.most, b.most)};
-      case operation::select: return hull({a.least, a.most, b.least, b.most});
-      case operation::negate: return {-a.most, -a.least};
-      case operation::absolute: return {0, std::max(-a.least, a.most)};
-      case operation::both: return b.least >= 0 ? interval{0, b.most} : values_of(element::i32);
-      case operation::shift_right: return hull({a.least, a.most, 0});
-      case operation::shift_left: return hull({a.least, a.most, a.least * power(b), a.most * power(b)});
-      case operation::shift_right_unsigned: return a.least >= 0 ? interval{0, a.most} : values_of(element::i32);
-      default: return values_of(element::i32);
-    }
-  }
-
-  static double power(interval distance) { return std::exp2(distance.is_within({0, 31}) ? distance.most : 31); }
 
   std::map<expression, formula> numbers_;
   std::vector<record> records_;

@@ -94,7 +94,17 @@ class fuser {
       host.made.where = source.where;
     }
     host.inlined[read] = all_.substitute(source.value, values);
+    if (host.made.reduced && has(host.made.reduced->steps, read)) host.inlined[read] = as_term(host, read);
     note_reads(reader, graph::roots_of(host.inlined[read], reduced));
+  }
+
+  /// What a reduction adds up for a tensor that it reads. A product goes to the matrix unit, unrounded, only if nothing
+  /// else reads it.
+  formula as_term(const draft& host, formula read) {
+    const formula value = host.inlined.at(read);
+    if (readers_[all_[read].number].size() > 1) return all_.kept_from_fusing(value);
+    return host.made.reduced->combiner == operation::add && all_.is_outer_product(value) ? all_.unrounded(value)
+                                                                                         : value;
   }
 
   void note_reads(std::size_t reader, const formulas& roots) {

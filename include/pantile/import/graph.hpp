@@ -97,6 +97,8 @@ class graph : public expression_pool {
   /// Adds a tensor, and returns the formula that reads it at its own axes.
   formula add_computed(const std::vector<variables>& groups, formula value, std::optional<reduction> reduced = {}) {
     tensor made{.type = narrowest(value), .span = range(value), .groups = groups, .value = value, .where = where};
+    // A padded float tensor is loaded without a test only if its range has room for the zeros.
+    if (is_floating(made.type)) made.span = hull({made.span.least, made.span.most, 0});
     made.reduced = std::move(reduced);
     index_list indices;
     for (const variables& group : groups) {

@@ -117,6 +117,13 @@ class index_space {
   [[nodiscard]] bool same(size left, size right) const { return resolved(left) == resolved(right); }
   [[nodiscard]] bool is_unit(size given) const { return same(given, {1}); }
 
+  /// Whether two sizes are the same function of one size, which may have had two names when they were derived.
+  [[nodiscard]] bool have_one_rule(size left, size right) const {
+    std::array rules{rule_of(left), rule_of(right)};
+    for (size_rule& rule : rules) rule.base = resolved({rule.base}).value;
+    return rules[0] == rules[1];
+  }
+
   void unify(size left, size right) {
     left = resolved(left);
     right = resolved(right);

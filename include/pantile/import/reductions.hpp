@@ -6,10 +6,16 @@
 
 namespace pantile::detail::importer {
 
+/// What the body of a reduction lets a sum do with its terms.
+struct term_rules {
+  bool has_shared_products = false;  ///< Something besides the sum sees a product, so it is rounded as written.
+  bool may_reassociate = false;      ///< Every float operation has the flag `reassoc`.
+};
+
 class reduction_builder {
  public:
-  reduction_builder(graph& all, variables axes, variables loops)
-      : all_(all), axes_(std::move(axes)), loops_(all.without_units(std::move(loops))) {}
+  reduction_builder(graph& all, variables axes, variables loops, term_rules rules = {})
+      : all_(all), axes_(std::move(axes)), loops_(all.without_units(std::move(loops))), rules_(rules) {}
 
   /// The final value of `slot`. `starts` and `steps` cover the slots that it depends on.
   view build(std::int64_t slot, const std::map<std::int64_t, formula>& starts,
@@ -34,16 +40,16 @@ class reduction_builder {
   view combined(operation combiner, formula term, formula start, element type) {
     if (loops_.empty()) return all_.define(axes_, all_.typed(all_.apply(combiner, {start, term}), type));
     formula value = all_.carried(0, accumulator_of(type));
-    if (combiner == operation::add) {
+    if (combiner == operation::add && is_floating(type) && rules_.has_shared_products) {
+      term = all_.kept_from_fusing(term);
+    } else if (combiner == operation::add) {
       value = without_factors(term, value);
       if (!is_floating(type)) value = without_zero_points(term, value);
+      // A sum of halves is kept in f32 until its end, and so are its products, as in a matrix unit.
+      const bool is_of_halves = all_.is_application(term, operation::multiply) && all_[term].narrow == type;
+      if (is_of_halves || all_.is_outer_product(term)) term = all_.unrounded(term);
     }
-    const bool is_bare = all_[value].kind == form::carried;
-    if (combiner != operation::add || all_.constant_in(start) != 0) {
-      value = all_.apply(combiner, {value, start});
-    } else if (is_bare && is_floating(type)) {
-      value = all_.carried(0, type);
-    }
+    if (combiner != operation::add || all_.constant_in(start) != 0) value = all_.apply(combiner, {value, start});
     value = is_floating(type) ? all_.typed(value, type) : all_.convert(value, type);
     return all_.define(axes_, value, reduction{.loops = loops_, .combiner = combiner, .steps = {term}});
   }
@@ -89,25 +95,32 @@ class reduction_builder {
     for (std::size_t side = 0; all_.is_application(term, operation::multiply) && side < 2; ++side) {
       if (all_.varies_with(operands[side], loops_) || !all_.is_application(operands[1 - side], operation::multiply))
         continue;
+      if (!may_scale_later(operands[1 - side], operands[side])) continue;
       term = operands[1 - side];
       return all_.apply(operation::multiply, {without_factors(term, sum), operands[side]});
     }
     return sum;
   }
 
+  /// Whether the unscaled sum of `product` cannot overflow where the scaled one does not.
+  [[nodiscard]] bool may_scale_later(formula product, formula scale) const {
+    if (all_[product].type != element::f32 || rules_.may_reassociate) return true;
+    if (all_.range(scale).least >= 1 || all_.range(scale).most <= -1) return true;
+    return std::ranges::all_of(all_[product].operands, [&](formula factor) {
+      return all_.fits(factor, element::f16) || all_.range(factor).is_within({-0x1p32, 0x1p32});
+    });
+  }
+
   /// A byte less its zero point no longer fits a matrix unit. But the sum of (a - z) * b is that of a * b less z times
   /// that of b, exactly, and the last is a mere vector.
   formula without_zero_points(formula& term, formula value) {
-    if (loops_.size() != 1 || !all_.is_application(term, operation::multiply)) return value;
+    if (loops_.size() != 1 || !all_.is_outer_product(term)) return value;
     formulas factors = all_[term].operands;
     const auto is_byte = [&](formula each) { return bytes_of(all_.narrowest(each)) == 1; };
     const auto is_shifted = [&](formula each) {
       return !is_byte(each) && all_.is_application(each, operation::subtract) && is_byte(all_[each].operands[0]) &&
              !all_.varies_with(all_[each].operands[1], loops_);
     };
-    const std::set<variable> left = all_.variables_in({factors[0]});
-    const std::set<variable> right = all_.variables_in({factors[1]});
-    if (std::ranges::includes(left, right) || std::ranges::includes(right, left)) return value;
     if (!std::ranges::all_of(factors, [&](formula each) { return is_byte(each) || is_shifted(each); })) return value;
     const formula sum = all_.carried(0, element::i32);
     formula corrected = sum;
@@ -126,6 +139,7 @@ class reduction_builder {
   graph& all_;
   variables axes_;
   variables loops_;
+  term_rules rules_;
 };
 
 }  // namespace pantile::detail::importer

@@ -14,6 +14,12 @@ namespace pantile::detail::importer {
   refuse_at(where, "{} is not supported; docs/import.md lists the operations that are", text_of(op->getName()));
 }
 
+inline bool allows(mlir::Operation* op, mlir::arith::FastMathFlags flag) {
+  auto flagged = mlir::dyn_cast_if_present<mlir::arith::ArithFastMathInterface>(op);
+  return flagged && flagged.getFastMathFlagsAttr() &&
+         mlir::arith::bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(), flag);
+}
+
 class scalar_op {
  public:
   scalar_op(graph& all, mlir::Operation* op, formulas operands)
@@ -24,6 +30,7 @@ class scalar_op {
     const mlir::Type result = mlir::getElementTypeOrSelf(op_->getResult(0));
     const element type = element_for(all_.where, result);
     if (const auto known = folded()) return all_.constant(wide_of(type), *known);
+    if (const auto decided = beside_wide_constant()) return *decided;
     check_wide_operands();
     std::optional<scalar> value = on_anything();
     if (!value) value = source_type().isFloat() || name_ == "math.fpowi" ? on_floats() : on_integers();
@@ -69,7 +76,36 @@ class scalar_op {
     return number_in(value);
   }
 
+  /// A minimum, maximum or comparison of a value that fits in 32 bits with a constant that does not. torch-mlir clamps
+  /// with the largest i64 where there is no upper bound.
+  std::optional<formula> beside_wide_constant() {
+    if (operands_.size() != 2 || !source_type().isIntOrIndex()) return std::nullopt;
+    for (const std::size_t side : {0U, 1U}) {
+      const std::optional<double> number = all_.constant_in(operands_[side]);
+      const formula other = operands_[1 - side];
+      if (!number || !all_.may_wrap(operands_[side]) || all_.may_wrap(other)) continue;
+      if (name_ == (*number > 0 ? "arith.minsi" : "arith.maxsi")) return other;
+      auto comparison = mlir::dyn_cast<mlir::arith::CmpIOp>(op_);
+      if (!comparison || comparison.getPredicate() > mlir::arith::CmpIPredicate::sge) continue;
+      std::array sides{llvm::APInt(2, 0), llvm::APInt(2, 0)};
+      sides.at(side) = llvm::APInt(2, *number > 0 ? 1 : -1, true);
+      return all_.constant(element::boolean,
+                           mlir::arith::applyCmpPredicate(comparison.getPredicate(), sides[0], sides[1]));
+    }
+    return std::nullopt;
+  }
+
   void check_wide_operands() const {
+    // Every finite f16 fits, and converting any other is undefined.
+    const bool makes_wide_integer =
+        name_.starts_with("arith.fpto") && is_wide(mlir::getElementTypeOrSelf(op_->getResult(0)));
+    if (makes_wide_integer && !all_.fits(operands_[0], element::f16) &&
+        !all_.range(operands_[0]).is_within(values_of(element::i32))) {
+      refuse_at(all_.where,
+                "{} to i64 here may need 64 bits, which only constants and indices can have; clamp the float to the "
+                "range of i32 first, or convert it to i32",
+                name_.str());
+    }
     const bool only_moves = has(std::array{"arith.extf", "arith.select", "arith.cmpf", "arith.negf"}, name_);
     if (mlir::getElementTypeOrSelf(op_->getResult(0)).isF64() && !only_moves)
       refuse_type(all_.where, mlir::getElementTypeOrSelf(op_->getResult(0)));
@@ -110,48 +146,62 @@ class scalar_op {
     using namespace functions;
     using enum operation;
     static const llvm::StringMap<operation> direct{
-        {"arith.addf", add},         {"arith.subf", subtract},    {"arith.mulf", multiply},
-        {"arith.divf", divide},      {"arith.minimumf", minimum}, {"arith.maximumf", maximum},
-        {"arith.negf", negate},      {"math.absf", absolute},     {"math.exp", exponential},
-        {"math.log", logarithm},     {"math.sqrt", square_root},  {"math.tanh", hyperbolic_tangent},
-        {"math.erf", error_function}};
-    static const llvm::StringMap<unary_rule> unary{
-        {"arith.extf", [](scalar x) { return x; }},
-        {"arith.fptosi", [](scalar x) { return x.as(element::i32); }},
-        {"arith.fptoui", float_to_unsigned},
-        {"math.rsqrt", [](scalar x) { return 1 / sqrt(x); }},
-        {"math.exp2", [](scalar x) { return exp(x * std::numbers::ln2); }},
-        {"math.log2", [](scalar x) { return log(x) * std::numbers::log2e; }},
-        {"math.log10", [](scalar x) { return log(x) * std::numbers::log10e; }},
-        {"math.log1p", functions::log1p},
-        {"math.expm1", functions::expm1},
-        {"math.erfc", [](scalar x) { return 1 - x.under(error_function); }},
-        {"math.sin", [](scalar x) { return sine(x, 0); }},
-        {"math.cos", [](scalar x) { return sine(x, 1); }},
-        {"math.floor", functions::floor},
-        {"math.ceil", functions::ceil},
-        {"math.trunc", functions::trunc},
-        {"math.round", [](scalar x) { return round(x, false); }},
-        {"math.roundeven", [](scalar x) { return round(x, true); }},
-        {"math.isnan", is_nan},
-        {"math.isinf", [](scalar x) { return abs(x).is(infinity); }},
-        {"math.isfinite", [](scalar x) { return abs(x) < infinity; }}};
+        {"arith.addf", add},          {"arith.subf", subtract},    {"arith.mulf", multiply},
+        {"arith.divf", divide},       {"arith.minimumf", minimum}, {"arith.maximumf", maximum},
+        {"arith.negf", negate},       {"math.absf", absolute},     {"math.exp", exponential},
+        {"math.log", logarithm},      {"math.sqrt", square_root},  {"math.tanh", hyperbolic_tangent},
+        {"math.erf", error_function}, {"math.erfc", erfc},         {"math.exp2", exp2},
+        {"math.expm1", expm1},        {"math.log2", log2},         {"math.log10", log10},
+        {"math.log1p", log1p},        {"math.sin", sin},           {"math.cos", cos},
+        {"math.copysign", copysign}};
+    static const llvm::StringMap<unary_rule> unary{{"arith.extf", [](scalar x) { return x; }},
+                                                   {"arith.fptosi", [](scalar x) { return x.as(element::i32); }},
+                                                   {"arith.fptoui", float_to_unsigned},
+                                                   {"math.rsqrt", [](scalar x) { return 1 / sqrt(x); }},
+                                                   {"math.floor", functions::floor},
+                                                   {"math.ceil", functions::ceil},
+                                                   {"math.trunc", functions::trunc},
+                                                   {"math.round", [](scalar x) { return round(x, false); }},
+                                                   {"math.roundeven", [](scalar x) { return round(x, true); }},
+                                                   {"math.isnan", is_nan},
+                                                   {"math.isinf", [](scalar x) { return abs(x).is(infinity); }},
+                                                   {"math.isfinite", [](scalar x) { return abs(x) < infinity; }}};
     static const llvm::StringMap<binary_rule> binary{
         {"arith.minnumf", [](scalar a, scalar b) { return of_numbers(minimum, a, b); }},
         {"arith.maxnumf", [](scalar a, scalar b) { return of_numbers(maximum, a, b); }},
         {"math.powf", power},
-        {"math.fpowi", [](scalar a, scalar b) { return power(a, b.as(element::f32)); }},
-        {"math.copysign", with_sign_of}};
+        {"math.fpowi", whole_power}};
+    if (const std::optional<scalar> faster = with_fast_math()) return faster;
     if (direct.contains(name_)) return scalar(all_, all_.apply(direct.at(name_), operands_));
     if (unary.contains(name_)) return unary.at(name_)(operand(0));
     if (binary.contains(name_)) return binary.at(name_)(operand(0), operand(1));
-    if (name_ == "math.fma") return (operand(0) * operand(1)) + operand(2);
+    if (name_ == "math.fma" && source_type().isF32()) return operand(0).with(fma, operand(1), operand(2));
+    if (name_ == "math.fma") return fma_of_halves(operand(0), operand(1), operand(2));
     if (name_ == "math.clampf") return operand(0).with(minimum, operand(2)).with(maximum, operand(1));
     if (auto comparison = mlir::dyn_cast<mlir::arith::CmpFOp>(op_)) return compare_floats(comparison.getPredicate());
     auto narrowing = mlir::dyn_cast<mlir::arith::TruncFOp>(op_);
     constexpr auto usual = mlir::arith::RoundingMode::to_nearest_even;
     if (!narrowing || narrowing.getRoundingmode().value_or(usual) != usual) return std::nullopt;
     return operand(0).as(element_for(all_.where, narrowing.getType()));
+  }
+
+  /// What the operation's own fast-math flags allow. A reduction finds its products by itself.
+  std::optional<scalar> with_fast_math() {
+    using enum mlir::arith::FastMathFlags;
+    if (name_ == "arith.divf" && allows(op_, afn)) return operand(0).with(operation::fast_divide, operand(1));
+    if (name_ == "math.exp" && allows(op_, afn)) return operand(0).under(operation::fast_exponential);
+    if (!mlir::isa<mlir::arith::AddFOp, mlir::arith::SubFOp>(op_) || !allows(op_, contract)) return std::nullopt;
+    if (all_.uses_carried(operands_[0]) || all_.uses_carried(operands_[1])) return std::nullopt;
+    for (const unsigned side : {1U, 0U}) {
+      const bool is_product = all_.is_application(operands_[side], operation::multiply);
+      if (!is_product || !allows(op_->getOperand(side).getDefiningOp<mlir::arith::MulFOp>(), contract)) continue;
+      const formulas& factors = all_[operands_[side]].operands;
+      std::array terms{operand(0), operand(1)};
+      terms.at(side) = scalar(all_, factors[0]);
+      if (name_ == "arith.subf") terms[1] = -terms[1];
+      return terms.at(side).with(operation::multiply_add, {all_, factors[1]}, terms.at(1 - side));
+    }
+    return std::nullopt;
   }
 
   scalar compare_floats(mlir::arith::CmpFPredicate predicate) {

@@ -1,8 +1,8 @@
 // Reads linalg operations, named or generic, by their indexing maps and their bodies alone.
 #pragma once
 
+#include <pantile/import/assertions.hpp>
 #include <pantile/import/reductions.hpp>
-#include <pantile/import/values.hpp>
 
 #include <mlir/Dialect/Linalg/IR/Linalg.h>
 
@@ -33,10 +33,14 @@ inline formula scalar_value(value_table& values, mlir::Operation* op,
   if (name == "tensor.extract" || name == "memref.load")
     return all.element_at(values[op->getOperand(0)], indices_in(all, numbers(op->getOperands().drop_front())));
   if (name == "tensor.dim" || name == "memref.dim") {
-    const variables axes = values[op->getOperand(0)].axes;
-    const double axis = all.constant_in(number_of(op->getOperand(1))).value_or(-1);
-    if (axis < 0 || axis >= static_cast<double>(axes.size())) refuse_at(all.where, "this asks for no known dimension");
-    return all.size_value(all.extent(axes[static_cast<std::size_t>(axis)]));
+    const llvm::ArrayRef<std::int64_t> lengths = dimensions_of(all.where, op->getOperand(0).getType());
+    const double given = all.constant_in(number_of(op->getOperand(1))).value_or(-1);
+    if (given < 0 || given >= static_cast<double>(lengths.size()))
+      refuse_at(all.where, "this asks for no known dimension");
+    const auto axis = static_cast<std::size_t>(given);
+    if (is_empty(op->getOperand(0)) && lengths[axis] >= 0)
+      return all.constant(element::i32, static_cast<double>(lengths[axis]));
+    return all.size_value(all.extent(values[op->getOperand(0)].axes[axis]));
   }
   if (name == "affine.apply") {
     const mlir::AffineMap map = op->getAttrOfType<mlir::AffineMapAttr>("map").getValue();
@@ -125,17 +129,69 @@ class structured_result {
         refuse_at(all_.where, "a result's indexing map must name each of its dimensions by a loop of its own");
       }
     }
-    variables every;
-    for (const variables& parts : loops_) llvm::append_range(every, parts);
+    const variables every = all_loops();
     variables reduced = every;
     std::erase_if(reduced, [&](variable loop) { return has(axes, loop); });
     is_reduction_ = !all_.without_units(reduced).empty();
     body_reader body(values_, *op_.getBlock(), every, positions_, [&](unsigned number) { return argument(number); });
-    const view result = is_reduction_ ? reduce(body, {all_, axes, reduced}) : all_.define(axes, body.yielded(slot_));
+    const view result =
+        is_reduction_ ? reduce(body, {all_, axes, reduced, rules_of_body()}) : all_.define(axes, body.yielded(slot_));
     return reshaped(all_, result, all_.shape_of(start.axes));
   }
 
+  /// Only what a result depends on is translated, so this sees to the rest of the body. It proves each assertion, and
+  /// refuses any other operation that has an effect.
+  void check_effects() {
+    const place outer = all_.where;
+    for (mlir::Operation& op : *op_.getBlock()) {
+      if (mlir::wouldOpBeTriviallyDead(&op) || op.hasTrait<mlir::OpTrait::IsTerminator>()) continue;
+      if (!is_assertion(&op)) refuse_operation(values_.locate(op.getLoc()), &op);
+      if (loops_.empty()) make_loops();
+      body_reader body(values_, *op_.getBlock(), all_loops(), positions_, [&](unsigned number) {
+        // Nothing is known of what an output holds while the loops run.
+        const mlir::BlockArgument given = op_.getBlock()->getArgument(number);
+        const unsigned operand = op_.getMatchingOpOperand(given)->getOperandNumber();
+        return operand < op_.getNumDpsInputs() ? element_of_operand(operand)
+                                               : all_.carried(number, element_for(all_.where, given.getType()));
+      });
+      assertion_prover(values_).require(&op, body.value_of(op.getOperand(0)));
+      all_.where = outer;
+    }
+  }
+
  private:
+  [[nodiscard]] variables all_loops() const {
+    variables every;
+    for (const variables& parts : loops_) llvm::append_range(every, parts);
+    return every;
+  }
+
+  term_rules rules_of_body() {
+    namespace arith = mlir::arith;
+    term_rules rules{.may_reassociate = true};
+    for (mlir::Operation& op : *op_.getBlock()) {
+      if (mlir::isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+        rules.may_reassociate &= allows(&op, arith::FastMathFlags::reassoc);
+      if (!mlir::isa<arith::AddFOp, arith::SubFOp>(op)) continue;
+      // Back from what is added to the accumulator, through widenings and signs, to its product.
+      if (llvm::none_of(op.getOperands(), [&](mlir::Value each) { return is_accumulator(each); })) continue;
+      for (mlir::Value term : op.getOperands()) {
+        bool is_shared = !term.hasOneUse();
+        while (mlir::isa_and_present<arith::ExtFOp, arith::NegFOp>(term.getDefiningOp())) {
+          term = term.getDefiningOp()->getOperand(0);
+          is_shared |= !term.hasOneUse();
+        }
+        rules.has_shared_products |= is_shared && term.getDefiningOp<arith::MulFOp>();
+      }
+    }
+    return rules;
+  }
+
+  bool is_accumulator(mlir::Value value) {
+    if (auto widening = value.getDefiningOp<mlir::arith::ExtFOp>()) value = widening.getIn();
+    return llvm::is_contained(op_.getRegionOutputArgs(), value);
+  }
+
   mlir::AffineMap map_of(unsigned slot) { return maps_[op_.getNumDpsInputs() + slot]; }
 
   /// A loop that a map divides by a constant is split there, which leaves the map affine in the parts.

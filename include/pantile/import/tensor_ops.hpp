@@ -26,6 +26,7 @@ class tensor_reader {
       return reshaped(all_, values_[op->getOperand(0)], new_shape(op));
     if (auto slice = mlir::dyn_cast<tensor::ExtractSliceOp>(op))
       return without(sliced(all_, values_[slice.getSource()], window_of(slice)), slice.getDroppedDims());
+    if (mlir::isa<tensor::InsertSliceOp>(op) && is_empty(op->getOperand(0))) return values_[op->getOperand(1)];
     if (auto slice = mlir::dyn_cast<tensor::InsertSliceOp>(op))
       return inserted(all_, values_[slice.getSource()], values_[slice.getDest()], window_of(slice));
     if (auto insert = mlir::dyn_cast<tensor::InsertOp>(op))
@@ -101,6 +102,8 @@ class tensor_reader {
     const view source = values_[op.getInput()];
     const element type = element_for(all_.where, op.getInput().getType());
     if (!is_floating(type)) refuse_at(all_.where, "linalg.softmax needs floating-point elements");
+    if (is_wide(mlir::getElementTypeOrSelf(op.getInput())))
+      refuse_type(all_.where, mlir::getElementTypeOrSelf(op.getInput()));
     const variables axes = all_.add_axes(all_.shape_of(source.axes));
     const auto over_row = [&](operation combiner, scalar term, double start) {
       const variable along = axes.at(op.getDimension());
@@ -110,8 +113,10 @@ class tensor_reader {
       return scalar(all_, reduction_builder(all_, axes, {loop}).combined(combiner, each, first, element::f32).value);
     };
     const scalar x(all_, all_.element_at(source, all_.at(axes)));
-    const scalar power = functions::exp(x - over_row(operation::maximum, x, -functions::infinity));
-    return all_.define(axes, all_.typed((power / over_row(operation::add, power, 0)).value(), type));
+    const scalar power = functions::exp(x - over_row(operation::maximum, x, -infinity));
+    // A division costs many multiplications, so each row has only one.
+    const scalar share(all_, all_.define(axes, (1 / over_row(operation::add, power, 0)).value()).value);
+    return all_.define(axes, all_.typed((power * share).value(), type));
   }
 
  private:
@@ -143,6 +148,10 @@ class tensor_reader {
   }
 
   view padded(mlir::tensor::PadOp op) {
+    if (is_empty(op.getSource()) && op.getResultType().hasStaticShape()) {
+      const variables axes = all_.add_axes(values_.shape(op.getResultType(), {}));
+      return all_.define(axes, generated(op, axes));
+    }
     const view source = values_[op.getSource()];
     variables axes;
     index_list indices;
@@ -159,6 +168,7 @@ class tensor_reader {
     std::vector<view> parts;
     std::int64_t length = 0;
     for (const mlir::Value operand : operands) {
+      if (is_empty(operand)) continue;
       parts.push_back(values_[operand]);
       if (parts.back().axes.empty()) parts.back().axes = all_.add_axes({{1}});
       const size extent = all_.extent(parts.back().axes[along]);

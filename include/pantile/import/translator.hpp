@@ -22,11 +22,10 @@ class translator {
     result_.name = identifier_for(function.getName());
     for (const mlir::BlockArgument argument : function.getArguments()) declare(argument, start);
     mlir::Operation* exit = walk(function);
-    std::vector<bool> is_written;
-    for (const auto [argument, input] : llvm::zip(function.getArguments(), result_.inputs)) {
+    for (const parameter& input : result_.inputs) {
       // A memref that is returned is a result, even if it is an argument too.
-      is_written.push_back(written_.contains(argument.getArgNumber()));
-      if (is_written.back() && !llvm::is_contained(exit->getOperands(), argument))
+      const mlir::Value argument = function.getArgument(input.position);
+      if (written_.contains(input.position) && !llvm::is_contained(exit->getOperands(), argument))
         result_.outputs.push_back({input.name + "_after", input.type, values_[argument], {}, -1, input.where});
     }
     const place end = values_.locate(exit->getLoc());
@@ -37,8 +36,9 @@ class translator {
     }
     if (result_.outputs.empty()) refuse_at(start, "the function returns nothing and writes to none of its arguments");
     const std::set<std::int64_t> live = live_tensors();
-    std::erase_if(result_.inputs,
-                  [&](const parameter& input) { return is_written[input.position] && !live.contains(input.tensor); });
+    std::erase_if(result_.inputs, [&](const parameter& input) {
+      return written_.contains(input.position) && !live.contains(input.tensor);
+    });
   }
 
  private:
@@ -83,6 +83,7 @@ class translator {
 
   void declare(mlir::BlockArgument argument, place function) {
     if (values_.locate(argument.getLoc()).line == 0) all_.where = function;
+    if (is_empty(argument)) return values_.set_empty(argument);
     const mlir::Type type = argument.getType();
     std::vector<size> shape;
     for (const std::int64_t length : dimensions_of(all_.where, type)) {
@@ -142,7 +143,14 @@ class translator {
         values_.set_copy(inner, outer);
       for (const auto [outer, inner] : llvm::zip(call.getResults(), walk(callee)->getOperands()))
         values_.set_copy(outer, inner);
+    } else if (touches_no_element(op)) {
+      auto loops = mlir::dyn_cast<mlir::linalg::LinalgOp>(op);
+      for (const mlir::OpResult result : op->getResults()) {
+        if (is_empty(result)) values_.set_empty(result);
+        if (!is_empty(result)) values_.set_copy(result, loops.getDpsInits()[result.getResultNumber()]);
+      }
     } else if (auto loops = mlir::dyn_cast<mlir::linalg::LinalgOp>(op)) {
+      structured_result(values_, loops, 0).check_effects();
       std::vector<std::pair<mlir::Value, view>> stores;
       for (const auto [slot, destination] : llvm::enumerate(loops.getDpsInits())) {
         const auto make = [&, slot = slot] { return structured_result(values_, loops, slot).translate(); };
@@ -151,8 +159,8 @@ class translator {
         if (slot >= op->getNumResults()) stores.emplace_back(destination, make());
       }
       for (const auto& [destination, contents] : stores) values_.store(destination, contents);
-    } else if (op->getName().getStringRef() == "cf.assert") {
-      assume(op);
+    } else if (is_assertion(op)) {
+      assertion_prover(values_).require(op, values_[op->getOperand(0)].value);
     } else if (!on_memory(op)) {
       const auto is_memory = llvm::IsaPred<mlir::BaseMemRefType>;
       const bool only_reads = mlir::isa<mlir::memref::DimOp, mlir::memref::LoadOp>(op) ||
@@ -168,14 +176,12 @@ class translator {
     return op->getNumRegions() > 0 && !mlir::isMemoryEffectFree(op);
   }
 
-  /// torch-mlir asserts that dynamic sizes agree. The launch checks that too, once they have one name.
-  void assume(mlir::Operation* assertion) {
-    const formula condition = values_[assertion->getOperand(0)].value;
-    if (all_.constant_in(condition) == 1) return;
-    if (all_.constant_in(condition) == 0)
-      refuse_at(all_.where, "this assertion fails: {}", assertion->getAttrOfType<mlir::StringAttr>("msg").str());
-    if (!all_.is_application(condition, operation::equal)) all_.refuse_dynamic("this assertion cannot be checked");
-    all_.unify(values_.extent_in(all_[condition].operands[0]), values_.extent_in(all_[condition].operands[1]));
+  /// Whether it loops over an empty tensor, copies one, or only makes some. Such loops leave their outputs as they
+  /// were.
+  static bool touches_no_element(mlir::Operation* op) {
+    namespace memref = mlir::memref;
+    if (mlir::isa<mlir::linalg::LinalgOp, memref::CopyOp>(op)) return llvm::any_of(op->getOperands(), is_empty);
+    return op->getNumResults() > 0 && llvm::all_of(op->getResults(), is_empty) && mlir::wouldOpBeTriviallyDead(op);
   }
 
   /// Returns whether `op` makes a memref or stores to one.

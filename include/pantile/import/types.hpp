@@ -50,6 +50,12 @@ inline llvm::ArrayRef<std::int64_t> dimensions_of(place where, mlir::Type type) 
   return shaped.getShape();
 }
 
+/// Whether it is a tensor or a memref with a dimension of size 0.
+inline bool is_empty(mlir::Value value) {
+  const auto shaped = mlir::dyn_cast<mlir::ShapedType>(value.getType());
+  return shaped && shaped.hasRank() && llvm::is_contained(shaped.getShape(), 0);
+}
+
 inline double number_in(mlir::Attribute value) {
   if (const auto real = mlir::dyn_cast<mlir::FloatAttr>(value)) return real.getValueAsDouble();
   const auto whole = mlir::cast<mlir::IntegerAttr>(value);

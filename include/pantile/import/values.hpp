@@ -38,6 +38,11 @@ class value_table {
     entries_[value] = {.place = place};
   }
 
+  /// A tensor with no elements has no view. The operations that can do without one test for it.
+  void set_empty(mlir::Value value) {
+    define(value, [&] { return view{all.add_axes({all.checked_size(0)})}; });
+  }
+
   void set_copy(mlir::Value value, mlir::Value model) {
     const entry copy = entries_.at(model);
     entries_[value] = copy;

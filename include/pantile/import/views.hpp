@@ -118,9 +118,19 @@ inline view stretched(graph& all, const view& source, std::size_t axis, std::int
 }
 
 /// `whole`, with `source` in place of one part.
-inline view inserted(graph& all, view source, const view& whole, const window& part) {
+inline view inserted(graph& all, view source, const view& whole, window part) {
   sliced(all, whole, part);
   source = reshaped(all, source, part.sizes);
+  // Walking backwards writes the reversed source forwards from the other end.
+  for (std::size_t number = 0; number < part.strides.size(); ++number) {
+    if (part.strides[number] >= 0) continue;
+    const size length = all.resolved(part.sizes[number]);
+    if (!length.is_static()) all.refuse_dynamic("this inserts a dynamic number of elements with a negative stride");
+    const index backwards = all.sum({.constant = length.value - 1}, -1, all.at(source.axes[number]));
+    source.value = all.substitute(source.value, {{source.axes[number], backwards}});
+    part.offsets[number] += (length.value - 1) * part.strides[number];
+    part.strides[number] = -part.strides[number];
+  }
   const variables axes = all.add_axes(all.shape_of(whole.axes));
   index_list indices;
   formulas conditions;

@@ -87,7 +87,9 @@ void softmax(in<T, M, N> x, out<T, M, N> y) {
       auto higher = max(peak, max<N>(values));
       return std::tuple{higher, total * exp(peak - higher) + sum<N>(exp(values - higher))};
     });
-    sequential<N>([&](auto n) { store(y, cast<T>(exp(load(x, m, n) - std::get<0>(row)) / std::get<1>(row)), m, n); });
+    // A division costs many multiplications, so each row has only one.
+    const auto share = 1 / std::get<1>(row);
+    sequential<N>([&](auto n) { store(y, cast<T>(exp(load(x, m, n) - std::get<0>(row)) * share), m, n); });
   });
 }
 

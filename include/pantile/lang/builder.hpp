@@ -64,6 +64,20 @@ enum class operation : std::uint8_t {
   square_root,
   hyperbolic_tangent,
   error_function,
+  erfc,
+  exp2,
+  expm1,
+  log2,
+  log10,
+  log1p,
+  pow,
+  sin,
+  cos,
+  copysign,
+  fma,           ///< a * b + c of f32, rounded once.
+  multiply_add,  ///< The same, but a target with no such instruction rounds twice.
+  fast_divide,   ///< These two may use a target's approximate instructions.
+  fast_exponential,
 };
 
 class builder {

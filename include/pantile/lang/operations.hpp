@@ -82,6 +82,14 @@ Tile relu(const Tile& value, PANTILE_CALLER) {
 
 namespace detail {
 
+template <operand Left, operand Right, operand Addend>
+auto ternary(operation what, const Left& left, const Right& right, const Addend& addend, place where) {
+  using dimensions = joined<joined<dimensions_of<Left>, dimensions_of<Right>>, dimensions_of<Addend>>;
+  const std::array operands{conform<f32, dimensions>(left, where), conform<f32, dimensions>(right, where),
+                            conform<f32, dimensions>(addend, where)};
+  return access::wrap<tile_of<f32, dimensions>>(building(where).apply(what, operands, where));
+}
+
 /// Evaluates `formula` in f32 and rounds once.
 template <any_tile Tile, class Formula>
 Tile in_f32(const Tile& value, std::source_location caller, const Formula& formula) {
@@ -95,11 +103,12 @@ Tile function_of(operation what, const Tile& value, std::source_location caller)
   return in_f32(value, caller, [what](const auto& x, place where) { return unary(what, x, where); });
 }
 
-/// numerator / (1 + exp(exponent))
+/// numerator / (1 + exp(exponent)), with a GPU's approximate instructions. Activations run in a matmul's epilogue,
+/// where the exact forms would cost several times as much.
 template <operand Numerator, any_tile Tile>
 Tile over_one_plus_exp(const Numerator& numerator, const Tile& exponent, place where) {
-  const Tile power = unary(operation::exponential, exponent, where);
-  return binary<operation::divide>(numerator, binary<operation::add>(power, 1, where), where);
+  const Tile power = unary(operation::fast_exponential, exponent, where);
+  return binary<operation::fast_divide>(numerator, binary<operation::add>(power, 1, where), where);
 }
 
 template <operation How, class Dimension, class T, class... Dimensions>
@@ -114,6 +123,17 @@ template <class T>
 using accumulator_type = std::conditional_t<floating_element<T>, f32, i32>;
 
 }  // namespace detail
+
+/// left * right + addend as a tile of f32, rounded once. The operators round the product first.
+template <detail::operand Left, detail::operand Right, detail::operand Addend>
+  requires detail::any_tile<Left> || detail::any_tile<Right> || detail::any_tile<Addend>
+auto fma(const Left& left, const Right& right, const Addend& addend, PANTILE_CALLER) {
+  using namespace detail;
+  static_assert(widens_to<value_type_of<Left>, f32> && widens_to<value_type_of<Right>, f32> &&
+                    widens_to<value_type_of<Addend>, f32>,
+                "pantile: fma needs floating-point tiles; convert them with cast<f32>()");
+  return ternary(operation::fma, left, right, addend, here(caller));
+}
 
 template <detail::any_tile Tile>
 Tile exp(const Tile& value, PANTILE_CALLER) {
@@ -173,8 +193,8 @@ Tile gelu_tanh(const Tile& value, PANTILE_CALLER) {
   using namespace detail;
   return in_f32(value, caller, [](const auto& x, place where) {
     constexpr double scale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    const auto cubic = binary<operation::multiply>(binary<operation::multiply>(x, x, where), 0.044715 * scale, where);
-    const auto slope = binary<operation::add>(cubic, scale, where);
+    const auto square = binary<operation::multiply>(x, x, where);
+    const auto slope = ternary(operation::multiply_add, square, 0.044715 * scale, scale, where);
     return over_one_plus_exp(x, binary<operation::multiply>(x, slope, where), where);
   });
 }

@@ -164,9 +164,6 @@ inline const driver& api() {
   return instance;
 }
 
-/// Does not start the driver, which a process that is about to fork should put off.
-inline bool has_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != nullptr; }
-
 /// Makes a context current for a while, and then restores the caller's.
 class context_scope {
  public:

@@ -18,6 +18,7 @@ class npy_file {
   npy_file(std::string name, std::string bytes) : name_(std::move(name)), bytes_(std::move(bytes)) {
     concerning(name_, [&] {
       header_ = read_npy_header(bytes_);
+      if (is_empty()) return;
       const auto wanted = static_cast<std::size_t>(checked_bytes(element::u8, header_.shape) * header_.item_bytes);
       const std::size_t held = bytes_.size() - header_.data_offset;
       if (held < wanted) {
@@ -29,6 +30,11 @@ class npy_file {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const npy_header& header() const { return header_; }
+  /// No array can be made of such a file, but it may stand for an imported function's empty argument.
+  [[nodiscard]] bool is_empty() const { return std::ranges::count(header_.shape, 0) > 0; }
+  void require_elements() const {
+    concerning(name_, [&] { return checked_bytes(element::u8, header_.shape); });
+  }
 
   /// The element type closest to the file's.
   [[nodiscard]] element natural_type() const {
@@ -55,6 +61,7 @@ class npy_file {
   /// Floats are rounded, and `note` is told if that changed any, or if the file's type has 64 bits. A value that `type`
   /// cannot hold is refused.
   [[nodiscard]] array as(element type, const std::function<void(const std::string&)>& note) const {
+    require_elements();
     array result(type, header_.shape);
     if (is_stored_as(type) && !header_.big_endian && !header_.fortran_order) {
       std::memcpy(result.bytes().data(), &bytes_[header_.data_offset], result.bytes().size());

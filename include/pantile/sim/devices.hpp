@@ -3,6 +3,7 @@
 
 #include <pantile/runtime/devices.hpp>
 #include <pantile/sim/aie_simulator.hpp>
+#include <pantile/sim/nv_interpreter.hpp>
 #include <pantile/sim/xe_emulator.hpp>
 
 namespace pantile::detail {
@@ -14,6 +15,19 @@ class emulated_xe final : public loaded_module {
   [[nodiscard]] std::string description() const override { return "the Xe lane emulator (a model)"; }
   void run(const inputs& sources, const outputs& results) const override {
     pantile::xe::emulate(compiled_, sources, results);
+  }
+
+ private:
+  package compiled_;
+};
+
+class interpreted_hopper final : public loaded_module {
+ public:
+  interpreted_hopper(package compiled, const load_options& /*options*/) : compiled_(std::move(compiled)) {}
+
+  [[nodiscard]] std::string description() const override { return "the interpreter, on its NVVM (a model)"; }
+  void run(const inputs& sources, const outputs& results) const override {
+    nv_model::interpret(compiled_, sources, results);
   }
 
  private:
@@ -41,6 +55,7 @@ inline constexpr auto all_devices = std::apply(
     [](const auto&... hardware) {
       const auto always = [] { return true; };
       return std::array{hardware..., device_kind{"model", "xe-", always, load_as<emulated_xe>},
+                        device_kind{"model", "nv-", always, load_as<interpreted_hopper>},
                         device_kind{"model", "aie-", always, load_as<simulated_aie>}};
     },
     hardware_devices);

@@ -1,6 +1,7 @@
-// Defines the Xe emulator. Include it in one translation unit, or link pantile::compiled.
+// Defines the Xe emulator and the Hopper model. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
+#include <pantile/sim/nv/implementation.hpp>
 #include <pantile/sim/xe/host_code.hpp>
 #include <pantile/sim/xe_emulator.hpp>
 

@@ -50,6 +50,10 @@ inline auto* sampled_function(llvm::StringRef op) {
     add({"exp2"}, [](operands x) { return std::exp2(x[0]); });
     add({"log"}, [](operands x) { return std::log(x[0]); });
     add({"log2"}, [](operands x) { return std::log2(x[0]); });
+    add({"log10"}, [](operands x) { return std::log10(x[0]); });
+    add({"log1p"}, [](operands x) { return std::log1p(x[0]); });
+    add({"expm1"}, [](operands x) { return std::expm1(x[0]); });
+    add({"copysign"}, [](operands x) { return std::copysign(x[0], x[1]); });
     add({"sqrt"}, [](operands x) { return std::sqrt(x[0]); });
     add({"tanh"}, [](operands x) { return std::tanh(x[0]); });
     add({"erf"}, [](operands x) { return std::erf(x[0]); });

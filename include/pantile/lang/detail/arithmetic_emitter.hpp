@@ -41,6 +41,12 @@ class arithmetic_emitter {
   /// `type` is the element type of the last operand. All operands have the same axes.
   mlir::Value compute(operation what, element type, mlir::ValueRange operands) {
     if (what == operation::select) return make<mlir::arith::SelectOp>(operands[0], operands[1], operands[2]);
+    if (what == operation::fma) return make<mlir::math::FmaOp>(operands[0], operands[1], operands[2]);
+    if (what == operation::multiply_add) {
+      constexpr auto may_fuse = mlir::arith::FastMathFlags::contract;
+      return make<mlir::arith::AddFOp>(operands[2], make<mlir::arith::MulFOp>(operands[0], operands[1], may_fuse),
+                                       may_fuse);
+    }
     // Computing in 32 bits and rounding back gives the same bits, and spares targets narrow arithmetic.
     const element wide = type == element::boolean ? type : accumulator_of(type);
     const mlir::Value left = convert(operands.front(), type, wide);
@@ -74,6 +80,7 @@ class arithmetic_emitter {
               : is_unsigned(from) ? ops.createOrFold<arith::ExtUIOp>(location, wide, value)
                                   : ops.createOrFold<arith::ExtSIOp>(location, wide, value);
     }
+    if (from == element::i32 && to == element::bf16) value = rounded_to_odd(value);
     if (from_wide != to_wide) {
       value = is_floating(to) ? make<arith::SIToFPOp>(retyped(value, to_wide), value) : saturate(value, to);
     }
@@ -85,6 +92,18 @@ class arithmetic_emitter {
  private:
   mlir::ShapedType retyped(mlir::Value value, element type) {
     return mlir::cast<mlir::ShapedType>(value.getType()).clone(scalar_type(type));
+  }
+
+  /// An i32 with the same nearest bf16, which f32 holds exactly. Rounding a large one to f32 could make it a tie, so
+  /// its low 7 bits are gathered into the next one instead.
+  mlir::Value rounded_to_odd(mlir::Value value) {
+    using enum operation;
+    const auto with = [&](operation what, mlir::Value left, double right) {
+      return compute(what, element::i32, {left, splat_like(left, right)});
+    };
+    const mlir::Value carry = with(add, with(both, value, 0x7f), 0x7f);
+    const mlir::Value gathered = with(both, on_integers(either, value, carry), ~0x7f);
+    return make<mlir::arith::SelectOp>(with(equal, with(both, with(add, value, 0x1p24), -0x1p25), 0), value, gathered);
   }
 
   /// f32 to an i32 within the range of `to`. `arith.fptosi` alone is undefined outside its range.
@@ -101,12 +120,13 @@ class arithmetic_emitter {
     return make<SelectOp>(high, splat(type, most), make<SelectOp>(low, splat(type, least), inside));
   }
 
+  /// No op may be fused with another unless it says so: a value that is computed twice must come out the same.
   mlir::Value on_floats(operation what, mlir::Value left, mlir::Value right) {
-    constexpr auto may_fuse = mlir::arith::FastMathFlags::contract;
+    constexpr auto approximate = mlir::arith::FastMathFlags::afn;
     switch (what) {
-      case operation::add: return make<mlir::arith::AddFOp>(left, right, may_fuse);
-      case operation::subtract: return make<mlir::arith::SubFOp>(left, right, may_fuse);
-      case operation::multiply: return make<mlir::arith::MulFOp>(left, right, may_fuse);
+      case operation::add: return make<mlir::arith::AddFOp>(left, right);
+      case operation::subtract: return make<mlir::arith::SubFOp>(left, right);
+      case operation::multiply: return make<mlir::arith::MulFOp>(left, right);
       case operation::divide: return make<mlir::arith::DivFOp>(left, right);
       case operation::minimum: return make<mlir::arith::MinimumFOp>(left, right);
       case operation::maximum: return make<mlir::arith::MaximumFOp>(left, right);
@@ -117,6 +137,18 @@ class arithmetic_emitter {
       case operation::square_root: return make<mlir::math::SqrtOp>(left);
       case operation::hyperbolic_tangent: return make<mlir::math::TanhOp>(left);
       case operation::error_function: return make<mlir::math::ErfOp>(left);
+      case operation::erfc: return make<mlir::math::ErfcOp>(left);
+      case operation::exp2: return make<mlir::math::Exp2Op>(left);
+      case operation::expm1: return make<mlir::math::ExpM1Op>(left);
+      case operation::log2: return make<mlir::math::Log2Op>(left);
+      case operation::log10: return make<mlir::math::Log10Op>(left);
+      case operation::log1p: return make<mlir::math::Log1pOp>(left);
+      case operation::pow: return make<mlir::math::PowFOp>(left, right);
+      case operation::sin: return make<mlir::math::SinOp>(left);
+      case operation::cos: return make<mlir::math::CosOp>(left);
+      case operation::copysign: return make<mlir::math::CopySignOp>(left, right);
+      case operation::fast_divide: return make<mlir::arith::DivFOp>(left, right, approximate);
+      case operation::fast_exponential: return make<mlir::math::ExpOp>(left, approximate);
       default: fail("operation {} does not apply to floats", static_cast<int>(what));
     }
   }

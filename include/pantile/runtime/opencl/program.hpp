@@ -117,7 +117,9 @@ class built_program {
 
   [[nodiscard]] owned build(int registers) const {
     owned code = load();
-    const std::string options = fmt::format("-cl-intel-{}-GRF-per-thread", registers);
+    // By default OpenCL lets a division be off by 2.5 ulp and a square root by 3.
+    const std::string options =
+        fmt::format("-cl-intel-{}-GRF-per-thread -cl-fp32-correctly-rounded-divide-sqrt", registers);
     check_build(api().build(code.get(), 1, &device_.handle, options.c_str(), nullptr, nullptr), code.get());
     return code;
   }

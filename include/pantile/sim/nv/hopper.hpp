@@ -1,6 +1,7 @@
 // The interpreter's model of Hopper: the NVVM ops that pantile emits, and its own ops on whole tiles.
 #pragma once
 
+#include <pantile/sim/nv/special_functions.hpp>
 #include <pantile/sim/nv/tile_ops.hpp>
 
 namespace pantile::detail::nv_model {
@@ -56,13 +57,16 @@ class hopper {
     handlers.add("nvvm.read.ptx.sreg.laneid", answer(gpu_, "lane_id"));
   }
 
-  /// The approximate ones are computed exactly, but lose subnormal results as the hardware's do.
+  /// The reciprocal of f64 loses its low words as the hardware's does. Its last bits reach no result, as they are
+  /// refined.
   static void add_intrinsics(handler_table& handlers) {
-    static constexpr auto flushed = [](double value) { return lane_of(std::fabs(value) < 0x1p-126 ? 0.0 : value); };
-    handlers.functions["llvm.nvvm.div.full"] = handlers.ops.at("arith.divf");
+    static constexpr lane upper_word = ~lane{0xffffffff};
     handlers.functions["llvm.nvvm.ex2.approx.ftz"] =
-        lanewise([](const operands& in) { return flushed(std::exp2(in.x())); });
-    handlers.functions["llvm.nvvm.rcp.approx.ftz.f"] = lanewise([](const operands& in) { return flushed(1 / in.x()); });
+        lanewise([](const operands& in) { return lane_of(approximate_exp2(in.x())); });
+    handlers.functions["llvm.nvvm.rcp.approx.ftz.f"] =
+        lanewise([](const operands& in) { return lane_of(approximate_reciprocal(in.x())); });
+    handlers.functions["llvm.nvvm.rcp.approx.ftz.d"] =
+        lanewise([](const operands& in) { return lane_of(1 / real_of(in.a & upper_word)) & upper_word; });
   }
 
   ring_ops rings_;

@@ -103,7 +103,16 @@ class host_code {
     return image;
   }
 
+  /// Intel's compiler makes it a product with a reciprocal. The hardware's reciprocal may be an ulp from this one.
+  static void define_native_divide(llvm::Function& function) {
+    function.setLinkage(llvm::Function::InternalLinkage);
+    llvm::IRBuilder<> code(llvm::BasicBlock::Create(function.getContext(), "", &function));
+    llvm::Value* reciprocal = code.CreateFDiv(llvm::ConstantFP::get(function.getReturnType(), 1), function.getArg(1));
+    code.CreateRet(code.CreateFMul(function.getArg(0), reciprocal));
+  }
+
   void define_builtin(llvm::Function& function) {
+    if (function.getName().contains("__spirv_ocl_native_divide")) return define_native_divide(function);
     builtins_.push_back(builtin_named(function.getName().str()));
     if (function.arg_size() >= call_frame::cells) fail("{} has too many arguments", builtins_.back().name);
     function.setLinkage(llvm::Function::InternalLinkage);

@@ -15,17 +15,6 @@
 
 namespace pantile::detail::cpu {
 
-/// x86 has no vector exponential, and the code may call no library.
-inline void expand_exponentials(mlir::Operation* module) {
-  std::vector<mlir::Operation*> found = ops_in(module);
-  std::erase_if(found, [](mlir::Operation* op) { return !mlir::isa<mlir::math::ExpOp>(op); });
-  if (found.empty()) return;
-  mlir::RewritePatternSet patterns(module->getContext());
-  mlir::populateMathPolynomialApproximationPatterns(patterns, [](llvm::StringRef /*name*/) { return true; });
-  const auto only_those = mlir::GreedyRewriteConfig().setStrictness(mlir::GreedyRewriteStrictness::ExistingOps);
-  if (mlir::failed(mlir::applyOpPatternsGreedily(found, std::move(patterns), only_those))) fail("it did not converge");
-}
-
 inline std::vector<pass> passes() {
   // The loops are already in their final form, so LLVM only tidies addresses, hoists what is invariant and unrolls
   // tiny loops, such as those over taps.
@@ -39,10 +28,7 @@ inline std::vector<pass> passes() {
                     [](kernel_op kernel) { lower_tiles(kernel, instruction_set_of(program_of(kernel))); }),
         cse_pass(),
         module_pass("expand-math", "Rewrite exp and its kin as polynomials",
-                    [](mlir::ModuleOp module) {
-                      expand_exponentials(module);
-                      expand_math(module);
-                    }),
+                    [](mlir::ModuleOp module) { expand_math(module); }),
         upstream_pass([] { return mlir::arith::createArithExpandOpsPass({.includeBf16 = true}); })},
        llvm_dialect_passes(),
        llvm_ir_passes(machine_for, optimisations),

@@ -10,6 +10,7 @@
 #include <pantile/targets/nv/passes/distribute_lanes.hpp>
 #include <pantile/targets/nv/passes/hoist_loads.hpp>
 #include <pantile/targets/nv/passes/insert_barriers.hpp>
+#include <pantile/targets/nv/passes/keep_model.hpp>
 #include <pantile/targets/nv/passes/overlap_wgmma.hpp>
 #include <pantile/targets/nv/passes/pipeline.hpp>
 #include <pantile/targets/nv/passes/select_wgmma.hpp>
@@ -61,6 +62,7 @@ inline llvm_machine ptx_machine(program_op /*program*/) {
 
 inline void emit_ptx(compilation_unit& unit) {
   unit.code = ptx_machine(unit.program()).emit(*unit.llvm, LLVMAssemblyFile);
+  unit.model = kept_model(unit.program());
 }
 
 inline std::vector<pass> passes_to_nvvm() {
@@ -99,7 +101,7 @@ inline std::vector<pass> passes_to_nvvm() {
                         [](const kernel_context& kernel) { lane_distributor(kernel).run(); }),
       cse_pass(),
       module_pass("expand-math", "Spell out functions in operations that the target has",
-                  [](mlir::ModuleOp module) { expand_math(module); }),
+                  [](mlir::ModuleOp module) { expand_math(module, hopper_math); }),
       shared.on_kernels("nv-convert-to-nvvm", "Replace the gpu dialect by NVVM", convert_to_nvvm),
   };
 }
@@ -121,7 +123,9 @@ const backend& pipeline() {
       .passes = in_order({
           passes_to_nvvm(),
           llvm_dialect_passes(),
-          {upstream_pass([] { return mlir::createConvertNVVMToLLVMPass(); })},
+          {program_pass("nv-keep-model", "Keep the code for the interpreter, which stands in for a GPU", keep_model)
+               .optional(),
+           upstream_pass([] { return mlir::createConvertNVVMToLLVMPass(); })},
           llvm_ir_passes(ptx_machine,
                          "function(sroa,scalarizer,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
                          "loop-mssa(loop-rotate,licm),adce)"),

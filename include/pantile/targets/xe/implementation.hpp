@@ -15,6 +15,7 @@
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <mlir/Conversion/GPUToLLVMSPV/GPUToLLVMSPVPass.h>
+#include <mlir/Conversion/MathToXeVM/MathToXeVM.h>
 #include <mlir/Conversion/XeGPUToXeVM/XeGPUToXeVM.h>
 #include <mlir/Conversion/XeVMToLLVM/XeVMToLLVM.h>
 #include <mlir/Dialect/Arith/Transforms/Passes.h>
@@ -110,7 +111,9 @@ inline std::vector<pass> passes_to_lanes() {
 inline std::vector<pass> passes_to_builtins() {
   return {
       module_pass("expand-math", "Spell out functions in operations that the target has",
-                  [](mlir::ModuleOp module) { expand_math(module); }),
+                  [](mlir::ModuleOp module) { expand_math(module, {.has_approximations = true}); }),
+      // The driver is told to round divisions correctly, so an approximate one must be a builtin.
+      upstream_pass([] { return mlir::createConvertMathToXeVM(); }),
       // This also spells out minimum and maximum, which the back end would map to OpenCL's, that drop NaNs.
       upstream_pass([] { return mlir::arith::createArithExpandOpsPass({.includeBf16 = true}); }),
       module_pass("xe-lower-typed-dpas", "Lower each dpas of u8, i8 or tf32, whose types upstream would lose",

@@ -72,7 +72,7 @@ inline void select_instructions(mlir::func::FuncOp function, const machine& devi
   for (auto narrowing : ops_in<mlir::arith::TruncFOp>(function)) {
     if (!rounds_to_even && mlir::getElementTypeOrSelf(narrowing.getType()).isBF16()) round_with_integers(narrowing);
   }
-  expand_math(function);
+  expand_math(function, software_math);
   erase_dead_ops(function);
 }
 

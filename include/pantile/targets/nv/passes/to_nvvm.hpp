@@ -5,37 +5,10 @@
 //     %block = gpu.block_id x       =>      %block = nvvm.read.ptx.sreg.ctaid.x
 #pragma once
 
+#include <pantile/targets/nv/math.hpp>
 #include <pantile/targets/nv/primitives.hpp>
 
 namespace pantile::detail::nv {
-
-/// Applies an intrinsic on floats to each element.
-inline mlir::Value intrinsic(op_builder& ops, llvm::StringRef name, mlir::ValueRange operands) {
-  const mlir::Type type = operands.front().getType();
-  if (!is_tile(operands.front()))
-    return mlir::LLVM::CallIntrinsicOp::create(ops, type, ops.getStringAttr(name), operands).getResult(0);
-  llvm::SmallVector<mlir::Value> results;
-  for (std::int64_t index = 0; index < element_count(type); ++index) {
-    const auto element = [&](mlir::Value operand) -> mlir::Value {
-      return mlir::vector::ExtractOp::create(ops, operand, index);
-    };
-    results.push_back(intrinsic(ops, name, llvm::map_to_vector(operands, element)));
-  }
-  return mlir::vector::FromElementsOp::create(ops, type, results);
-}
-
-/// Within 2 ulp, and with no subroutine call, which would keep wgmma from overlapping. A divisor of 1 + 2^x, as in a
-/// sigmoid, is never small and absorbs a tiny power, so neither step needs the hardware's scaling for subnormals.
-inline mlir::Value divide(op_builder& ops, mlir::Value left, mlir::Value right) {
-  auto sum = right.getDefiningOp<mlir::arith::AddFOp>();
-  auto power = sum && mlir::matchPattern(sum.getRhs(), mlir::m_OneFloat())
-                   ? sum.getLhs().getDefiningOp<mlir::math::Exp2Op>()
-                   : nullptr;
-  if (!power) return intrinsic(ops, "llvm.nvvm.div.full", {left, right});
-  right =
-      mlir::arith::AddFOp::create(ops, intrinsic(ops, "llvm.nvvm.ex2.approx.ftz", power.getOperand()), sum.getRhs());
-  return mlir::arith::MulFOp::create(ops, left, intrinsic(ops, "llvm.nvvm.rcp.approx.ftz.f", right));
-}
 
 inline mlir::Value shuffle(op_builder& ops, mlir::Value value, mlir::Value lane, nvvm::ShflKind kind) {
   return nvvm::ShflOp::create(ops, value.getType(), number(ops, -1), value, lane, number(ops, lanes - 1), kind,
@@ -69,6 +42,7 @@ inline void make_entry_point(const kernel_context& kernel) {
 }
 
 inline void convert_to_nvvm(const kernel_context& kernel) {
+  select_math_instructions(kernel.function, has_products(kernel));
   op_builder entry = op_builder::atBlockBegin(kernel.function->getLoc(), &kernel.function->getRegion(0).front());
   const std::vector<mlir::Operation*> all = ops_in(kernel.function);
   const scalar thread(entry, nvvm::ThreadIdXOp::create(entry, entry.getI32Type()));
@@ -90,8 +64,6 @@ inline void convert_to_nvvm(const kernel_context& kernel) {
     } else if (auto exchange = mlir::dyn_cast<mlir::gpu::ShuffleOp>(op)) {
       replace(op, {shuffle(ops, exchange.getValue(), exchange.getOffset(), nvvm::ShflKind::bfly),
                    integer_constant(ops, ops.getI1Type(), -1)});
-    } else if (mlir::isa<mlir::arith::DivFOp>(op)) {
-      replace(op, divide(ops, op->getOperand(0), op->getOperand(1)));
     } else if (mlir::isa<mlir::gpu::ReturnOp>(op)) {
       mlir::LLVM::ReturnOp::create(ops, mlir::ValueRange());
       op->erase();
