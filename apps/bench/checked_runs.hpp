@@ -42,39 +42,47 @@ inline bool has_reference(const pantile::package& compiled) {
   return reference::knows(compiled.name(), pantile::detail::join(signature, " "));
 }
 
-/// Holds variants to the reference, or where there is none, to the first that is checked.
+/// Compares variants' results with the reference, or where there is none, with those of the first that is checked.
 class result_checker {
  public:
   result_checker(const pantile::package& compiled, device_problem& problem)
       : name_(compiled.name()), is_known_(has_reference(compiled)), problem_(problem) {}
 
-  /// Returns what is wrong, or nothing.
-  std::string fault_of(std::size_t variant) {
+  /// Returns what is wrong or cannot be told, or nothing. `schedule` says what precision the variant was asked for.
+  std::string fault_of(std::size_t variant, std::string_view schedule = "") {
+    const auto asked = bounds::precision::of_schedule(schedule);
+    if (std::exchange(roundoff_, asked.roundoff()) != asked.roundoff()) expected_.clear();
     const std::vector<pantile::array>& results = problem_.results_of(variant);
     for (std::size_t index = 0; index < results.size(); ++index) {
       if (index == expected_.size()) {
-        expected_.push_back(is_known_ ? reference(name_, problem_.sources(), problem_.sizes()).expected(results[index])
-                                      : sample(results[index]));
+        expected_.push_back(is_known_
+                                ? reference(name_, problem_.sources(), problem_.sizes(), asked).expected(results[index])
+                                : sample(results[index]));
       }
-      if (std::string fault = compare(results[index], expected_[index]); !fault.empty()) return fault;
+      const bounds::comparison found = compare(results[index], expected_[index]);
+      if (found.wrong.count > 0) return found.fault();
+      if (found.undecided.count > 0) return found.doubt();
     }
     return "";
   }
 
  private:
-  static std::vector<expectation> sample(const pantile::array& result) {
+  static bounds::expected_values sample(const pantile::array& result) {
     constexpr std::int64_t most = 1 << 20;
-    std::vector<expectation> values;
-    const std::int64_t step = (result.size() / most) | 1;
-    for (std::int64_t position = 0; position < result.size(); position += step)
-      values.push_back({position, result.get(position)});
-    return values;
+    std::vector<std::int64_t> positions;
+    std::vector<double> values;
+    for (std::int64_t position = 0; position < result.size(); position += (result.size() / most) | 1) {
+      positions.push_back(position);
+      values.push_back(result.get(position));
+    }
+    return {bounds::around(values, result.type()).elements, positions};
   }
 
   std::string name_;
   bool is_known_;
   device_problem& problem_;
-  std::vector<std::vector<expectation>> expected_;
+  double roundoff_ = 0;
+  std::vector<bounds::expected_values> expected_;
 };
 
 }  // namespace apps

@@ -61,6 +61,28 @@ std::vector<std::string> numbered_files(const fs::path& folder, std::string_view
   return paths;
 }
 
+/// From expectedN.npy, and from lowN.npy and highN.npy if the folder has them. Then the expected value itself is
+/// always right, and a low end of NaN allows anything.
+bounds::expected_values expected_in(const fs::path& folder, std::size_t number, pantile::element type) {
+  const auto path_of = [&](std::string_view stem) { return folder / fmt::format("{}{}.npy", stem, number); };
+  const auto read = [&](std::string_view stem) {
+    const pantile::detail::npy_file file(path_of(stem));
+    return values_of(file.as(file.natural_type(), {}));
+  };
+  const std::vector<double> values = read("expected");
+  if (!fs::exists(path_of("low")) && !fs::exists(path_of("high"))) return bounds::around(values, type);
+  const std::vector<double> low = read("low");
+  const std::vector<double> high = read("high");
+  if (low.size() != values.size() || high.size() != values.size())
+    pantile::detail::refuse("low{0}.npy and high{0}.npy must have the size of expected{0}.npy", number);
+  bounds::expected_values expected;
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    bounds::enclosure& each = expected.elements.emplace_back(bounds::exactly(values[index]));
+    each.include(std::isnan(low[index]) ? bounds::anything() : bounds::enclosure{0, low[index], high[index]});
+  }
+  return expected;
+}
+
 /// Runs on aligned pointers and then, except on Xe, on misaligned ones. Returns what is wrong, or nothing.
 std::string check_case(const fs::path& folder) {
   const pantile::package compiled = pantile::load_package(folder / "package");
@@ -78,8 +100,7 @@ std::string check_case(const fs::path& folder) {
     problem->add(compiled);
     const std::vector<pantile::array>& results = problem->results_of(0);
     for (std::size_t index = 0; index < results.size(); ++index) {
-      const std::string fault =
-          compare(results[index], values_of(expected[index].as(expected[index].natural_type(), {})));
+      const std::string fault = compare(results[index], expected_in(folder, index, outputs[index].type)).fault();
       if (!fault.empty()) return fmt::format("{}{}: {}", outputs[index].name, misalign ? ", misaligned" : "", fault);
     }
   }

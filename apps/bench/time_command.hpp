@@ -70,7 +70,8 @@ class benchmark {
     const std::size_t peers = variants.size();
     for (const entry& each : entries) {
       problem->add(each.compiled);
-      variants.push_back({each.path, schedule_of(each.compiled.detail_contents()), checker.fault_of(variants.size())});
+      const std::string schedule = schedule_of(each.compiled.detail_contents());
+      variants.push_back({each.path, schedule, checker.fault_of(variants.size(), schedule)});
       all_right_ &= variants.back().fault.empty();
     }
     const std::vector<timing> times = problem->time(rounds_, {});

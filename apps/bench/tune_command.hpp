@@ -26,7 +26,7 @@ inline bool tune_package(const std::string& path, const std::string& output, con
   for (std::size_t index = 0; index < programs.size(); ++index) {
     show_progress(fmt::format("checking {} of {}", index + 1, programs.size()));
     problem->add(pantile::package(programs[index]));
-    if (const std::string fault = checker.fault_of(index); !fault.empty()) {
+    if (const std::string fault = checker.fault_of(index, schedule_of(programs[index])); !fault.empty()) {
       show_progress("");
       fmt::print("  {}: {}\n", schedule_of(programs[index]), fault);
       return false;

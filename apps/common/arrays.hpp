@@ -1,6 +1,7 @@
 // The arrays of one run: read from files or drawn at random, poisoned, saved and compared.
 #pragma once
 
+#include <pantile/check/comparison.hpp>
 #include <pantile/runtime/launch.hpp>
 #include <pantile/runtime/npy.hpp>
 #include <pantile/runtime/random_array.hpp>
@@ -9,6 +10,7 @@
 
 namespace apps {
 
+namespace bounds = pantile::detail::bounds;
 using argument_list = std::vector<pantile::package::argument>;
 
 inline void print_note(const std::string& note) { fmt::print(stderr, "note: {}\n", note); }
@@ -77,41 +79,9 @@ inline void save_outputs(const std::vector<std::string>& paths, const std::vecto
   for (auto& file : pending) file.commit();
 }
 
-struct expectation {
-  std::int64_t position = 0;
-  double value = 0;
-};
-
-/// Integers must match. A float may be off by one unit in its last place, for its final rounding, plus a share of the
-/// largest value, for sums made in f32. Returns what is wrong, or nothing.
-inline std::string compare(const pantile::array& result, const std::vector<expectation>& expected) {
-  const pantile::element type = result.type();
-  const double last_place = type == pantile::element::f16 ? 0x1p-10 : type == pantile::element::bf16 ? 0x1p-7 : 0x1p-23;
-  double largest = 0;
-  for (const expectation& each : expected)
-    largest = std::isfinite(each.value) ? std::max(largest, std::abs(each.value)) : largest;
-  std::size_t wrong = 0;
-  std::string first;
-  for (const auto& [position, value] : expected) {
-    const double got = result.get(position);
-    const double allowed = pantile::detail::is_floating(type) ? (last_place * std::abs(value)) + (2e-5 * largest) +
-                                                                    (type == pantile::element::f16 ? 0x1p-24 : 0)
-                                                              : 0;
-    if (got == value || (std::isfinite(value) && std::abs(got - value) <= allowed) ||
-        (std::isnan(got) && std::isnan(value)))
-      continue;
-    if (wrong++ == 0) first = fmt::format("element {} is {}, not {}", position, got, value);
-  }
-  return wrong == 0 ? "" : fmt::format("{} of {} elements are wrong; {}", wrong, expected.size(), first);
-}
-
+/// For values that come with no error bounds. Returns what is wrong, or nothing.
 inline std::string compare(const pantile::array& result, const std::vector<double>& values) {
-  if (std::ssize(values) != result.size())
-    return fmt::format("it has {} elements, not {}", result.size(), values.size());
-  std::vector<expectation> expected;
-  expected.reserve(values.size());
-  for (const double value : values) expected.push_back({std::ssize(expected), value});
-  return compare(result, expected);
+  return compare(result, bounds::around(values, result.type())).fault();
 }
 
 inline std::vector<double> values_of(const pantile::array& source) {

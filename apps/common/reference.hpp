@@ -1,19 +1,18 @@
-// What the stock and benchmark kernels should compute, as plain loops in double precision. It shares nothing with the
-// compiler.
+// What the stock and benchmark kernels may compute: each element in f64, with the bound on its error. It shares nothing
+// with the compiler.
 #pragma once
 
 #include <common/arrays.hpp>
-
-#include <numbers>
+#include <pantile/check/bounds/sums.hpp>
 
 namespace apps {
 
 class reference {
  public:
-  reference(std::string_view kernel, const std::vector<pantile::array>& sources, const pantile::extents& sizes)
-      : kernel_(kernel), sizes_(sizes), is_integer_(!pantile::detail::is_floating(sources.front().type())) {
-    for (const pantile::array& source : sources) inputs_.emplace_back(source);
-  }
+  /// `sources` must outlive it.
+  reference(std::string_view kernel, const std::vector<pantile::array>& sources, const pantile::extents& sizes,
+            const bounds::precision& asked = {})
+      : kernel_(kernel), sources_(sources), sizes_(sizes), asked_(asked) {}
 
   /// `signature` lists each argument's dimensions.
   static bool knows(std::string_view kernel, std::string_view signature) {
@@ -33,105 +32,139 @@ class reference {
     return std::ranges::find(known, std::pair{kernel, signature}) != known.end();
   }
 
-  /// Every element where that takes about a second; otherwise both ends and a random sample.
-  [[nodiscard]] std::vector<expectation> expected(const pantile::array& result) const {
-    const std::int64_t budget = result.size() > 1 << 18 ? 1 << 24 : 1 << 28;
-    const std::int64_t work = kernel_ == "softmax" ? 16 * size("N") : size("K") * size("KH") * size("KW");
-    const std::int64_t count = std::min(result.size(), std::clamp<std::int64_t>(budget / work, 2, 1 << 20));
-    std::mt19937_64 random(count);
-    std::vector<expectation> values;
-    for (std::int64_t index = 0; index < count; ++index) {
-      const auto drawn = static_cast<std::int64_t>(random() % result.size());
-      const std::int64_t position = count == result.size() || index == 0 ? index
-                                    : index == 1                         ? result.size() - 1
-                                                                         : drawn;
-      values.push_back({position, stored_as(result.type(), at(position))});
+  /// Every element where that takes less than a second. Otherwise those where a sample of the rows crosses a sample of
+  /// the columns, both ends included.
+  [[nodiscard]] bounds::expected_values expected(const pantile::array& result) const {
+    const std::int64_t width = result.shape().back();
+    const std::int64_t height = result.size() / width;
+    const std::int64_t budget = result.size() > 1 << 18 ? 1 << 26 : 1 << 28;
+    const std::int64_t count = std::max<std::int64_t>(budget / (size("K") + (32 * size("KH") * size("KW")) + 96), 4);
+    const std::int64_t square = std::max<std::int64_t>(std::llround(std::sqrt(count)), count / height);
+    const std::vector<std::int64_t> columns = sample(width, kernel_ == "softmax" ? width : square);
+    bounds::expected_values values{.roundoff = asked_.roundoff()};
+    weight_cache weights;
+    for (const std::int64_t row : sample(height, std::max<std::int64_t>(count / std::ssize(columns), 2))) {
+      const std::vector<enclosure> elements = row_of_result(row, columns, weights);
+      for (std::size_t index = 0; index < columns.size(); ++index) {
+        values.elements.push_back(stored_as(elements[index], result.type()));
+        values.positions.push_back((row * width) + columns[index]);
+      }
     }
     return values;
   }
 
  private:
-  /// Small arrays are converted once; large ones are only sampled.
-  class input {
-   public:
-    explicit input(const pantile::array& source) : source_(&source) {
-      if (source.size() <= 1 << 22) values_ = values_of(source);
-    }
-    double operator[](std::int64_t position) const {
-      return values_.empty() ? source_->get(position) : values_[position];
-    }
+  using enclosure = bounds::enclosure;
 
-   private:
-    const pantile::array* source_;
-    std::vector<double> values_;
+  /// The columns of the weights of one batch, for each matrix of weights.
+  struct weight_cache {
+    std::int64_t batch = -1;
+    std::array<std::vector<bounds::factor_line>, 2> lines;
   };
 
+  /// One index from each of `count` equal parts.
+  static std::vector<std::int64_t> sample(std::int64_t extent, std::int64_t count) {
+    count = std::min(count, extent);
+    std::mt19937_64 random(extent);
+    std::vector<std::int64_t> indices;
+    for (std::int64_t part = 0; part < count; ++part) {
+      const std::int64_t first = part * extent / count;
+      indices.push_back(first + static_cast<std::int64_t>(random() % (((part + 1) * extent / count) - first)));
+    }
+    indices.front() = 0;
+    indices.back() = extent - 1;
+    return indices;
+  }
+
   [[nodiscard]] std::int64_t size(std::string_view name) const { return sizes_.find(name).value_or(1); }
+  [[nodiscard]] bool is_integer() const { return !pantile::detail::is_floating(sources_.front().type()); }
 
-  static double stored_as(pantile::element type, double value) {
-    if (type == pantile::element::f16 && std::abs(value) >= 65520)
-      return value * std::numeric_limits<double>::infinity();
-    if (pantile::detail::is_floating(type)) return value;
-    const auto [least, most] = pantile::detail::range_of(type);
-    const auto count = static_cast<double>(most - least + 1);
-    return value - (count * std::floor((value - static_cast<double>(least)) / count));
+  [[nodiscard]] std::vector<enclosure> read(std::size_t input, std::int64_t start, std::int64_t count,
+                                            std::int64_t stride = 1) const {
+    std::vector<enclosure> elements(count);
+    for (std::int64_t index = 0; index < count; ++index)
+      elements[index] = bounds::exactly(sources_[input].get(start + (index * stride)));
+    return elements;
   }
 
-  [[nodiscard]] double at(std::int64_t position) const {
-    const std::int64_t columns = size("N");
-    const std::int64_t column = position % columns;
-    if (kernel_ == "broadcast_add") return inputs_[0][position] + inputs_[1][column];
-    if (kernel_ == "softmax") return softmax(position - column, column);
-    if (kernel_ == "depthwise_conv") return convolution(position);
-    const std::int64_t depth = size("K");
-    const std::int64_t row = position / columns;
+  [[nodiscard]] enclosure dot(const bounds::factor_line& a, const bounds::factor_line& b, double start = 0) const {
+    if (is_integer()) return integer_dot(a, b, bounds::exactly(start), 32);
+    bounds::bounded_sum sum;
+    sum.add(bounds::exactly(start));
+    sum.add_products(a, b);
+    return sum.total();
+  }
+
+  std::vector<enclosure> row_of_result(std::int64_t row, const std::vector<std::int64_t>& columns,
+                                       weight_cache& weights) const {
+    std::vector<enclosure> elements;
+    if (kernel_ == "softmax") {
+      elements = read(0, row * size("N"), size("N"));
+      bounds::softmax(elements);
+    } else if (kernel_ == "broadcast_add") {
+      for (const std::int64_t column : columns)
+        elements.push_back(bounds::exactly(sources_[0].get((row * size("N")) + column) + sources_[1].get(column)));
+    } else if (kernel_ == "depthwise_conv") {
+      for (const std::int64_t channel : columns) elements.push_back(convolution(row, channel));
+    } else {
+      elements = layer(row, columns, weights);
+    }
+    return elements;
+  }
+
+  std::vector<enclosure> layer(std::int64_t row, const std::vector<std::int64_t>& columns,
+                               weight_cache& weights) const {
+    const std::int64_t k = size("K");
+    const std::int64_t n = size("N");
+    const bool is_gated = kernel_ == "gated_feed_forward";
     const bool is_transposed = kernel_ != "matmul" && kernel_ != "batch_matmul";
-    const std::int64_t right = is_transposed ? column * depth : (row / size("M") * depth * columns) + column;
-    const auto product_with = [&](const input& weights) {
-      double total = 0;
-      for (std::int64_t step = 0; step < depth; ++step)
-        total += inputs_[0][(row * depth) + step] * weights[right + (is_transposed ? step : step * columns)];
-      return total;
-    };
-    double sum = product_with(inputs_[1]);
-    if (kernel_ == "gated_feed_forward") return sum / (1 + std::exp(-sum)) * product_with(inputs_[2]);
-    if (inputs_.size() > 2) sum += inputs_[2][column];
-    if (kernel_ == "linear_relu") return std::max(is_integer_ ? stored_as(pantile::element::i32, sum) : sum, 0.0);
-    if (kernel_ == "linear_gelu") return sum * (1 + std::erf(sum / std::numbers::sqrt2)) / 2;
-    if (kernel_ != "linear_gelu_tanh") return sum;
-    return sum * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (sum + (0.044715 * sum * sum * sum)))) / 2;
-  }
-
-  [[nodiscard]] double softmax(std::int64_t start, std::int64_t column) const {
-    std::vector<double> row(size("N"));
-    for (double& value : row) value = inputs_[0][start++];
-    const double peak = std::ranges::max(row);
-    double total = 0;
-    for (const double value : row) total += std::exp(value - peak);
-    return std::exp(row[column] - peak) / total;
-  }
-
-  [[nodiscard]] double convolution(std::int64_t position) const {
-    const std::int64_t channels = size("C");
-    const std::int64_t channel = position % channels;
-    const std::int64_t column = position / channels % size("OW");
-    const std::int64_t row = position / channels / size("OW") % size("OH");
-    const std::int64_t image = position / channels / size("OW") / size("OH");
-    double sum = 0;
-    for (std::int64_t down = 0; down < size("KH") && row + down < size("H"); ++down) {
-      for (std::int64_t across = 0; across < size("KW") && column + across < size("W"); ++across) {
-        const std::int64_t pixel = (((image * size("H")) + row + down) * size("W")) + column + across;
-        sum += inputs_[0][(pixel * channels) + channel] *
-               inputs_[1][(((down * size("KW")) + across) * channels) + channel];
+    if (const std::int64_t batch = row / size("M"); batch != weights.batch) {
+      weights = {batch};
+      for (std::size_t which = 0; which < (is_gated ? 2U : 1U); ++which) {
+        for (const std::int64_t column : columns) {
+          weights.lines.at(which).emplace_back(
+              is_transposed ? read(1 + which, column * k, k) : read(1, (batch * k * n) + column, k, n), asked_);
+        }
       }
     }
-    return sum;
+    const bounds::factor_line x(read(0, row * k, k), asked_);
+    const bool has_bias = kernel_.starts_with("linear");
+    std::vector<enclosure> elements(columns.size());
+    for (std::size_t index = 0; index < columns.size(); ++index)
+      elements[index] = dot(x, weights.lines[0][index], has_bias ? sources_[2].get(columns[index]) : 0);
+    for (std::size_t index = 0; is_gated && index < columns.size(); ++index)
+      elements[index] = bounds::functions::silu(elements[index]) * dot(x, weights.lines[1][index]);
+    const auto relu = [](const enclosure& each) { return maximum(each, bounds::exactly(0)); };
+    if (kernel_ == "linear_relu") std::ranges::transform(elements, elements.begin(), relu);
+    if (kernel_ == "linear_gelu") std::ranges::transform(elements, elements.begin(), bounds::functions::gelu);
+    if (kernel_ == "linear_gelu_tanh") std::ranges::transform(elements, elements.begin(), bounds::functions::gelu_tanh);
+    return elements;
+  }
+
+  /// Pixels past an edge are zeros.
+  [[nodiscard]] enclosure convolution(std::int64_t pixel, std::int64_t channel) const {
+    const std::int64_t channels = size("C");
+    const std::int64_t column = pixel % size("OW");
+    const std::int64_t row = pixel / size("OW") % size("OH");
+    const std::int64_t image = pixel / size("OW") / size("OH");
+    const std::int64_t height = size("H");
+    const std::int64_t width = size("W");
+    const std::int64_t taps_across = size("KW");
+    std::vector<enclosure> window(size("KH") * taps_across, bounds::exactly(0));
+    for (std::int64_t tap = 0; tap < std::ssize(window); ++tap) {
+      const std::int64_t down = row + (tap / taps_across);
+      const std::int64_t across = column + (tap % taps_across);
+      if (down < height && across < width)
+        window[tap] =
+            bounds::exactly(sources_[0].get((((((image * height) + down) * width) + across) * channels) + channel));
+    }
+    return dot({window, {}}, {read(1, channel, std::ssize(window), channels), {}});
   }
 
   std::string kernel_;
+  const std::vector<pantile::array>& sources_;
   pantile::extents sizes_;
-  bool is_integer_;
-  std::vector<input> inputs_;
+  bounds::precision asked_;
 };
 
 }  // namespace apps

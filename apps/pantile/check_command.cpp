@@ -69,10 +69,11 @@ check_report check_kernel(const command_options& options) {
             const reference_verdict found =
                 kernel.compare_outputs(unfinished, sizes, {std::move(sources), std::move(results)});
             return pass_verdict{"", found.result == verdict::not_checked ? verdict::reference : found.result,
-                                found.result == verdict::not_checked ? "" : found.text};
+                                found.text};
           },
       .follow = options.follow,
-      .seconds = options.seconds};
+      .seconds = options.seconds,
+      .seed = options.inputs.empty() ? std::optional(options.seed) : std::nullopt};
   const check_report report = detail::check_compilation(kernel.how.job, job, kernel.how.compile);
   fmt::print("{} for {}, in the interpreter (a model) unless a line says otherwise\n", kernel.title, options.target);
   return report;

@@ -2,6 +2,7 @@
 
 #include "compilation.hpp"
 #include "layout_printer.hpp"
+#include "run_check.hpp"
 
 namespace apps {
 namespace {
@@ -74,12 +75,15 @@ bool run_command(const command_options& options) {
   const package compiled(kernel.how.run());
   extents sizes;
   run_arrays arrays = kernel.make_arrays(compiled, sizes);
-  const std::string device = run(compiled, arrays.inputs(), arrays.outputs());
+  const auto execute = [&](run_arrays& given) { return run(compiled, given.inputs(), given.outputs()); };
+  const std::string device = execute(arrays);
   save_outputs(options.outputs, arrays.results);
   fmt::print("{}{} for {} ran on {}\n", names_file(options.kernel) ? compiled.name() + " of " : "", kernel.title,
              options.target, device);
   if (!options.outputs.empty() && (!options.inputs.empty() || arrays.sources.empty())) return true;
-  const reference_verdict found = kernel.compare_outputs(compiled, sizes, arrays);
+  const reference_verdict found = check_run(options, std::move(arrays), execute, [&](const run_arrays& given) {
+    return kernel.compare_outputs(compiled, sizes, given);
+  });
   const bool is_wrong = found.result == verdict::wrong;
   fmt::print(is_wrong ? stderr : stdout, "{}{}\n", is_wrong ? "pantile: " : "", found.text);
   return !is_wrong;

@@ -76,6 +76,10 @@ compilation under(const command_options& options, detail::request job,
   return {std::move(job), [compile](const detail::request& given) { return detail::with_reproducer(given, compile); }};
 }
 
+bounds::precision precision_of(const command_options& options) {
+  return bounds::precision::of_schedule(options.schedule, options.fast_math);
+}
+
 using shared_files = std::shared_ptr<const std::vector<input_file>>;
 
 void check_counts(const command_options& options, const argument_list& arguments, std::size_t inputs) {
@@ -107,8 +111,8 @@ loaded_kernel load_file(const command_options& options) {
             complete(arrays, arguments, sizes, options.seed);
             return arrays;
           },
-          [file](const package& compiled, const extents& /*sizes*/, const run_arrays& arrays) {
-            return check_against_loops(file, compiled.arguments(), arrays);
+          [&options, file](const package& compiled, const extents& /*sizes*/, const run_arrays& arrays) {
+            return check_against_linalg(file, compiled.arguments(), arrays, precision_of(options));
           }};
 }
 
@@ -139,10 +143,8 @@ loaded_kernel load_stock_kernel(const command_options& options, std::int64_t lar
           },
           [&options](const package& /*compiled*/, const extents& sizes, const run_arrays& arrays) -> reference_verdict {
             const array& result = arrays.results.front();
-            const std::vector<expectation> expected = reference(options.kernel, arrays.sources, sizes).expected(result);
-            if (const std::string fault = compare(result, expected); !fault.empty()) return {verdict::wrong, fault};
-            return {verdict::right, fmt::format("{} of {} elements checked: all agree with the reference",
-                                                expected.size(), result.size())};
+            const reference formula(options.kernel, arrays.sources, sizes, precision_of(options));
+            return verdict_of(compare(result, formula.expected(result)), result.size());
           }};
 }
 

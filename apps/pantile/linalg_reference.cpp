@@ -3,39 +3,14 @@
 #include <pantile/core/isolation.hpp>
 #include <pantile/import/module.hpp>
 
-#include "loop_lowering.hpp"
+#include "bufferization.hpp"
+#include "linalg_evaluator.hpp"
 
 namespace apps {
 namespace {
 
 using namespace pantile;
 using detail::refuse;
-
-/// What may differ without being wrong.
-struct tolerance {
-  double share_of_largest = 5e-5;  ///< For a float: sums are made in another order, and halves are rounded.
-  double whole = 0;                ///< For an integer: one, if it was converted from such a float.
-};
-
-tolerance tolerance_for(mlir::ModuleOp module) {
-  constexpr double most_steps = 0x1p33;
-  tolerance allowed;
-  double steps = 0;
-  module.walk([&](mlir::Operation* op) {
-    if (auto loops = mlir::dyn_cast<mlir::linalg::LinalgOp>(op)) {
-      double points = 1;
-      for (const std::int64_t length : loops.getStaticLoopRanges()) points *= std::max<double>(length, 1);
-      steps += points;
-    }
-    if (mlir::isa<mlir::arith::FPToSIOp, mlir::arith::FPToUIOp>(op)) allowed.whole = 1;
-    for (const mlir::Type type : op->getResultTypes()) {
-      const mlir::Type scalar = mlir::getElementTypeOrSelf(type);
-      if (is_half(scalar)) allowed.share_of_largest = std::max(allowed.share_of_largest, scalar.isF16() ? 2e-3 : 1e-2);
-    }
-  });
-  if (steps > most_steps) refuse("scalar loops would take {:.1e} steps", steps);
-  return allowed;
-}
 
 /// Adds a function that passes plain buffers to the entry and stores its results.
 class caller {
@@ -46,14 +21,14 @@ class caller {
     auto result = arrays.results.begin();
     for (const package::argument& each : arguments) {
       const array& given = each.is_output ? *result++ : *source++;
-      const element type = detail::is_floating(each.type) ? element::f32 : each.type;
       // An input and what it holds afterwards are one buffer.
-      buffers_.try_emplace(stem_of(each.name),
-                           each.is_output ? array(type, given.shape()) : detail::converted(given, type));
+      arrays_.try_emplace(stem_of(each.name), &given);
+      if (!each.is_output) inputs_.insert(each.name);
     }
   }
 
-  void run() {
+  /// Returns the roundoff of the coarsest float that was computed.
+  double run(const bounds::precision& asked) {
     auto module = mlir::cast<mlir::ModuleOp>(entry_->getParentOp());
     for (mlir::Operation& op : llvm::make_early_inc_range(*module.getBody())) {
       if (mlir::isa<mlir::SymbolOpInterface>(op) && !mlir::isa<mlir::ModuleOp>(op)) {
@@ -73,28 +48,35 @@ class caller {
       store(value, buffer(fmt::format("result{}", number), value.getType()));
     mlir::func::ReturnOp::create(ops_);
     function.setType(ops_.getFunctionType(function.front().getArgumentTypes(), {}));
-    run_as_loops(module, name, addresses_);
+    bufferize(module);
+    return evaluate_function(function, arguments_, asked);
   }
 
-  [[nodiscard]] const array& expected(const std::string& name) const { return buffers_.at(stem_of(name)); }
+  [[nodiscard]] std::vector<enclosure> expected(const package::argument& output) const {
+    const auto& [storage, bits] = buffers_.at(stem_of(output.name));
+    std::vector<enclosure> elements = *storage;
+    for (enclosure& each : elements) each = stored_as(bits == 1 ? as_unsigned(each, 1) : each, output.type);
+    return elements;
+  }
 
  private:
   static std::string stem_of(const std::string& name) { return name.substr(0, name.find('_')); }
 
   mlir::Value buffer(const std::string& name, mlir::Type type) {
-    if (!buffers_.contains(name)) {
-      const auto memory = mlir::cast<mlir::MemRefType>(type);
-      if (!memory.hasStaticShape()) refuse("the size of {} is not known", name);
-      buffers_.try_emplace(name, element::i32, memory.getShape().vec());
-    }
-    array& values = buffers_.at(name);
-    if (mlir::getElementTypeOrSelf(type).isInteger(1)) {
-      for (std::byte& each : values.bytes()) each = each == std::byte{0} ? each : std::byte{1};
-    }
-    addresses_.push_back(values.bytes().data());
-    llvm::ArrayRef<std::int64_t> shape = values.shape();
+    const array* given = arrays_.contains(name) ? arrays_.at(name) : nullptr;
+    if (given == nullptr && !mlir::cast<mlir::MemRefType>(type).hasStaticShape())
+      refuse("the size of {} is not known", name);
+    auto shape = given != nullptr ? llvm::ArrayRef(given->shape()) : mlir::cast<mlir::MemRefType>(type).getShape();
     const auto shaped = mlir::dyn_cast<mlir::ShapedType>(type);
     shape = shape.take_back(shaped ? shaped.getRank() : 0);
+    const bounds::scalar_type scalar(type);
+    std::vector<enclosure>& elements = *arguments_.emplace_back(strided_view::dense(shape, scalar.unknown())).storage;
+    for (std::int64_t position = 0; inputs_.contains(name) && position < given->size(); ++position) {
+      const double value = given->get(position);
+      const enclosure number = bounds::exactly(scalar.bits == 1 ? static_cast<double>(value != 0) : value);
+      elements.at(position) = scalar.format ? number : wrapped(number, scalar.bits);
+    }
+    buffers_.try_emplace(name, arguments_.back().storage, scalar.bits);
     return ops_.getBlock()->addArgument(mlir::MemRefType::get(shape, mlir::getElementTypeOrSelf(type)), ops_.getLoc());
   }
 
@@ -118,60 +100,46 @@ class caller {
 
   mlir::ImplicitLocOpBuilder ops_;
   mlir::func::FuncOp entry_;
-  std::map<std::string, array> buffers_;
-  std::vector<void*> addresses_;
+  std::map<std::string, const array*> arrays_;
+  std::set<std::string> inputs_;
+  std::vector<strided_view> arguments_;
+  std::map<std::string, std::pair<std::shared_ptr<std::vector<enclosure>>, int>>
+      buffers_;  ///< With their width in bits.
 };
 
-std::string difference(const array& result, const array& expected, tolerance allowed) {
-  double largest = 0;
-  for (const double value : values_of(expected))
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-  const double limit = detail::is_floating(result.type()) ? allowed.share_of_largest * largest : allowed.whole;
-  array rounded(result.type(), {});
-  std::int64_t wrong = 0;
-  std::string first;
-  for (std::int64_t position = 0; position < result.size(); ++position) {
-    const double got = result.get(position);
-    const double wanted = expected.get(position);
-    rounded.set(0, wanted);
-    if (got == rounded.get(0) || std::abs(got - wanted) <= limit || (std::isnan(got) && std::isnan(wanted))) continue;
-    if (wrong++ == 0) first = fmt::format("element {} is {}, not {}", position, got, wanted);
-  }
-  return wrong == 0 ? "" : fmt::format("{} of {} elements are wrong; {}", wrong, result.size(), first);
-}
-
-/// Returns what is wrong, or nothing.
-std::string faults_in(const linalg_file& file, const argument_list& arguments, const run_arrays& arrays) {
+reference_verdict compare_with_file(const linalg_file& file, const argument_list& arguments, const run_arrays& arrays,
+                                    const bounds::precision& asked) {
   detail::importer::parsed_file parsed = detail::importer::parse_file(file.path, file.entry);
   const mlir::ScopedDiagnosticHandler quiet(parsed.context.get(), [](mlir::Diagnostic& /*diagnostic*/) {});
   for (const char* dialect : {"memref", "tensor"}) parsed.context->getOrLoadDialect(dialect);
-  const tolerance allowed = tolerance_for(*parsed.module);
-  widen_halves(*parsed.module);
   caller reference(parsed.entry, arguments, arrays);
-  reference.run();
+  const double roundoff = reference.run(asked);
+  bounds::comparison all;
+  std::string name;
   for (const auto [output, result] : llvm::zip(only(arguments, true), arrays.results)) {
-    const std::string fault = difference(result, reference.expected(output.name), allowed);
-    if (!fault.empty()) return fmt::format("{}: {}", output.name, fault);
+    const bounds::comparison found = bounds::compare(result, {reference.expected(output), {}, roundoff});
+    if (found.wrong.count > 0) return verdict_of(found, result.size(), output.name);
+    if (!name.empty()) continue;
+    all.checked += found.checked;
+    if (found.undecided.count > 0) all = found, name = output.name;
   }
-  return "";
+  return verdict_of(all, all.checked, name);
 }
 
 }  // namespace
 
-reference_verdict check_against_loops(const linalg_file& file, const argument_list& arguments,
-                                      const run_arrays& arrays) {
+reference_verdict check_against_linalg(const linalg_file& file, const argument_list& arguments,
+                                       const run_arrays& arrays, const bounds::precision& asked) {
   try {
-    // Random inputs may divide by zero there.
-    const std::string fault = detail::run_isolated([&](const detail::stage_reporter& report) {
+    // Upstream's passes may crash on a file that pantile takes.
+    const std::string reply = detail::run_isolated([&](const detail::stage_reporter& report) {
       report("the reference");
-      return faults_in(file, arguments, arrays);
+      const reference_verdict found = compare_with_file(file, arguments, arrays, asked);
+      return static_cast<char>(found.result) + found.text;
     });
-    std::int64_t count = 0;
-    for (const array& result : arrays.results) count += result.size();
-    return {fault.empty() ? verdict::right : verdict::wrong,
-            fault.empty() ? fmt::format("{} elements checked: all agree with the reference", count) : fault};
+    return {static_cast<verdict>(reply.front()), reply.substr(1)};
   } catch (const error& problem) {
-    return {verdict::not_checked, fmt::format("not checked, as there is no reference: {}", problem.what())};
+    return {verdict::not_checked, fmt::format("not checked, as there is no reference: {}", problem.what()), false};
   }
 }
 

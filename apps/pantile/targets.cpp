@@ -16,11 +16,12 @@ family_registration::family_registration(target_family (*describe)()) noexcept {
 
 package_runner open_device(const command_options& options) {
   if (!options.device.empty()) find_device(pantile::detail::all_devices, options.target, options.device);
-  const pantile::detail::load_options settings{.trace = options.trace,
-                                               .report = [](const std::string& line) { fmt::print("{}\n", line); }};
+  pantile::detail::load_options settings{.trace = options.trace,
+                                         .report = [](const std::string& line) { fmt::print("{}\n", line); }};
   return [settings, name = options.device](const pantile::package& compiled, const pantile::inputs& sources,
-                                           const pantile::outputs& results) {
-    return run_on_device(compiled, sources, results, name, settings);
+                                           const pantile::outputs& results) mutable {
+    // Estimates and timelines do not depend on the inputs, so only the first run gives them.
+    return run_on_device(compiled, sources, results, name, std::exchange(settings, {}));
   };
 }
 

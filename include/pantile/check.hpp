@@ -37,7 +37,7 @@ struct check_report {
 std::string to_string(const check_report& report);
 
 struct check_options {
-  inputs sources{};  ///< With none, they are drawn at random.
+  inputs sources{};  ///< With none, they are drawn at random: normal ones, and then extreme ones.
   unsigned seed = 0;
   extents sizes{};       ///< For the dynamic extents that no source tells.
   std::string follow{};  ///< An input element, as "x[3,5]".
@@ -56,13 +56,15 @@ struct check_job {
   std::string follow;
   double seconds = 60;
   std::string only_pass;  ///< Run just this one, as the first.
+  /// Set if `supply` draws at random. Then other kinds of input are tried too.
+  std::optional<unsigned> seed;
 };
 
 /// Random inputs, or those of the options, which must outlive the job.
 check_job make_check_job(const check_options& options);
 
 /// `compile` passes the request on to the compiler, in this process or in a child.
-check_report check_compilation(request job, const check_job& checking,
+check_report check_compilation(const request& job, const check_job& checking,
                                const std::function<void(const request&)>& compile);
 
 using launch_size = std::array<std::int64_t, 3>;

@@ -40,7 +40,7 @@ std::string fault_of(const package& compiled, const extents& sizes) {
     tensors.push_back(copies.emplace_back(result, end).bytes().data());
     loaded.launch(tensors, sizes);
     std::ranges::copy(copies.back().bytes(), result.bytes().begin());
-    if (std::string fault = apps::compare(result, expected); !fault.empty()) return fault;
+    if (std::string fault = compare(result, expected).fault(); !fault.empty()) return fault;
   }
   return "";
 }
@@ -132,7 +132,8 @@ TEST_CASE("cse and canonicalize, before or after the storage is planned, change 
   const recipe plan = generate_recipe(seed);
   const options settings{.passes = {{seed % 2 == 0 ? "build-tile-ir" : "cpu-plan-storage", "cse,canonicalize,cse"}}};
   INFO("seed " << seed << ": " << plan.describe());
-  check_package(package(detail::compile_request(request_of(plan, settings), cpu::host, false)), plan.sources, plan.results);
+  check_package(package(detail::compile_request(request_of(plan, settings), cpu::host, false)), plan.sources,
+                plan.results);
 }
 
 TEST_CASE("a grid is cut into pieces that cover it once, for any number of threads") {

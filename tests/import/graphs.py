@@ -1,7 +1,8 @@
 """Seeded random linalg graphs, made of the things that break compilers: ragged and unit sizes, permuted maps, unsigned
-casts, broadcasts along any axis, values used twice and accumulators that do not start at zero.
+casts, broadcasts along any axis, values used twice and accumulators that do not start at zero. A hostile graph also has masks,
+infinities, functions, quotients, comparisons of floats and softmax.
 
-`python3 graphs.py SEED` prints one.
+`python3 graphs.py SEED [hostile]` prints one.
 """
 
 import math
@@ -30,10 +31,11 @@ def listed(items):
 class Graph:
     """Values have the element type `element`. Only the operands of a product may be narrower."""
 
-    def __init__(self, seed, elements=("i32", "i32", "f32", "f16", "bf16")):
+    def __init__(self, seed, elements=("i32", "i32", "f32", "f16", "bf16"), hostile=False):
         self.random = random.Random(seed)
         self.element = self.random.choice(elements)
         self.is_float = self.element != "i32"
+        self.is_hostile = hostile and self.is_float
         self.arguments, self.values, self.lines = [], [], []
         steps = [
             self.product,
@@ -54,6 +56,8 @@ class Graph:
             self.concatenate,
             self.insert,
         ]
+        if self.is_hostile:
+            steps += [self.function, self.quotient, self.choose, self.softmax, self.mask, self.reduce] * 2
         self.values.append(self.argument(self.sizes(self.random.choice((1, 2, 2, 2, 3, 4)))))
         length = self.random.randint(3, 8)
         while len(self.values) < length:
@@ -91,6 +95,17 @@ class Graph:
 
     def number(self):
         return self.random.randint(-8, 8) / 4 if self.is_float else self.random.randint(-9, 9)
+
+    def mask_value(self):
+        if not self.is_hostile:
+            return self.number()
+        # A large number, the type's lowest, and minus infinity.
+        masks = {
+            "f32": ("-1.0e9", "0xFF7FFFFF", "0xFF800000"),
+            "bf16": ("-1.0e9", "0xFF7F", "0xFF80"),
+            "f16": ("-1.0e4", "0xFBFF", "0xFC00"),
+        }
+        return self.random.choice(masks[self.element])
 
     def scalar(self, number):
         return self.emit(f"arith.constant {number} : {self.element}", ()).name
@@ -198,6 +213,30 @@ class Graph:
         name = self.random.choice(("arith.negf", "math.absf") if self.is_float else ("math.absi",))
         return self.emit(f"{name} {source.name} : RESULT", source.shape)
 
+    def function(self, source):
+        name = self.random.choice(("exp", "tanh", "erf", "log", "sqrt", "rsqrt", "floor", "sin"))
+        if name in ("log", "sqrt", "rsqrt"):
+            source = self.emit(f"math.absf {source.name} : RESULT", source.shape)
+        return self.emit(f"math.{name} {source.name} : RESULT", source.shape)
+
+    def quotient(self, source):
+        return self.named("div", self.shuffled([source, self.other(source.shape)]), self.empty(source.shape))
+
+    def choose(self, source):
+        loops = [f"d{axis}" for axis in range(len(source.shape))]
+        body = [
+            f"%c = arith.cmpf {self.random.choice(('oeq', 'olt', 'uge', 'une'))}, %x0, %x1 : {self.element}",
+            f"%y = arith.select %c, %x0, {self.scalar(self.number())} : {self.element}",
+        ]
+        inputs = [(source, loops), (self.other(source.shape), loops)]
+        return self.generic(loops, inputs, (self.empty(source.shape), loops), body)
+
+    def softmax(self, source):
+        if not source.shape:
+            return None
+        name = f"softmax dimension({self.random.randrange(len(source.shape))})"
+        return self.named(name, [source], self.empty(source.shape))
+
     def transpose(self, source):
         order = self.shuffled(range(len(source.shape)))
         shape = [source.shape[axis] for axis in order]
@@ -295,10 +334,10 @@ class Graph:
         body = [f"%i{n} = linalg.index {self.random.randrange(len(loops))} : index" for n in (0, 1)]
         body += [
             f"%c = arith.cmpi {self.random.choice(('ule', 'slt', 'ne', 'uge'))}, %i0, %i1 : index",
-            f"%y = arith.select %c, %x0, {self.scalar(self.number())} : {self.element}",
+            f"%y = arith.select %c, %x0, {self.scalar(self.mask_value())} : {self.element}",
         ]
         return self.generic(loops, [(source, loops)], (self.empty(source.shape), loops), body)
 
 
 if __name__ == "__main__":
-    print(Graph(int(sys.argv[1])), end="")
+    print(Graph(int(sys.argv[1]), hostile=sys.argv[2:] == ["hostile"]), end="")

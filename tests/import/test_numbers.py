@@ -1,6 +1,6 @@
 """Runs imported files on the target that PANTILE_TEST_TARGET names.
 
-Without output files, `pantile run` compares with upstream MLIR's lowering to loops. PANTILE_TEST_GRAPHS sets how many
+Without output files, `pantile run` compares with the file evaluated in f64. PANTILE_TEST_GRAPHS sets how many
 generated graphs are tried, at about 0.15 s each.
 """
 
@@ -64,9 +64,12 @@ class NumbersTest(ImportTest):
         # Each target takes other graphs.
         first = 1000 * sum(TARGET.encode())
         for seed in range(first, first + int(os.environ.get("PANTILE_TEST_GRAPHS", "40"))):
-            graph = str(Graph(seed, ("i32", "bf16")) if IS_AIE else Graph(seed))
+            is_hostile = seed % 2 == 1
+            graph = Graph(seed, ("i32", "bf16"), is_hostile) if IS_AIE else Graph(seed, hostile=is_hostile)
             with self.subTest(seed=seed):
-                self.assertIn(AGREE, self.run_file(self.file(graph)))
+                # A hostile graph may give nothing but NaN, or hang on a comparison that can fall either way.
+                wanted = f"{AGREE}|could not judge" if graph.is_hostile else AGREE
+                self.assertRegex(self.run_file(self.file(str(graph))), wanted)
 
     def test_dynamic_sizes(self):
         random = np.random.default_rng(0)
@@ -162,15 +165,14 @@ class NumbersTest(ImportTest):
             for (rule, wanted), got in zip(rules.items(), results, strict=True):
                 np.testing.assert_array_equal(got, wanted.astype(kind), err_msg=rule)
 
-    def test_the_reference_tells_wrong_numbers(self):
-        """It keeps the bits that a conversion to bf16 and back drops, so here the two must disagree."""
+    def test_the_reference_rounds_where_the_file_does(self):
         lines = [
             "%n = arith.truncf %a : T to tensor<64xbf16>",
             "%w = arith.extf %n : tensor<64xbf16> to T",
             "%y = arith.subf %w, %a : T",
         ]
         name = self.file(function("%a: T", "T", lines).replace("T", "tensor<64xf32>"))
-        self.assertIn("elements are wrong", self.run_file(name, status=1))
+        self.assertIn(AGREE, self.run_file(name))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 // Matrix products on the test target: every type, ragged sizes, schedules, and compositions that no stock kernel has.
 #include <catch2/catch.hpp>
+#include <common/reference.hpp>
 #include <pantile/kernels/stock.hpp>
 
 #include "support/harness.hpp"
@@ -134,10 +135,9 @@ TEST_CASE("two products that share an operand, combined by silu") {
   const auto [m, n, k] = GENERATE(table<int, int, int>({{256, 384, 320}, {77, 45, 131}}));
   const std::vector sources{random_array(element::bf16, {m, k}), random_array(element::bf16, {n, k}),
                             random_array(element::bf16, {n, k})};
-  expected_output y = rows_times_rows(sources[0], sources[1]);
-  const expected_output up = rows_times_rows(sources[0], sources[2]);
-  for (std::size_t index = 0; index < y.elements.size(); ++index)
-    y.elements[index] *= up.elements[index] / (1 + std::exp(-y.elements[index]));
+  const apps::reference formula("gated_feed_forward", sources, {M{m}, N{n}, K{k}});
+  const auto enclosures = formula.expected(array(element::bf16, {m, n})).elements;
+  const auto y = tabulate(m, n, [&, n = n](auto row, auto column) { return enclosures.at((row * n) + column); });
   check_kernel(gated, {M{GENERATE_COPY(std::int64_t{m}, dynamic)}, N{n}, K{k}}, sources, {y});
   if (is_hopper())
     check_kernel(gated, {M{m}, N{n}, K{k}}, sources, {y}, "tile=M:64,N:112,K:64 warpgroups=M:1 cluster=K:3");

@@ -15,6 +15,11 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::string fault_in(const array& result, const expected_output& expected) {
+  if (expected.enclosures.empty()) return apps::compare(result, expected.elements);
+  return bounds::compare(result, {expected.enclosures}).fault();
+}
+
 void export_case(const package& compiled, const std::vector<array>& sources,
                  const std::vector<expected_output>& expected) {
   static std::map<std::string, int> counts;
@@ -28,8 +33,18 @@ void export_case(const package& compiled, const std::vector<array>& sources,
     save_npy(folder / fmt::format("in{}.npy", index), sources[index]);
   const auto outputs = apps::only(compiled.arguments(), true);
   for (std::size_t index = 0; index < expected.size(); ++index) {
-    save_npy(folder / fmt::format("expected{}.npy", index),
-             array_of(detail::accumulator_of(outputs.at(index).type), expected[index].shape, expected[index].elements));
+    const auto save = [&](std::string_view stem, const values& elements) {
+      save_npy(folder / fmt::format("{}{}.npy", stem, index),
+               array_of(detail::accumulator_of(outputs.at(index).type), expected[index].shape, elements));
+    };
+    save("expected", expected[index].elements);
+    values low;
+    values high;
+    for (const bounds::enclosure& each : expected[index].enclosures) {
+      low.push_back(each.may_be_nan && each.has_numbers() ? bounds::not_a_number : each.low);
+      high.push_back(each.high);
+    }
+    if (!low.empty()) save("low", low), save("high", high);
   }
   REQUIRE(load_package(folder / "package").code() == compiled.code());
 }
@@ -52,7 +67,7 @@ void check_passes(const detail::request& job, const std::vector<array>& sources,
               const std::vector<array>& results) {
             std::string faults;
             for (std::size_t index = 0; index < results.size(); ++index)
-              faults += apps::compare(results[index], expected.at(index).elements);
+              faults += fault_in(results[index], expected.at(index));
             return pass_verdict{"", faults.empty() ? verdict::right : verdict::wrong, faults};
           },
       .seconds = 600,
@@ -63,7 +78,8 @@ void check_passes(const detail::request& job, const std::vector<array>& sources,
   // All that stay in MLIR, up to Hopper's inline PTX.
   for (const pass_verdict& each : report.passes) {
     if (each.pass == "convert-nvvm-to-llvm" || each.pass == "translate-to-llvm") break;
-    if (only_pass.empty() || each.pass == only_pass) REQUIRE(each.result == verdict::right);
+    const bool is_undecided = each.detail.find(bounds::too_wide) != std::string::npos;
+    if ((only_pass.empty() && !is_undecided) || each.pass == only_pass) REQUIRE(each.result == verdict::right);
   }
   REQUIRE(report.first_wrong() == nullptr);
 }
@@ -94,7 +110,7 @@ void check_package(const package& compiled, const std::vector<array>& sources,
   run(compiled, arrays.inputs(), arrays.outputs());
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     INFO("output " << index << ", under " << compiled.detail_contents().kernels.back().schedule);
-    CHECK_THAT(apps::compare(arrays.results[index], expected[index].elements), Catch::Equals(""));
+    CHECK_THAT(fault_in(arrays.results[index], expected[index]), Catch::Equals(""));
   }
 }
 

@@ -4,6 +4,7 @@
 // in a folder there, for `pantile-bench check` on a GPU host.
 #pragma once
 
+#include <pantile/check/bounds/sums.hpp>
 #include <pantile/pantile.hpp>
 
 #include <string>
@@ -11,11 +12,14 @@
 
 namespace support {
 
+namespace bounds = pantile::detail::bounds;
 using values = std::vector<double>;
 
 struct expected_output {
   std::vector<std::int64_t> shape;
   values elements;
+  /// What each element may be. Without them, it must be as near as `bounds::around` says.
+  std::vector<bounds::enclosure> enclosures{};
 };
 
 const pantile::target& test_target();
@@ -61,12 +65,18 @@ pantile::array random_array(pantile::element type, std::vector<std::int64_t> sha
 pantile::array array_of(pantile::element type, std::vector<std::int64_t> shape, const values& elements);
 values values_of(const pantile::array& source);
 
-/// The matrix whose elements `at(row, column)` gives.
+/// The matrix whose elements `at(row, column)` gives, as numbers or as enclosures.
 template <class At>
 expected_output tabulate(std::int64_t rows, std::int64_t columns, const At& at) {
   expected_output result{{rows, columns}, {}};
-  for (std::int64_t index = 0; index < rows * columns; ++index)
-    result.elements.push_back(at(index / columns, index % columns));
+  for (std::int64_t index = 0; index < rows * columns; ++index) {
+    const auto element = at(index / columns, index % columns);
+    if constexpr (std::same_as<decltype(element), const bounds::enclosure>) {
+      result.elements.push_back(result.enclosures.emplace_back(element).value);
+    } else {
+      result.elements.push_back(element);
+    }
+  }
   return result;
 }
 

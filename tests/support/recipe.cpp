@@ -1,61 +1,75 @@
 #include "recipe.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <numbers>
-#include <random>
+#include <pantile/runtime/random_array.hpp>
 
 namespace support {
 namespace {
 
+using bounds::enclosure;
+using bounds::exactly;
 using pantile::element;
+using pantile::detail::input_kind;
 
 struct matrix {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  values elements;
-  bool is_exact = true;
+  std::vector<enclosure> elements;
 
-  double operator()(std::int64_t row, std::int64_t column) const {
-    return row < 0 || row >= rows || column < 0 || column >= columns ? 0 : elements[(row * columns) + column];
+  enclosure operator()(std::int64_t row, std::int64_t column) const {
+    const bool is_outside = row < 0 || row >= rows || column < 0 || column >= columns;
+    return is_outside ? exactly(0) : elements[(row * columns) + column];
   }
 };
 
 template <class At>
 matrix matrix_of(std::int64_t rows, std::int64_t columns, const At& at) {
-  return {rows, columns, tabulate(rows, columns, at).elements};
+  return {rows, columns, tabulate(rows, columns, at).enclosures};
 }
 
-/// To nearest even, with 11 significant bits.
-double round_to_half(double value) {
-  const int exponent = value == 0 ? 0 : std::max(std::ilogb(value), -14) - 10;
-  return std::ldexp(std::nearbyint(std::ldexp(value, -exponent)), exponent);
+/// The rows of a matmul's operand, each along K.
+template <class At>
+std::vector<bounds::factor_line> lines_of(std::int64_t count, std::int64_t k, const At& at) {
+  std::vector<bounds::factor_line> lines;
+  for (std::int64_t line = 0; line < count; ++line)
+    lines.emplace_back(matrix_of(1, k, [&](auto /*row*/, auto along) { return at(line, along); }).elements,
+                       bounds::precision());
+  return lines;
 }
 
-double combine(step_kind kind, double x, double y) {
+enclosure dot(const bounds::factor_line& a, const bounds::factor_line& b, const enclosure& start) {
+  bounds::bounded_sum sum;
+  sum.add(start);
+  sum.add_products(a, b);
+  return sum.total();
+}
+
+enclosure combine(step_kind kind, const enclosure& x, const enclosure& y) {
+  namespace functions = bounds::functions;
   switch (kind) {
     case step_kind::add: return x + y;
     case step_kind::subtract: return x - y;
     case step_kind::multiply: return x * y;
-    case step_kind::maximum: return std::max(x, y);
-    case step_kind::minimum: return std::min(x, y);
-    case step_kind::choose: return x < y ? x : -y;
-    case step_kind::rounded: return round_to_half(x);
-    case step_kind::relu: return std::max(x, 0.0);
-    case step_kind::absolute: return std::abs(x);
-    case step_kind::sigmoid: return 1 / (1 + std::exp(-x));
-    case step_kind::silu: return x / (1 + std::exp(-x));
-    case step_kind::tanh: return std::tanh(x);
-    case step_kind::gelu: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
-    case step_kind::gelu_tanh:
-      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + (0.044715 * x * x * x)))) / 2;
-    default: return std::sqrt(std::abs(x) + 1);
+    case step_kind::maximum: return maximum(x, y);
+    case step_kind::minimum: return minimum(x, y);
+    case step_kind::choose: return selected(compared(x, y, {.less = true}), x, -y);
+    case step_kind::rounded: return stored_as(x, element::f16);
+    case step_kind::relu: return maximum(x, exactly(0));
+    case step_kind::absolute: return absolute(x);
+    case step_kind::sigmoid: return functions::sigmoid(x);
+    case step_kind::silu: return functions::silu(x);
+    case step_kind::tanh: return functions::tanh(x);
+    case step_kind::gelu: return functions::gelu(x);
+    case step_kind::gelu_tanh: return functions::gelu_tanh(x);
+    default: return functions::sqrt(absolute(x) + exactly(1));
   }
 }
 
 class generator {
  public:
-  explicit generator(unsigned seed) : random_(seed) {}
+  explicit generator(unsigned seed)
+      : random_(seed),
+        data_(seed),
+        kind_(std::array{input_kind::ties, input_kind::normal, input_kind::extreme}.at(seed / 3 % 3)) {}
 
   recipe run() {
     constexpr std::array<std::array<element, 2>, 8> types{{{element::f16, element::f16},
@@ -79,14 +93,15 @@ class generator {
     row_ = draw_input(element::bf16, 1, plan_.m);
     column_ = draw_input(element::f16, 1, plan_.n);
     const matrix v = draw_input(element::f16, plan_.n, plan_.p);
-    earlier_ = draw_steps(plan_.first_kernel, false);
-    plan_.results.push_back({{plan_.m, plan_.n}, earlier_.elements});
-    plan_.results.push_back(finish(draw_steps(plan_.second_kernel, plan_.ending == finale::second_product), v));
+    earlier_ = draw_steps(plan_.first_kernel);
+    plan_.results.push_back(tabulate(plan_.m, plan_.n, earlier_));
+    plan_.results.push_back(finish(draw_steps(plan_.second_kernel), v));
     return plan_;
   }
 
  private:
-  /// The standard distributions differ between libraries, and a seed must mean one program everywhere.
+  /// The standard distributions differ between libraries, and a seed must mean one program everywhere, if not the same
+  /// data.
   std::size_t below(std::size_t bound) { return random_() % bound; }
   bool coin() { return below(2) == 0; }
 
@@ -96,17 +111,14 @@ class generator {
   }
 
   matrix draw_input(element type, std::int64_t rows, std::int64_t columns) {
-    matrix result = matrix_of(rows, columns, [&](auto /*row*/, auto /*column*/) {
-      if (type == element::u8) return static_cast<double>(below(255));
-      return pantile::detail::is_floating(type) ? (static_cast<double>(below(17)) - 8) / 4
-                                                : static_cast<double>(below(201)) - 100;
-    });
-    plan_.sources.push_back(array_of(type, {rows, columns}, result.elements));
-    return result;
+    const input_kind kind = kind_ == input_kind::extreme && coin() ? input_kind::ties : kind_;
+    const auto& drawn = plan_.sources.emplace_back(pantile::detail::random_array(type, {rows, columns}, data_, kind));
+    return matrix_of(rows, columns,
+                     [&](auto row, auto column) { return exactly(drawn.get((row * columns) + column)); });
   }
 
   /// Steps that nothing uses stay in, as they do in real kernels.
-  matrix draw_steps(std::vector<step>& steps, bool must_be_exact) {
+  matrix draw_steps(std::vector<step>& steps) {
     std::vector<matrix> done;
     const std::size_t length = 3 + below(6);
     while (done.size() < length) {
@@ -124,86 +136,92 @@ class generator {
                 .starts_at_first = !done.empty() && pantile::detail::is_floating(plan_.left_type) && coin(),
                 .carries_unused = below(4) == 0};
       if (next.kind == step_kind::earlier_result && earlier_.elements.empty()) continue;
-      const bool is_sharp = next.kind == step_kind::choose || next.kind == step_kind::rounded;
-      if (is_sharp && !(done[next.first].is_exact && done[next.second].is_exact)) continue;
-      matrix result = evaluate(next, done);
-      if (must_be_exact && !result.is_exact) continue;
-      done.push_back(std::move(result));
+      done.push_back(evaluate(next, done));
       steps.push_back(next);
     }
     return done.back();
   }
 
+  [[nodiscard]] enclosure a(const step& next, std::int64_t m, std::int64_t k) const {
+    return next.transposes_a ? a_[1](k, m) : a_[0](m, k);
+  }
+  [[nodiscard]] enclosure b(const step& next, std::int64_t n, std::int64_t k) const {
+    return next.transposes_b ? b_[1](n, k) : b_[0](k, n);
+  }
+
   matrix evaluate(step& next, const std::vector<matrix>& done) const {
-    matrix result = matrix_of(plan_.m, plan_.n, [&](auto m, auto n) { return element_of(next, done, m, n); });
-    const bool uses_first = next.kind >= step_kind::add || (next.kind == step_kind::product && next.starts_at_first);
-    result.is_exact = next.kind < step_kind::sigmoid &&
-                      (!uses_first || (done[next.first].is_exact && done[next.second].is_exact)) &&
-                      (next.kind != step_kind::earlier_result || earlier_.is_exact);
-    double largest = 0;
-    for (const double value : result.elements) {
-      largest = std::max(largest, std::abs(value));
-      result.is_exact &= static_cast<float>(value) == value;
+    matrix result = next.kind == step_kind::product
+                        ? matmul(next, done)
+                        : matrix_of(plan_.m, plan_.n, [&](auto m, auto n) { return element_of(next, done, m, n); });
+    // A mask stays a mask, and does not make all else tiny.
+    const double ceiling = pantile::detail::is_floating(plan_.left_type) ? 1e3 : 1e10;
+    for (const enclosure& each : result.elements) {
+      while (std::abs(each.value) < ceiling && std::abs(each.value) * next.scale > 4) next.scale /= 2;
     }
-    // Tensor cores keep fewer bits of a running sum than f32 does.
-    if (next.kind == step_kind::product && next.starts_at_first) result.is_exact = false;
-    while (largest * next.scale > 4) next.scale /= 2;
-    for (double& value : result.elements) value *= next.scale;
+    for (enclosure& each : result.elements) each = each * exactly(next.scale);
     return result;
   }
 
-  [[nodiscard]] double element_of(const step& next, const std::vector<matrix>& done, std::int64_t m,
-                                  std::int64_t n) const {
-    const auto a = [&](std::int64_t k) { return next.transposes_a ? a_[1](k, m) : a_[0](m, k); };
-    const auto b = [&](std::int64_t k) { return next.transposes_b ? b_[1](n, k) : b_[0](k, n); };
-    const double offset = next.offsets_operands ? 1 : 0;
-    double total = 0;
+  [[nodiscard]] matrix matmul(const step& next, const std::vector<matrix>& done) const {
+    const enclosure offset = exactly(next.offsets_operands ? 1 : 0);
+    const auto left =
+        lines_of(plan_.m, plan_.k, [&](auto m, auto k) { return stored_as(a(next, m, k) + offset, plan_.left_type); });
+    const auto right =
+        lines_of(plan_.n, plan_.k, [&](auto n, auto k) { return stored_as(b(next, n, k) + offset, plan_.right_type); });
+    return matrix_of(plan_.m, plan_.n, [&](auto m, auto n) {
+      if (!pantile::detail::is_floating(plan_.left_type))
+        return stored_as(integer_dot(left[m], right[n], exactly(0), 32), element::f32);
+      return dot(left[m], right[n], next.starts_at_first ? done[next.first](m, n) : exactly(0));
+    });
+  }
+
+  [[nodiscard]] enclosure element_of(const step& next, const std::vector<matrix>& done, std::int64_t m,
+                                     std::int64_t n) const {
+    bounds::bounded_sum total;
+    enclosure peak = exactly(-1000);
     switch (next.kind) {
       case step_kind::matrix: return c_[0](m, n);
       case step_kind::transposed_matrix: return c_[1](n, m);
       case step_kind::shifted_matrix: return c_[0]((2 * m) - 3, n + 2);
       case step_kind::row_vector: return row_(0, m);
       case step_kind::column_vector: return column_(0, n);
-      case step_kind::coordinates: return static_cast<double>(m - n);
+      case step_kind::coordinates: return exactly(static_cast<double>(m - n));
       case step_kind::earlier_result: return earlier_(m, n);
-      case step_kind::product:
-        for (std::int64_t k = 0; k < plan_.k; ++k) total += (a(k) + offset) * (b(k) + offset);
-        return total + (next.starts_at_first ? done[next.first](m, n) : 0);
       case step_kind::row_sum:
-        for (std::int64_t k = 0; k < plan_.k; ++k) total += a(k) + 1;
-        return total;
+        for (std::int64_t k = 0; k < plan_.k; ++k) total.add(a(next, m, k) + exactly(1));
+        return total.total();
       case step_kind::column_peak:
-        total = b(0);
-        for (std::int64_t k = 0; k < plan_.k; ++k) total = std::max(total, b(k));
-        return total - 300;
+        for (std::int64_t k = 0; k < plan_.k; ++k) peak = maximum(peak, b(next, n, k) - exactly(300));
+        return peak;
       default: return combine(next.kind, done[next.first](m, n), done[next.second](m, n));
     }
   }
 
-  /// Sums are of magnitudes, so that cancellation cannot magnify rounding.
   [[nodiscard]] expected_output finish(const matrix& last, const matrix& v) const {
     if (plan_.ending == finale::transposed_store)
       return tabulate(plan_.n, plan_.m, [&](auto n, auto m) { return last(m, n); });
     if (plan_.ending == finale::second_product) {
-      return tabulate(plan_.m, plan_.p, [&](auto m, auto p) {
-        double total = 0;
-        for (std::int64_t n = 0; n < plan_.n; ++n) total += round_to_half(last(m, n)) * v(n, p);
-        return total;
-      });
+      const auto left = lines_of(plan_.m, plan_.n, [&](auto m, auto n) { return stored_as(last(m, n), element::f16); });
+      const auto right = lines_of(plan_.p, plan_.n, [&](auto p, auto n) { return v(n, p); });
+      return tabulate(plan_.m, plan_.p, [&](auto m, auto p) { return dot(left[m], right[p], exactly(0)); });
     }
     const bool by_rows = plan_.ending == finale::row_reductions;
     const std::int64_t length = by_rows ? plan_.n : plan_.m;
     return tabulate(2, by_rows ? plan_.m : plan_.n, [&](auto which, auto kept) {
-      double total = which == 0 ? 0 : 100;
+      bounds::bounded_sum total;
+      enclosure least = exactly(100);
       for (std::int64_t along = 0; along < length; ++along) {
-        const double value = by_rows ? last(kept, along) : last(along, kept);
-        total = which == 0 ? total + (std::abs(value) / 64) : std::min(total, value + 5);
+        const enclosure value = by_rows ? last(kept, along) : last(along, kept);
+        total.add(absolute(value) * exactly(1.0 / 64));
+        least = minimum(least, value + exactly(5));
       }
-      return total;
+      return which == 0 ? total.total() : least;
     });
   }
 
   std::mt19937 random_;
+  std::mt19937 data_;
+  input_kind kind_;
   recipe plan_;
   std::array<matrix, 2> a_;
   std::array<matrix, 2> b_;

@@ -1,8 +1,8 @@
 // A seeded generator of programs, as plain data with their expected results. It knows nothing of the compiler;
 // generated_kernel.hpp turns a recipe into a kernel, for any target.
 //
-// Inputs are small multiples of a power of two, so many values are exact in f32. Only those are compared or rounded,
-// which keeps a legitimate rounding difference from flipping a result.
+// Each expected element comes with the bound on its error. A third of the programs get small multiples of a power of
+// two, on which most results are exact, a third normal inputs, and a third masks, infinities and other extreme ones.
 #pragma once
 
 #include <cstdint>

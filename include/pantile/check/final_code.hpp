@@ -30,11 +30,11 @@ inline array array_of(const tensor& source, element type) {
 
 /// Runs in a child process, so that faulty code can neither hang nor crash the caller. `expected` has the outputs.
 inline stage_verdict check_package(const package& compiled, const std::vector<array>& sources,
-                                   std::vector<tensor> expected, const tolerance& allowed, double seconds) {
+                                   const std::vector<expectation>& expected, double seconds) {
   std::vector<array> results;
   for (const package::argument& argument : compiled.arguments()) {
     if (!argument.is_output) continue;
-    const tensor& model = expected[results.size()];
+    const tensor& model = expected[results.size()].model;
     results.push_back(array_of(tensor(model.name, model.type, model.shape), argument.type));
   }
   const std::vector<array> untouched = results;
@@ -60,7 +60,8 @@ inline stage_verdict check_package(const package& compiled, const std::vector<ar
   }
   std::string_view rest = reply;
   std::optional<expectation::difference> first;
-  for (auto [model, poisoned] : llvm::zip(expected, untouched)) {
+  for (const auto& [wanted, poisoned] : llvm::zip(expected, untouched)) {
+    const tensor& model = wanted.model;
     tensor result = model;
     result.contents = memory("", std::as_bytes(std::span(rest.substr(0, poisoned.bytes().size()))));
     rest.remove_prefix(poisoned.bytes().size());
@@ -68,9 +69,11 @@ inline stage_verdict check_package(const package& compiled, const std::vector<ar
          llvm::zip(result.contents.states, result.contents.bytes, poisoned.bytes(), model.contents.states)) {
       if (due == never_written && value == start) state = never_written;
     }
-    if (!first) first = expectation(model, allowed).first_difference(result);
+    if (auto found = wanted.first_difference(result); found && (!first || !first->is_wrong)) first = std::move(found);
   }
-  if (first) return {verdict::wrong, fmt::format("{}\nit ran on {}", first->text, rest)};
+  if (first)
+    return {first->is_wrong ? verdict::wrong : verdict::not_checked,
+            fmt::format("{}\nit ran on {}", first->text, rest)};
   return {verdict::right, fmt::format("on {}", rest)};
 }
 

@@ -24,13 +24,42 @@ check_job make_check_job(const check_options& options) {
     }
     return sources;
   };
-  return {.supply = supply, .follow = options.follow, .seconds = options.seconds};
+  return {.supply = supply,
+          .follow = options.follow,
+          .seconds = options.seconds,
+          .seed = options.sources.empty() ? std::optional(options.seed) : std::nullopt};
 }
 
-check_report check_compilation(request job, const check_job& checking,
-                               const std::function<void(const request&)>& compile) {
-  checking::report_writer writer;
-  checking::program_checker checker(checking, writer);
+namespace checking {
+
+/// Checks on normal inputs, or on small ones if those leave it undecided, and then on extreme ones.
+inline check_report check_rounds(bool draws_inputs, const std::function<check_report(const check_round&)>& check) {
+  check_report report = check({});
+  if (!draws_inputs || report.first_wrong() != nullptr) return report;
+  const auto check_on = [&](input_kind kind) {
+    check_report other = check({kind});
+    for (pass_verdict& each : other.passes) {
+      if (each.result == verdict::wrong) each.detail += fmt::format("\nthis is on {}", describe(kind));
+    }
+    return other;
+  };
+  if (llvm::any_of(report.passes, [](const pass_verdict& each) {
+        return each.detail == program_checker::overflows || llvm::StringRef(each.detail).contains(bounds::too_wide);
+      }))
+    report = check_on(input_kind::small);
+  const auto last =
+      std::ranges::find(report.passes.rbegin(), report.passes.rend(), verdict::right, &pass_verdict::result);
+  if (report.first_wrong() != nullptr || last == report.passes.rend()) return report;
+  const check_round trial{input_kind::extreme, report.passes.rend() - last - 1};
+  return check(trial).first_wrong() == nullptr ? report : check_on(input_kind::extreme);
+}
+
+inline check_report check_compilation_once(request job, check_job checking, const check_round& round,
+                                           const std::function<void(const request&)>& compile) {
+  if (round.last_only) checking.follow.clear();
+  if (round.last_only && (!job.trace.empty() || std::getenv("PANTILE_TRACE") != nullptr)) job.trace = "/dev/null";
+  report_writer writer;
+  program_checker checker(checking, round, writer);
   job.observer = &checker;
   job.candidates = 1;
   try {
@@ -45,16 +74,16 @@ check_report check_compilation(request job, const check_job& checking,
   return writer.collect();
 }
 
-check_report check_log(log_job job) {
-  const pass_log log = concerning(job.name, [&] { return pass_log(std::move(job.text)); });
-  checking::report_writer writer;
+inline check_report check_log_once(log_job job, const pass_log& log, const check_round& round) {
+  if (round.last_only) job.trace.clear(), job.follow.clear();
+  report_writer writer;
   const std::scoped_lock turn(llvm_in_use);
   // MLIR's parser recurses without limit, and its verifiers trust their input. After a crash, start again without that
   // dump.
-  for (checking::log_checker::exclusions excluded;;) {
+  for (log_checker::exclusions excluded;;) {
     try {
       run_isolated([&](const stage_reporter& /*report*/) {
-        concerning(job.name, [&] { checking::log_checker(job, writer, excluded).run(log); });
+        concerning(job.name, [&] { log_checker(job, round, writer, excluded).run(log); });
         return std::string();
       });
       return writer.collect();
@@ -63,6 +92,22 @@ check_report check_log(log_job job) {
       if (!excluded.emplace(writer.collect().passes.size(), cause).second) refuse("{}: {}", job.name, cause);
     }
   }
+}
+
+}  // namespace checking
+
+check_report check_compilation(const request& job, const check_job& checking,
+                               const std::function<void(const request&)>& compile) {
+  return checking::check_rounds(checking.seed.has_value(), [&](const checking::check_round& round) {
+    return checking::check_compilation_once(job, checking, round, compile);
+  });
+}
+
+check_report check_log(log_job job) {
+  const pass_log log = concerning(job.name, [&] { return pass_log(std::move(job.text)); });
+  return checking::check_rounds(job.input_files.empty(), [&](const checking::check_round& round) {
+    return checking::check_log_once(job, log, round);
+  });
 }
 
 }  // namespace detail

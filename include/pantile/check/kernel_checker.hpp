@@ -1,4 +1,5 @@
-// Checks one kernel, stage after stage. The first stage that it sees sets what the others must compute.
+// Checks one kernel, stage after stage. The first stage that it sees sets what the others must compute, and an
+// error analysis of that stage sets how far each element may stray.
 #pragma once
 
 #include <pantile/check.hpp>
@@ -10,13 +11,11 @@ namespace pantile::detail::checking {
 /// A kernel as it stands after some pass.
 struct stage {
   mlir::Operation* module = nullptr;
-  mlir::Operation* kernel = nullptr;
   std::function<void(stage_run)> run;
   std::vector<std::int64_t> pitches;  ///< For each tensor; empty if none is padded.
   bool has_whole_tiles = false;
   bool is_launch = false;  ///< Its workgroups are those of any other launch of the kernel.
   bool is_from_log = false;
-  double lossiness = 0;  ///< What the user let its products lose, as a share of the largest result.
 };
 
 struct placed_capture {
@@ -35,6 +34,8 @@ struct stage_verdict {
 struct checker_settings {
   double seconds = 60;
   bool keeps_values = false;
+  bool bounds_errors = true;  ///< Not needed if no later stage is checked.
+  bounds::precision precision{};
 };
 
 class kernel_checker {
@@ -52,7 +53,16 @@ class kernel_checker {
 
   /// What the first stage left; empty until that has run.
   [[nodiscard]] const std::vector<expectation>& expected() const { return expected_; }
-  [[nodiscard]] const tolerance& allowed() const { return allowed_; }
+  /// Of the coarsest float in the first stage.
+  [[nodiscard]] double roundoff() const { return roundoff_; }
+
+  /// The enclosures of a tensor's elements. Empty if all are exact.
+  using enclosures = std::vector<enclosure>;
+
+  /// What each tensor may hold after the first stage, if it may hold `starts` before.
+  std::vector<enclosures> enclose(const stage& first, const std::vector<enclosures>& starts) {
+    return enclose(first, starts, llvm::map_to_vector(expected_, [](const expectation& each) { return &each.model; }));
+  }
 
   stage_verdict check_stage(const stage& now) {
     execution first = execute(now, {.keeps_values = settings_.keeps_values});
@@ -80,6 +90,8 @@ class kernel_checker {
     bool keeps_values = false;
     bool follows = false;
     std::optional<std::int64_t> group;
+    error_analysis* analysis = nullptr;
+    std::span<const enclosures> starts;
   };
 
   struct execution {
@@ -93,11 +105,17 @@ class kernel_checker {
     tracer& watch = *run.watch;
     if (options.keeps_values) watch.values.emplace(watch, options.group);
     if (options.follows) watch.journey.emplace(watch);
+    watch.analysis = options.analysis;
     run.tensors.reserve(inputs_.size());
     for (const auto& [number, given] : llvm::enumerate(inputs_)) {
       tensor& copy = run.tensors.emplace_back(
           given.start.with_pitch(now.pitches.empty() ? given.start.pitch : now.pitches[number]));
       copy.contents.watch = &watch;
+      for (std::int64_t position = 0; !options.starts.empty() && position < std::ssize(options.starts[number]);
+           ++position) {
+        const enclosure& start = options.starts[number][position];
+        if (!start.is_exact()) options.analysis->assume(copy.contents, copy.byte_of(position), start);
+      }
       if (options.follows && given.followed)
         std::fill_n(copy.contents.states.begin() + copy.byte_of(*given.followed), copy.type.bytes(), followed);
       if (options.keeps_values && !expected_.empty()) watch.expectations[&copy.contents] = {&copy, &expected_[number]};
@@ -115,6 +133,29 @@ class kernel_checker {
                      watch.faulting_op};
     }
     return run;
+  }
+
+  std::vector<enclosures> enclose(const stage& first, const std::vector<enclosures>& starts,
+                                  llvm::ArrayRef<const tensor*> results) {
+    error_analysis analysis(settings_.precision);
+    const execution run = execute(first, {.analysis = &analysis, .starts = starts});
+    roundoff_ = std::max(analysis.roundoff, settings_.precision.roundoff());
+    std::vector<enclosures> all(results.size());
+    for (const auto& [number, result, analysed] : llvm::enumerate(results, run.tensors)) {
+      if (!starts.empty()) all[number] = starts[number];
+      if (stores_[number].empty()) continue;
+      all[number].resize(result->size());
+      for (std::int64_t position = 0; position < result->size(); ++position) {
+        const double nominal = number_in(element_at(*result, position), result->type);
+        enclosure& each = all[number][position];
+        each = analysis.enclosure_at(analysed.contents, analysed.byte_of(position))
+                   .value_or(bounds::exactly(number_in(element_at(analysed, position), result->type)));
+        // The analysis loses track where an inexact number is taken apart, or steers the program.
+        if (run.stopped || !each.contains(nominal)) each = error_analysis::unknown(result->type);
+        each.value = nominal;
+      }
+    }
+    return all;
   }
 
   static std::vector<placed_capture> values_of(execution& run) {
@@ -157,8 +198,6 @@ class kernel_checker {
                                 {position, held, name_of_element(result, position) + " is garbage"});
       }
     }
-    allowed_ = tolerance::for_kernel(now.kernel);
-    allowed_.share_of_largest += now.lossiness;
     for (const tensor& result : run.tensors) {
       const auto written =
           std::ranges::find_if(result.contents.writers, [](std::uint32_t writer) { return writer != 0; });
@@ -166,7 +205,12 @@ class kernel_checker {
           written == result.contents.writers.end()
               ? ""
               : name_and_place(run.watch->writer_of(result.contents, written - result.contents.writers.begin())->op));
-      memory& kept = expected_.emplace_back(result.with_pitch(result.row_length()), allowed_).model.contents;
+    }
+    const auto results = llvm::to_vector_of<const tensor*>(llvm::make_pointer_range(run.tensors));
+    auto all = settings_.bounds_errors ? enclose(now, {}, results) : std::vector<enclosures>(results.size());
+    for (auto [result, elements] : llvm::zip(run.tensors, all)) {
+      memory& kept =
+          expected_.emplace_back(result.with_pitch(result.row_length()), std::move(elements), roundoff_).model.contents;
       std::ranges::replace_if(kept.states, [](byte_state state) { return state > undefined; }, undefined);
     }
     return {verdict::reference};
@@ -183,19 +227,21 @@ class kernel_checker {
   }
 
   stage_verdict compare(const stage& now, const execution& run) const {
+    stage_verdict undecided;
     for (const auto& [given, result, expected, store] : llvm::zip(inputs_, run.tensors, expected_, stores_)) {
       if (given.keeps_padding && has_overwritten_padding(result))
         return {verdict::wrong,
                 fmt::format("it writes between the rows of {}, where later kernels count on zeros", result.name)};
       const auto first = expected.first_difference(result);
-      if (!first) continue;
+      if (first && !first->is_wrong) undecided = {verdict::not_checked, first->text};
+      if (!first || !first->is_wrong) continue;
       stage_verdict found = report_element(*run.watch, result, *first);
       if (found.op == nullptr && !store.empty()) found.text += "\nthe first stage writes it in " + store;
       const auto writer = run.watch->writer_of(result.contents, result.byte_of(first->position));
       find_first_wrong_value(now, writer ? writer->who.group : -1, !is_marked(first->got), found);
       return found;
     }
-    return {};
+    return undecided;
   }
 
   /// Runs the stage again for the values of the workgroup that is at fault, and finds the earliest that is wrong.
@@ -206,7 +252,7 @@ class kernel_checker {
     execution again = execute(now, options);
     std::deque<capture>& values = again.watch->values->captures;
     if (compares)
-      value_diff(execute(last_right_, options).watch->values->captures, allowed_, now.is_from_log).mark(values);
+      value_diff(execute(last_right_, options).watch->values->captures, roundoff_, now.is_from_log).mark(values);
     const auto earliest = std::ranges::find_if(values, [](const capture& each) {
       return each.value.getDefiningOp() != nullptr &&
              llvm::any_of(each.parts, [](const auto& part) { return !part.second.expected.empty(); });
@@ -220,7 +266,7 @@ class kernel_checker {
 
   std::vector<input> inputs_;
   checker_settings settings_;
-  tolerance allowed_;
+  double roundoff_ = 0;
   std::vector<expectation> expected_;
   std::vector<std::string> stores_;  ///< An op of the first stage that writes each tensor.
   mlir::OwningOpRef<mlir::Operation*> last_right_module_;

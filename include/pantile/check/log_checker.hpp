@@ -18,8 +18,8 @@ class log_checker {
   /// Why each of some dumps is to be left alone, by its number in the report.
   using exclusions = std::map<std::size_t, std::string>;
 
-  log_checker(const log_job& job, report_writer& writer, const exclusions& excluded)
-      : job_(job), writer_(writer), excluded_(excluded) {
+  log_checker(const log_job& job, const check_round& round, report_writer& writer, const exclusions& excluded)
+      : job_(job), round_(round), writer_(writer), excluded_(excluded) {
     mlir::DialectRegistry dialects;
     mlir::registerAllDialects(dialects);
     context_.appendDialectRegistry(dialects);
@@ -63,6 +63,7 @@ class log_checker {
     std::string complaint = !failure.empty() ? "the pass failed" : !text ? "the log does not hold the IR after it" : "";
     if (const auto known = excluded_.find(writer_.report().passes.size()); known != excluded_.end())
       complaint = known->second;
+    if (round_.skips(writer_.report().passes.size()) && !kernels_.empty()) complaint = "it was not asked for";
     const auto module = complaint.empty() ? parse(*text, line, complaint) : nullptr;
     traced_pass record;
     std::tie(record.name, record.failure) = std::pair(name, failure);
@@ -87,7 +88,8 @@ class log_checker {
     if (kernels_in(module, name).size() > 1)
       refuse("several kernels are called @{}; give each a name of its own", name);
     if (!kernels_.contains(name)) {
-      known_kernel& added = kernels_.emplace(name, known_kernel{logged_kernel(function, module, job_)}).first->second;
+      known_kernel& added =
+          kernels_.emplace(name, known_kernel{logged_kernel(function, module, job_, round_.kind)}).first->second;
       std::vector<kernel_checker::input> given;
       for (tensor& each : added.found.tensors) {
         if (kernels_.size() == 1) inputs_.inputs.push_back({each.name, each.shape});
@@ -104,6 +106,7 @@ class log_checker {
   }
 
   const log_job& job_;
+  check_round round_;
   report_writer& writer_;
   const exclusions& excluded_;
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};

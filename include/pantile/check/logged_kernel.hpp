@@ -21,7 +21,8 @@ inline std::vector<mlir::FunctionOpInterface> kernels_in(mlir::Operation* module
 class logged_kernel {
  public:
   /// From its first dump. What that does not tell, the job must.
-  logged_kernel(mlir::FunctionOpInterface function, mlir::Operation* module, const log_job& job) : job_(job) {
+  logged_kernel(mlir::FunctionOpInterface function, mlir::Operation* module, const log_job& job, input_kind kind)
+      : job_(job), kind_(kind) {
     module->walk([&](mlir::gpu::LaunchFuncOp each) {
       if (!call_ && each.getKernelName() == function.getName()) call_ = each;
     });
@@ -61,7 +62,7 @@ class logged_kernel {
       std::vector<lane> arguments = arguments_for(function, given);
       gpu_model::run_launch(std::move(given), function, shape_, std::move(arguments));
     };
-    return {.module = module, .kernel = function, .run = run, .is_launch = true, .is_from_log = true};
+    return {.module = module, .run = run, .is_launch = true, .is_from_log = true};
   }
 
  private:
@@ -127,7 +128,7 @@ class logged_kernel {
                           : made.is_unsigned     ? element::u8
                                                  : element::i8;
     const array values =
-        file ? file->as(drawn, [](const std::string& /*note*/) {}) : random_array(drawn, shape, random);
+        file ? file->as(drawn, [](const std::string& /*note*/) {}) : random_array(drawn, shape, random, kind_);
     for (std::int64_t position = 0; position < values.size(); ++position) {
       const lane value = made.type.is_real() ? lane_of(values.get(position)) : static_cast<lane>(values.get(position));
       made.contents.write(made.byte_of(position), made.type, &value, 1);
@@ -175,6 +176,7 @@ class logged_kernel {
   }
 
   const log_job& job_;
+  input_kind kind_;
   mlir::gpu::LaunchFuncOp call_;  ///< Only while the first dump is read.
   gpu_model::launch shape_;
   std::vector<std::optional<lane>> scalars_;  ///< For each argument; nothing for a memref.

@@ -13,20 +13,21 @@ namespace pantile::detail::checking {
 
 class program_checker final : public pass_observer {
  public:
-  program_checker(const check_job& job, report_writer& writer) : job_(job), writer_(writer) {}
+  static constexpr std::string_view overflows = "nearly all of its results are infinite or NaN on these inputs";
+
+  program_checker(const check_job& job, const check_round& round, report_writer& writer)
+      : job_(job), round_(round), writer_(writer) {}
 
   void on_start(const request& job) override {
-    writer_.restart(job.trace, job_.follow);
+    writer_.restart(round_.last_only ? "" : job.trace, job_.follow);
     checkers_.clear();
     last_print_.reset();
     has_tried_ = has_reference_ = false;
-    // What a format with so few bits may lose in a sum of products.
-    const auto asks_for = [&](std::string_view mode) { return llvm::is_contained(split(job.schedule, " ;"), mode); };
-    lossiness_ = asks_for("bfp16=1") ? 0x1p-5 : asks_for("tf32=1") ? 0x1p-9 : 0;
+    precision_ = bounds::precision::of_schedule(job.schedule, job.fast_math);
   }
 
   void on_pass(std::string_view name, mlir::Operation* module, const program& contents) override {
-    if (!job_.only_pass.empty() && name != job_.only_pass)
+    if ((!job_.only_pass.empty() && name != job_.only_pass) || round_.skips(writer_.report().passes.size()))
       return writer_.add(name, not_checked("it was not asked for"));
     if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
     if (has_tried_ && !has_reference_) return writer_.add(name, not_checked("there is nothing to compare it with"));
@@ -39,17 +40,17 @@ class program_checker final : public pass_observer {
     if (is_kernel_ir) tiled_copy_ = tiled_for_checking(module);
     stage_verdict all;
     for (std::size_t kernel = 0; kernel < contents.kernels.size() && all.result != verdict::wrong; ++kernel) {
-      if (is_first)
-        checkers_.emplace_back(inputs_for(contents, kernel), checker_settings{job_.seconds, writer_.is_traced()});
-      merge(all, checkers_[kernel].check_stage(stage_of(is_kernel_ir ? *tiled_copy_ : module,
-                                                        {contents, kernel, sized_program(contents, sizes_)})));
+      if (is_first) {
+        checkers_.emplace_back(inputs_for(contents, kernel),
+                               checker_settings{job_.seconds, writer_.is_traced(), job_.only_pass.empty(), precision_});
+      }
+      const stage now =
+          stage_of(is_kernel_ir ? *tiled_copy_ : module, {contents, kernel, sized_program(contents, sizes_)});
+      merge(all, checkers_[kernel].check_stage(now));
       if (is_first && all.result != verdict::reference) break;
-      if (!is_first) continue;
-      for (const auto& [buffer, result] : llvm::zip(contents.kernels[kernel].buffers, checkers_[kernel].expected()))
-        tensors_[buffer] = result.model;
+      if (is_first) keep_results(contents.kernels[kernel], checkers_[kernel], now);
     }
-    if (is_first) has_reference_ = all.result == verdict::reference;
-    if (is_first && has_reference_ && job_.check_reference) compare_with_reference(contents, all);
+    if (is_first && all.result == verdict::reference) check_first_stage(contents, all);
     // The copy's ops are on no line of the trace.
     if (is_kernel_ir) all = {all.result, all.text};
     writer_.add(name, std::move(all), module);
@@ -61,27 +62,21 @@ class program_checker final : public pass_observer {
     tiled_copy_ = nullptr;
   }
 
-  /// The package runs whole, so it gets the room of all its kernels, and of each rounding between them.
   void on_package(const program& contents) override {
     const auto& passes = writer_.report().passes;
     const auto last = std::ranges::find(passes, final_runner_for(contents.target).pass, &pass_verdict::pass);
     if (last == passes.end() || !has_reference_ || !job_.only_pass.empty() || writer_.report().first_wrong() != nullptr)
       return;
-    tolerance allowed{0, checkers_.empty() ? 0 : checkers_.back().allowed().whole};
-    for (const kernel_checker& each : checkers_) {
-      allowed.share_of_largest += each.allowed().share_of_largest;
-      if (each.allowed().whole > 0 && &each != &checkers_.back())
-        return writer_.revise(last - passes.begin(),
-                              not_checked("its kernels pass on floats rounded to integers, which may fall either way"));
+    if (round_.skips(last - passes.begin())) return;
+    double roundoff = 0;
+    for (const kernel_checker& each : checkers_) roundoff = std::max(roundoff, each.roundoff());
+    for (const auto& [values, elements] : llvm::zip(tensors_, enclosures_))
+      roundoff = std::max(roundoff, elements.empty() ? 0 : values.type.last_place() / 2);
+    std::vector<expectation> expected;
+    for (const auto& [buffer, values, elements] : llvm::zip(contents.buffers, tensors_, enclosures_)) {
+      if (buffer.role == buffer_role::output) expected.emplace_back(values, elements, roundoff);
     }
-    std::vector<tensor> expected;
-    for (const auto& [buffer, values] : llvm::zip(contents.buffers, tensors_)) {
-      if (buffer.role == buffer_role::output) expected.push_back(values);
-      if (checkers_.size() > 1 && buffer.role != buffer_role::input && buffer.role != buffer_role::constant)
-        allowed.share_of_largest += 2 * values.type.last_place();
-    }
-    writer_.revise(last - passes.begin(),
-                   check_package(package(contents), sources_, std::move(expected), allowed, job_.seconds));
+    writer_.revise(last - passes.begin(), check_package(package(contents), sources_, expected, job_.seconds));
   }
 
  private:
@@ -104,9 +99,11 @@ class program_checker final : public pass_observer {
   void draw_inputs(const program& contents) {
     sizes_ = extents_of(contents);
     sources_ = job_.supply(package(contents), sizes_);
+    if (round_.kind != input_kind::normal) redraw(sources_, round_.kind, *job_.seed);
     derive_extents(contents, sizes_);
     const sized_program sized(contents, sizes_);
     tensors_.clear();
+    enclosures_.assign(contents.buffers.size(), {});
     inputs_ = {};
     std::vector<std::size_t> input_buffers;
     for (const auto& [number, buffer, geometry] : llvm::enumerate(contents.buffers, sized.buffers)) {
@@ -135,11 +132,26 @@ class program_checker final : public pass_observer {
     return given;
   }
 
-  void compare_with_reference(const program& contents, stage_verdict& first) const {
+  /// The package runs whole, so there a kernel also inherits the errors of those before it.
+  void keep_results(const kernel_info& kernel, kernel_checker& checker, const stage& first) {
+    std::vector<kernel_checker::enclosures> elements;
+    for (const int buffer : kernel.buffers) elements.push_back(std::move(enclosures_[buffer]));
+    const bool inherits = !llvm::all_of(elements, [](const auto& each) { return each.empty(); });
+    if (inherits) elements = checker.enclose(first, elements);
+    for (auto [buffer, result, each] : llvm::zip(kernel.buffers, checker.expected(), elements)) {
+      tensors_[buffer] = result.model;
+      enclosures_[buffer] = inherits ? each : result.elements;
+    }
+  }
+
+  void check_first_stage(const program& contents, stage_verdict& first) {
     std::vector<array> results;
     for (const auto& [buffer, values] : llvm::zip(contents.buffers, tensors_)) {
       if (buffer.role == buffer_role::output) results.push_back(array_of(values, buffer.type));
     }
+    has_reference_ = !job_.seed || round_.kind != input_kind::normal || !bounds::is_mostly_overflow(results);
+    if (!has_reference_) first = not_checked(std::string(overflows));
+    if (!has_reference_ || !job_.check_reference) return;
     const pass_verdict outcome = job_.check_reference(package(contents), sizes_, sources_, std::move(results));
     std::tie(first.result, first.text) = std::pair(outcome.result, outcome.detail);
   }
@@ -170,28 +182,29 @@ class program_checker final : public pass_observer {
   }
 
   [[nodiscard]] stage stage_of(mlir::Operation* module, const stage_kernel& kernel) const {
-    stage now{module, find_kernel(module, kernel.info()),
-              [kernel](stage_run run) { run_stage(std::move(run), kernel); }};
-    now.lossiness = lossiness_;
-    if (now.kernel == nullptr) return now;
-    now.is_launch = mlir::isa<mlir::gpu::GPUModuleOp>(now.kernel->getParentOp());
+    stage now{module, [kernel](stage_run run) { run_stage(std::move(run), kernel); }};
+    mlir::Operation* op = find_kernel(module, kernel.info());
+    if (op == nullptr) return now;
+    now.is_launch = mlir::isa<mlir::gpu::GPUModuleOp>(op->getParentOp());
     // Only code on raw pointers knows of padded rows.
     for (const int buffer : now.is_launch ? kernel.info().buffers : std::vector<int>())
       now.pitches.push_back(pitch_of(kernel.contents.buffers[buffer], tensors_[buffer].row_length()));
-    now.has_whole_tiles = now.is_launch ? gpu_model::is_laid_out(now.kernel) ||
-                                              gpu_model::level_of(now.kernel) == gpu_model::level::workgroup
-                                        : mlir::isa<kernel_op>(now.kernel);
+    now.has_whole_tiles = now.is_launch
+                              ? gpu_model::is_laid_out(op) || gpu_model::level_of(op) == gpu_model::level::workgroup
+                              : mlir::isa<kernel_op>(op);
     return now;
   }
 
   const check_job& job_;
+  check_round round_;
   report_writer& writer_;
-  double lossiness_ = 0;
+  bounds::precision precision_;
   extents sizes_;
   std::vector<array> sources_;
   inputs_record inputs_;
   std::optional<std::pair<std::size_t, std::int64_t>> followed_;  ///< A buffer, and a position in it.
-  std::vector<tensor> tensors_;  ///< Each buffer, as the first stage has left it so far.
+  std::vector<tensor> tensors_;                         ///< Each buffer, as the first stage has left it so far.
+  std::vector<kernel_checker::enclosures> enclosures_;  ///< What each may hold by then in the finished package.
   std::deque<kernel_checker> checkers_;
   std::optional<fingerprint> last_print_;
   mlir::OwningOpRef<mlir::Operation*> tiled_copy_;

@@ -3,6 +3,7 @@
 
 #include <pantile/check/kernel_checker.hpp>
 #include <pantile/driver/printing.hpp>
+#include <pantile/runtime/random_array.hpp>
 #include <pantile/trace/check_records.hpp>
 
 namespace pantile::detail::checking {
@@ -79,6 +80,15 @@ inline journey_record::hop encode_hop(const hop& step, printed_ir& printed) {
           std::max(step.who.lane, 0),
           static_cast<int>(step.index)};
 }
+
+/// A check goes through the passes once for each kind of input that it tries.
+struct check_round {
+  input_kind kind = input_kind::normal;
+  /// Only the first pass and this one are run, and nothing is traced. That tells cheaply whether to run them all.
+  std::optional<std::size_t> last_only{};
+
+  [[nodiscard]] bool skips(std::size_t pass) const { return last_only && pass != 0 && pass != *last_only; }
+};
 
 class report_writer {
  public:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <pantile/check/captures.hpp>
-#include <pantile/check/comparison.hpp>
+#include <pantile/check/expectation.hpp>
 #include <pantile/check/follower.hpp>
 
 #include <chrono>
@@ -26,6 +26,7 @@ class tracer final : public watcher {
 
   std::optional<capturer> values;
   std::optional<follower> journey;
+  error_analysis* analysis = nullptr;
   /// With `values`, stores to these are checked as they happen.
   std::map<const memory*, std::pair<const tensor*, const expectation*>> expectations;
 
@@ -35,6 +36,7 @@ class tracer final : public watcher {
     add_tile_ops(table);
     if (values) values->add_to(table);
     if (journey) journey->add_to(table);
+    if (analysis != nullptr) analysis->add_to(table);
     return table;
   }
 
@@ -68,10 +70,12 @@ class tracer final : public watcher {
 
   void on_read(const memory& source, const traffic& moved) override {
     if (journey) journey->on_traffic(source, moved, true);
+    if (analysis != nullptr) analysis->on_read(source, moved);
   }
 
   void on_write(memory& target, const traffic& moved) override {
     if (journey) journey->on_traffic(target, moved, false);
+    if (analysis != nullptr) analysis->on_write(target, moved);
     if (target.is_private) return;
     target.writers.resize(target.bytes.size());
     std::fill_n(target.writers.begin() + moved.start, moved.values.size() * moved.type.bytes(),
@@ -97,10 +101,9 @@ class tracer final : public watcher {
     for (std::size_t index = 0; index < moved.values.size() && moved.type == target.type; ++index) {
       const std::int64_t element = (moved.start / moved.type.bytes()) + static_cast<std::int64_t>(index);
       if (element % target.pitch >= target.row_length()) continue;
-      const lane wanted =
-          element_at(expected.model, (element / target.pitch * target.row_length()) + (element % target.pitch));
-      if (!expected.compare.accepts(moved.values[index], wanted))
-        values->note_wrong_store(&moved.values[index], wanted);
+      const std::int64_t position = (element / target.pitch * target.row_length()) + (element % target.pitch);
+      if (expected.outcome_of(position, moved.values[index]) == bounds::outcome::wrong)
+        values->note_wrong_store(&moved.values[index], element_at(expected.model, position));
     }
   }
 

@@ -2,21 +2,23 @@
 // by their source position, type and shape. In a log, which may have no positions, the op's name stands in.
 //
 // A pass may cut one op into several, whose early results match nothing. So an element is wrong only if some value of
-// the right stage is matched there by none of the wrong stage's.
+// the right stage is matched there by none of the wrong stage's. This only locates a fault that the error bounds have
+// shown, so values match if they are close.
 #pragma once
 
 #include <pantile/check/captures.hpp>
-#include <pantile/check/comparison.hpp>
+#include <pantile/check/expectation.hpp>
 #include <pantile/check/subgroup_parts.hpp>
 
 namespace pantile::detail::checking {
 
 class value_diff {
  public:
-  value_diff(std::deque<capture>& right, const tolerance& allowed, bool is_from_log) : is_from_log_(is_from_log) {
+  value_diff(std::deque<capture>& right, double roundoff, bool is_from_log) : is_from_log_(is_from_log) {
     for (capture& each : right) {
       const auto add = [&](const tile_key& key, const std::vector<lane>& view) {
-        tiles_[key].push_back({view, comparator(each.type, view, allowed), std::vector<bool>(view.size())});
+        const auto compare = comparator_for(each.type, roundoff, std::ssize(view), [&](auto at) { return view[at]; });
+        tiles_[key].push_back({view, each.type, compare, std::vector<bool>(view.size())});
       };
       std::map<tile_key, std::vector<lane>> views;
       for (const bool by_subgroup : {false, true}) {
@@ -48,7 +50,7 @@ class value_diff {
                            const tile* unmatched = nullptr;
                            bool matches = false;
                            for (tile& candidate : candidates_for(key)) {
-                             if (candidate.compare.accepts(held.lanes[index], candidate.values[position]))
+                             if (candidate.matches(position, held.lanes[index]))
                                matches = candidate.is_matched[position] = true;
                              if (!candidate.is_matched[position] && unmatched == nullptr) unmatched = &candidate;
                            }
@@ -72,8 +74,15 @@ class value_diff {
 
   struct tile {
     std::vector<lane> values;
-    comparator compare;
+    number_type type;
+    bounds::comparator compare;
     std::vector<bool> is_matched;
+
+    [[nodiscard]] bool matches(std::int64_t position, lane got) const {
+      const lane wanted = values[position];
+      if (got == wanted || is_marked(wanted)) return true;
+      return type.is_real() && !is_marked(got) && compare.is_close(real_of(got), real_of(wanted));
+    }
   };
 
   /// Such as the zeros that sums start from, which passes make wherever they need them.

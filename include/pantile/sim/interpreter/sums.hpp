@@ -12,6 +12,26 @@ enum class operand_reading : std::uint8_t {
   tf32,  ///< The low 13 bits of the fraction are ignored.
 };
 
+class matrix_product;
+
+/// While one lives, it is asked first about every matmul and reduction on its thread.
+class sum_override {
+ public:
+  sum_override() : outer_(std::exchange(active, this)) {}
+  sum_override(const sum_override&) = delete;
+  sum_override& operator=(const sum_override&) = delete;
+  virtual ~sum_override() { active = outer_; }
+
+  static inline thread_local sum_override* active = nullptr;
+
+  /// These return false, or nothing, to leave the work to the interpreter.
+  virtual bool multiply(matrix_product& matmul, number_type type, const std::array<operand_reading, 2>& readings) = 0;
+  virtual std::optional<lane> combine(mlir::vector::CombiningKind kind, number_type type, lane left, lane right) = 0;
+
+ private:
+  sum_override* outer_;
+};
+
 /// sums[rows, columns] += left[rows, depth] * right[columns, depth]. Floats are added as doubles and rounded once.
 class matrix_product {
  public:
@@ -34,6 +54,7 @@ class matrix_product {
   std::vector<lane> sums;
 
   void run() {
+    if (sum_override::active != nullptr && sum_override::active->multiply(*this, type_, readings_)) return;
     const llvm::SmallVector<lane> left_garbage = prepare(left, readings_[0]);
     const llvm::SmallVector<lane> right_garbage = prepare(right, readings_[1]);
     lane* sum = sums.data();
@@ -82,7 +103,7 @@ class matrix_product {
 /// One of the vector dialect's kinds of reduction.
 class combiner {
  public:
-  combiner(mlir::vector::CombiningKind kind, number_type type) : type_(type) {
+  combiner(mlir::vector::CombiningKind kind, number_type type) : kind_(kind), type_(type) {
     const std::string name = "arith." + mlir::vector::stringifyCombiningKind(kind).str();
     function_ = lane_functions().lookup(name);
     if (function_ == nullptr) function_ = lane_functions().at(name + (type.is_real() ? "f" : "i"));
@@ -90,10 +111,14 @@ class combiner {
 
   lane operator()(lane sum, lane term) const {
     if (is_marked(sum) || is_marked(term)) return computed_from(sum, term);
+    if (sum_override::active != nullptr) {
+      if (const auto result = sum_override::active->combine(kind_, type_, sum, term)) return *result;
+    }
     return type_.narrowed(function_({.a = sum, .b = term, .type = type_}));
   }
 
  private:
+  mlir::vector::CombiningKind kind_;
   number_type type_;
   lane_function function_;
 };

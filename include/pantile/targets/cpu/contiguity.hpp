@@ -17,7 +17,8 @@ inline std::optional<std::int64_t> slope_of(mlir::Value tile, axis_id along) {
   mlir::Operation* op = tile.getDefiningOp();
   if (!has_axis(tile, along) || mlir::matchPattern(tile, mlir::m_Constant())) return 0;
   if (mlir::isa_and_present<iota_op>(op)) return 1;
-  if (mlir::isa_and_present<transpose_op, broadcast_op, arith::IndexCastOp>(op)) return slope_of(op->getOperand(0), along);
+  if (mlir::isa_and_present<transpose_op, broadcast_op, arith::IndexCastOp>(op))
+    return slope_of(op->getOperand(0), along);
   if (!mlir::isa_and_present<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op)) return std::nullopt;
   const auto left = slope_of(op->getOperand(0), along);
   const auto right = slope_of(op->getOperand(1), along);

@@ -103,7 +103,8 @@ class panels {
       return false;
     if (frame_.storage.fusion.is_leaf(source)) return frame_.storage.buffer_of(source).innermost() == plan_.k;
     auto read = source.getDefiningOp<read_op>();
- return read && contiguous_axis(read) == plan_.k && frame_.is_inside(read.transfer(), 0) && frame_.is_inside(read.transfer(), 1);
+    return read && contiguous_axis(read) == plan_.k && frame_.is_inside(read.transfer(), 0) &&
+           frame_.is_inside(read.transfer(), 1);
   }
 
   mlir::Value left_in_place(scalar row) {

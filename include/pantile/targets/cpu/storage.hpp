@@ -39,7 +39,7 @@ struct matmul_plan {
   axis_id thin = no_axis;  ///< The short side, if it is computed as dot products.
   multiplier unit;
   register_tile shape;
-  for_op loop;                ///< That carries its sums in place, if any.
+  for_op loop;                          ///< That carries its sums in place, if any.
   mlir::Value carried;                  ///< Those sums, inside the loop.
   mlir::Value result;                   ///< And after it.
   mlir::Value start;                    ///< The constant that it starts its sums from on that loop's first step.
@@ -155,7 +155,7 @@ class storage_plan {
   [[nodiscard]] bool fits_window(const matmul_plan& plan) const {
     if (!plan.start || plan.epilogue == nullptr) return false;
     for_op loop = plan.loop;
-    
+
     // The three that always share the buffer are the matmul, the carried tile and the loop's result.
     return loop.extent() != dynamic && loop.extent() <= loop.step() &&
            assignment.buffers()[assignment.home_of(plan.result)].tiles.size() == 3;
@@ -200,7 +200,8 @@ class storage_plan {
           !fusion.is_leaf(start) && mlir::matchPattern(start, mlir::m_Constant()))
         plan.start = start;
       mlir::Operation* reader = fusion.only_reader(result);
-      const bool is_only_yielded = loops::through_transposes(next) == matmul.value() && fusion.reads_of(matmul).size() == 1;
+      const bool is_only_yielded =
+          loops::through_transposes(next) == matmul.value() && fusion.reads_of(matmul).size() == 1;
       if (is_only_yielded && reader != nullptr && may_be_epilogue(reader, matmul, plan)) plan.epilogue = reader;
     }
   }
@@ -209,8 +210,7 @@ class storage_plan {
   [[nodiscard]] bool may_be_epilogue(mlir::Operation* nest, mlir::Operation* matmul, const matmul_plan& plan) const {
     for_op loop = plan.loop;
     if (!fusion.is_nest(nest) || nest->getBlock() != loop->getBlock() || loops::is_reducing(nest) ||
-        nest->getNumRegions() > 0 || mlir::isa<yield_op>(nest) || is_epilogue(nest) ||
-        lane_axis(nest) != plan.columns)
+        nest->getNumRegions() > 0 || mlir::isa<yield_op>(nest) || is_epilogue(nest) || lane_axis(nest) != plan.columns)
       return false;
     const auto tensor_of = [](mlir::Operation* store) {
       return store->getOperand(mlir::isa<scatter_op>(store) ? 0 : 1);

@@ -46,8 +46,7 @@ class word_code {
   void prefetch(mlir::Value operand, const position& where) {
     for (const mlir::Value tile : frame_.storage.fusion.expression(operand)) {
       auto read = tile.getDefiningOp<read_op>();
-      if (read && !frame_.storage.fusion.is_leaf(tile) && axes_in(tile).size() == 2 &&
-          contiguous_axis(read) == k_)
+      if (read && !frame_.storage.fusion.is_leaf(tile) && axes_in(tile).size() == 2 && contiguous_axis(read) == k_)
         frame_.prefetch(frame_.locate(read.transfer(), where).pointer);
     }
   }
