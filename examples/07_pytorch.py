@@ -50,13 +50,13 @@ def triton_linear(x: tl.tensor, w: tl.tensor, bias: tl.tensor, y: tl.tensor, siz
     y.store([row * rows, column * columns], total.to(tl.float16))
 
 
-def microseconds(contenders: dict[str, Callable[[], object]], repeats: int = 10) -> dict[str, float]:
+def microseconds(variants: dict[str, Callable[[], object]], repeats: int = 10) -> dict[str, float]:
     """Medians of interleaved graph replays."""
-    graphs = {name: torch.cuda.CUDAGraph() for name in contenders}
+    graphs = {name: torch.cuda.CUDAGraph() for name in variants}
     for name, graph in graphs.items():
         with torch.cuda.graph(graph):
             for _ in range(repeats):
-                contenders[name]()
+                variants[name]()
     samples: dict[str, list[float]] = {name: [] for name in graphs}
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     for _ in range(60):
@@ -80,19 +80,19 @@ def main(library: Path, path: Path) -> None:
         kernel = triton_linear[(N // columns, M // rows)]
         return lambda: kernel(left, right, bias, result, K, num_warps=warps, num_stages=stages)
 
-    contenders: dict[str, Callable[[], object]] = {
+    variants: dict[str, Callable[[], object]] = {
         "pantile": lambda: linear(x, w, bias, y, extents=f"M={M}"),
         "PyTorch": lambda: torch.addmm(bias, x, w.T, out=y),
     }
     for settings in [(128, 256, 8, 3), (128, 256, 8, 4), (256, 128, 8, 4), (128, 128, 4, 3), (128, 128, 8, 5)]:
-        contenders[f"Triton {settings}"] = in_triton(*settings)
+        variants[f"Triton {settings}"] = in_triton(*settings)
 
     expected = x.double() @ w.double().T + bias
-    for run in contenders.values():
+    for run in variants.values():
         y.fill_(torch.nan)
         run()
         torch.testing.assert_close(y.double(), expected, rtol=2**-10, atol=2e-5 * expected.abs().max().item())
-    times = microseconds(contenders)
+    times = microseconds(variants)
     print(f"{torch.cuda.get_device_name()} (hardware): all agree with float64")
     for name, time in times.items():
         print(f"{time:8.1f} us  pantile is {time / times['pantile']:.3f}x  {name}")

@@ -61,7 +61,7 @@ check_report check_kernel(const command_options& options) {
   if (!options.grid.empty() || !options.block.empty())
     refuse("--grid and --block are for logs; the compiler chooses those of {}", options.kernel);
   const loaded_kernel kernel = load_kernel(options, largest_default);
-  const detail::check_job job{
+  detail::check_job job{
       .supply = [&](const package& unfinished,
                     extents& sizes) { return kernel.make_arrays(unfinished, sizes).sources; },
       .check_reference =
@@ -74,6 +74,7 @@ check_report check_kernel(const command_options& options) {
       .follow = options.follow,
       .seconds = options.seconds,
       .seed = options.inputs.empty() ? std::optional(options.seed) : std::nullopt};
+  if (detail::holds_pantile_ir(options.kernel)) job.check_reference = nullptr;
   const check_report report = detail::check_compilation(kernel.how.job, job, kernel.how.compile);
   fmt::print("{} for {}, in the interpreter (a model) unless a line says otherwise\n", kernel.title, options.target);
   return report;

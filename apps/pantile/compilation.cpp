@@ -91,6 +91,17 @@ shared_files share_inputs(const command_options& options, const input_names& kno
   return std::make_shared<const std::vector<input_file>>(open_inputs(options.inputs, known));
 }
 
+/// pantile's own IR has no other reference than itself, in the interpreter.
+reference_verdict check_against_ir(compilation how, const extents& sizes, const run_arrays& arrays) {
+  const auto supply = [&](const package& /*unfinished*/, extents& known) { return known = sizes, arrays.sources; };
+  how.job.trace = "/dev/null";
+  const pass_verdict first =
+      detail::check_compilation(how.job, {.supply = supply, .results = arrays.results}, how.compile).passes.front();
+  if (first.result == verdict::right)
+    return {first.result, "all agree with the file's IR, in the interpreter (a model)"};
+  return {first.result, (first.result == verdict::wrong ? "" : "could not judge: ") + first.detail};
+}
+
 /// The inputs' shapes fix the dynamic dimensions, unless --shape asks for any to stay dynamic.
 loaded_kernel load_file(const command_options& options) {
   const bool is_by_name = std::ranges::any_of(options.inputs, is_npz);
@@ -111,7 +122,8 @@ loaded_kernel load_file(const command_options& options) {
             complete(arrays, arguments, sizes, options.seed);
             return arrays;
           },
-          [&options, file](const package& compiled, const extents& /*sizes*/, const run_arrays& arrays) {
+          [&options, file](const package& compiled, const extents& sizes, const run_arrays& arrays) {
+            if (detail::holds_pantile_ir(file.path)) return check_against_ir(of_file(options, {}), sizes, arrays);
             return check_against_linalg(file, compiled.arguments(), arrays, precision_of(options));
           }};
 }

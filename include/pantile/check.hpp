@@ -58,6 +58,9 @@ struct check_job {
   std::string only_pass;  ///< Run just this one, as the first.
   /// Set if `supply` draws at random. Then other kinds of input are tried too.
   std::optional<unsigned> seed;
+  /// Outputs that were computed from `supply`'s inputs. If there are any, only the first pass runs, and its verdict is
+  /// that of these.
+  std::span<const array> results{};
 };
 
 /// Random inputs, or those of the options, which must outlive the job.

@@ -83,7 +83,7 @@ class compiler {
   }
 
   struct result {
-    shared_document whole;  ///< Null if it was refused before the first pass.
+    shared_document whole;  ///< Null if it was refused before it had a plan.
     program_outcome outcome;
   };
 
@@ -119,7 +119,9 @@ class compiler {
           between(std::string_view(output).substr(output.rfind('\n', output.find(" right, none wrong")) + 1), "", "\n");
     const std::string bytes = pantile::detail::read_file(trace.path);
     if (bytes.empty()) return made;
-    if (auto recorded = pantile::detail::decode_trace(bytes); !recorded.passes.empty())
+    // A schedule that is refused ends the trace at the planner, and is not worth losing the last result for.
+    if (auto recorded = pantile::detail::decode_trace(bytes);
+        !recorded.passes.empty() && recorded.passes.back().name != "plan")
       made.whole = std::make_shared<document>(std::move(recorded));
     return made;
   }

@@ -69,7 +69,7 @@ class Commands(unittest.TestCase):
         (self.folder / "aiecc").write_text(STAND_IN)
         (self.folder / "aiecc").chmod(0o755)
         written = self.pantile("compile", *program, "--emit", "xclbin", "-o", "out", PATH=str(self.folder), STATUS="0")
-        self.assertEqual(written.split(), ["out/relay.mlir", "out/relay_0.xclbin", "out/relay_0.bin"])
+        self.assertEqual(written.split()[1::2], ["out/relay.mlir", "out/relay_0.xclbin", "out/relay_0.bin"])
 
 
 if __name__ == "__main__":

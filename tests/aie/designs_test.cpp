@@ -40,7 +40,7 @@ TEST_CASE("linear at 4096 cubed is balanced, and moves less than 64x64x64 tiles 
   const target device = either_device();
   const package compiled = compile(kernels::linear<bf16>, {M{4096}, N{4096}, K{4096}}, device);
   detail::aie::verify_design(compiled.code(), "design", device.name);
-  const run_report report = detail::aie_model::rehearse(compiled.code(), "design").at(0);
+  const run_report report = detail::aie_model::dry_run(compiled.code(), "design").at(0);
   CHECK(report.cores == cores_of(device));
   CHECK(report.least_core_work == report.most_core_work);
   // Such a design reads x once for each block of columns, w once for each block of 4 x 64 rows, and writes y once.
@@ -274,7 +274,7 @@ TEST_CASE("a trace has each pass, the array, its patterns and a timeline") {
   std::string names;
   for (const detail::traced_pass& pass : passes) names += pass.name + " ";
   REQUIRE(names ==
-          "build-kernel-ir merge-kernels check-tiling plan build-tile-ir aie-simplify aie-pack aie-vectorise "
+          "build-kernel-ir merge-kernels plan check-tiling build-tile-ir aie-simplify aie-pack aie-vectorise "
           "aie-select-instructions cse aie-distribute aie-form-fifos aie-write-sequence aie-older-acquires emit-aie "
           "simulate ");
   const detail::traced_pass& design = passes.rbegin()[1];

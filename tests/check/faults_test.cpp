@@ -73,6 +73,18 @@ auto renamed(const std::string& name) {
   };
 }
 
+/// The tile as another type, with its elements in the registers where they were.
+mlir::Value reinterpreted(detail::op_builder ops, mlir::Value tile, mlir::Type type) {
+  const mlir::ShapedType own = detail::tile_type_of(tile);
+  const mlir::Value plain =
+      detail::cast_op::create(ops, mlir::VectorType::get(own.getShape(), own.getElementType()), tile);
+  return detail::cast_op::create(ops, type, plain);
+}
+
+void only_renamed(Operation* op) {
+  detail::replace(op, reinterpreted(builder_before(op), op->getOperand(0), op->getResult(0).getType()));
+}
+
 auto setting(const std::string& attribute, const std::string& text) {
   return [=](Operation* op) { op->setAttr(attribute, mlir::parseAttribute(text, op->getContext())); };
 }
@@ -97,16 +109,26 @@ std::string finding_in_softmax(const target& machine, const std::string& after, 
 }  // namespace
 
 TEST_CASE("a swapped layout") {
+  const auto read_swapped = [](Operation* op) {
+    detail::op_builder ops = builder_before(op);
+    Operation* swapped = ops.clone(*op);
+    swap_layout(swapped);
+    detail::replace(op, reinterpreted(ops, swapped->getResult(0), op->getResult(0).getType()));
+  };
   const target machine = GENERATE(as<target>(), xe::pvc, nv::sm90);
   CHECK_THAT(finding(kernels::broadcast_add<f32>, square, machine, "tile=M:64,N:64", "assign-layouts",
-                     on_first("vector.transfer_read", swap_layout)),
+                     on_first("pantile.read", read_swapped)),
              Contains("[0, 1] is") && Contains("workgroup 0, subgroup 0, lane") &&
-                 Contains("first value that is seen to differ is that of arith.addf at") && Contains("stock.hpp:"));
+                 Contains("first value that is seen to differ is that of") && Contains("stock.hpp:"));
 }
 
 TEST_CASE("a layout that the matrix instruction does not have") {
+  const auto load_swapped = [](Operation* op) {
+    swap_layout(op);
+    llvm::for_each(op->getUsers(), swap_layout);
+  };
   CHECK_THAT(finding(kernels::matmul<f16>, cube, xe::pvc, "tile=M:32,N:32,K:32 subgroups=M:1,N:1", "xe-workgroup",
-                     on_first("xegpu.load_nd", swap_layout)),
+                     on_first("xegpu.load_nd", load_swapped)),
              Contains("the instruction has A[0, 1] in lane 1, and the layout puts A[1, 0] there"));
 }
 
@@ -116,9 +138,9 @@ TEST_CASE("a dropped transpose") {
                                                         {nv::sm90, "tile=M:64,N:64,K:64", "outline-kernels"},
                                                         {cpu::host, "tile=M:64,N:64,K:64", "build-tile-ir"},
                                                         {aie::npu1, "tile=M:32,N:32,K:32", "aie-simplify"}}));
-  CHECK_THAT(
-      finding(kernels::matmul_transposed<bf16>, cube, machine, schedule, after, on_each("vector.transpose", bypass)),
-      Contains("[0, 0] is") && Contains("seen to differ is that of vector.contract at"));
+  CHECK_THAT(finding(kernels::matmul_transposed<bf16>, cube, machine, schedule, after,
+                     on_each("pantile.transpose", only_renamed)),
+             Contains("[0, 0] is") && Contains("seen to differ is that of pantile."));
 }
 
 TEST_CASE("a dropped transpose in an AIE core") {
@@ -144,14 +166,14 @@ TEST_CASE("a lost sign extension") {
 
 TEST_CASE("a broadcast along the wrong axis") {
   const auto across_rows = [](Operation* op) {
-    detail::op_builder ops = detail::builder_after(op->getResult(0));
-    auto flipped = mlir::vector::TransposeOp::create(ops, op->getResult(0), llvm::ArrayRef<std::int64_t>{1, 0});
-    op->getResult(0).replaceAllUsesExcept(flipped, flipped);
+    const mlir::ShapedType row = detail::tile_type_of(op->getOperand(0));
+    const mlir::Type column = detail::tile_type(row.getShape(), row.getElementType(), {"M"});
+    op->setOperand(0, reinterpreted(builder_before(op), op->getOperand(0), column));
   };
   const target machine = GENERATE(as<target>(), cpu::host, xe::pvc, nv::sm90, aie::npu2);
   CHECK_THAT(finding(kernels::linear<bf16>, cube, machine, "tile=M:64,N:64,K:64", "build-tile-ir",
-                     on_last("vector.broadcast", across_rows)),
-             Contains("[0, 1] is") && Contains("seen to differ is that of vector.transpose"));
+                     on_last("pantile.broadcast", across_rows)),
+             Contains("[0, 1] is") && Contains("seen to differ is that of pantile.broadcast"));
 }
 
 TEST_CASE("a bad DMA stride") {
@@ -237,7 +259,7 @@ TEST_CASE("the wrong swizzle") {
 
 TEST_CASE("an access out of bounds") {
   CHECK_THAT(finding(kernels::broadcast_add<f32>, {M{37}, N{101}}, xe::pvc, "", "outline-kernels",
-                     on_each("vector.transfer_write", setting("in_bounds", "[true, true]"))),
+                     on_each("pantile.write", setting("padded", "array<i1: false, false>"))),
              Contains("is outside dimension") && Contains("stock.hpp:") && Contains("in workgroup"));
   CHECK_THAT(finding(kernels::broadcast_add<f32>, {M{37}, N{101}}, cpu::host, "", "cpu-lower-tiles",
                      on_each("llvm.getelementptr",
@@ -258,7 +280,7 @@ TEST_CASE("a read of memory that was never written") {
 
 TEST_CASE("a store that is lost") {
   CHECK_THAT(finding(kernels::matmul<f16>, cube, xe::bmg, "", "xe-distribute-lanes", on_last("xegpu.store_nd", erase)),
-             Contains("is never written") && Contains("the first stage writes it in vector.transfer_write at"));
+             Contains("is never written") && Contains("the first stage writes it in pantile.write at"));
 }
 
 TEST_CASE("a deadlock on the AIE") {
@@ -280,13 +302,13 @@ TEST_CASE("a transfer that is never issued") {
 TEST_CASE("precision that is lost") {
   const auto through_bf16 = [](Operation* op) {
     detail::op_builder ops = builder_before(op);
-    mlir::VectorType wide = detail::vector_type_of(op->getOperand(0));
-    const mlir::Value narrow = mlir::arith::TruncFOp::create(ops, wide.clone(ops.getBF16Type()), op->getOperand(0));
+    mlir::ShapedType wide = detail::tile_type_of(op->getOperand(0));
+    const mlir::Value narrow =
+        mlir::arith::TruncFOp::create(ops, wide.cloneWith(std::nullopt, ops.getBF16Type()), op->getOperand(0));
     op->setOperand(0, mlir::arith::ExtFOp::create(ops, wide, narrow));
   };
-  CHECK_THAT(
-      finding(kernels::matmul<f32>, cube, cpu::host, "", "build-tile-ir", on_each("vector.contract", through_bf16)),
-      Contains("should be"));
+  CHECK_THAT(finding(kernels::matmul<f32>, cube, cpu::host, "", "build-tile-ir", on_each("pantile.mma", through_bf16)),
+             Contains("should be"));
 }
 
 TEST_CASE("IR that cannot be run is not checked, and never right") {

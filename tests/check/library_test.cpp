@@ -39,7 +39,7 @@ TEST_CASE("a pass that cannot go in is refused with the choices") {
   const auto with = [](inserted_pass pass, const target& machine = cpu::host) {
     compile(kernels::matmul<bf16>, {M{32}, N{32}, K{32}}, machine, {.passes = {std::move(pass)}});
   };
-  CHECK_THROWS_WITH(with({"nowhere", "cse"}), Contains("cannot go after 'nowhere'; choose from build-tile-ir, "));
+  CHECK_THROWS_WITH(with({"nowhere", "cse"}), Contains("cannot go after 'nowhere'; choose from build-kernel-ir, "));
   CHECK_THROWS_WITH(with({"cse", "no-such-pass"}), Contains("cannot insert 'no-such-pass'"));
   CHECK_THROWS_WITH(with({"cse", ""}), Contains("needs a name"));
   CHECK_NOTHROW(with({"aie-tile", "cse"}, aie::npu1));

@@ -50,7 +50,7 @@ class Commands(ProgramTest):
     def test_an_inserted_pass_is_traced_and_reaches_the_code(self):
         self.swapped("compile softmax --trace a.trace", "build-tile-ir")
         names = [json.loads(line).get("name") for line in (self.folder / "a.trace").read_text().splitlines()]
-        self.assertEqual([name for name in names if name][:2], ["build-tile-ir", "swap-differences"])
+        self.assertEqual([name for name in names if name][4:6], ["build-tile-ir", "swap-differences"])
         self.swapped("run softmax --shape M=9,N=70", "build-tile-ir", status=1)
 
     def test_upstreams_clean_ups_are_harmless(self):
@@ -94,10 +94,10 @@ class Commands(ProgramTest):
         (self.folder / "text.so").write_text("no library")
         for flags, cause in [
             ("--insert cse", "write it as AFTER:PASS"),
-            ("--insert nowhere:cse", "choose from build-tile-ir"),
+            ("--insert nowhere:cse", "choose from build-kernel-ir"),
             ("--insert cse#9:cse", "cannot go after 'cse#9'"),
             ("--insert cse:cse{", "cannot insert 'cse{'"),
-            ("--insert build-tile-ir:scf-forall-to-for", "must stay a function with one scf.forall"),
+            ("--insert build-tile-ir:convert-elementwise-to-linalg", "this linalg.generic is not part of tile IR"),
             ("--plugin absent.so", "absent.so"),
             ("--plugin text.so", "text.so"),
             ("--grid 2", "are for logs"),

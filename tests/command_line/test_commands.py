@@ -30,7 +30,7 @@ class Commands(ProgramTest):
         for target, stages in [("xe-pvc", ["xe-workgroup", "xe-distribute-lanes"]), ("nv-sm90", ["nv-pipeline"])]:
             self.pantile(f"compile linear --target {target} --trace trace")
             passes = self.passes()
-            self.assertIn("vector.broadcast", passes["build-tile-ir"]["text"])
+            self.assertIn("pantile.broadcast", passes["build-tile-ir"]["text"])
             for name in ["assign-layouts", *stages]:
                 self.assertTrue(passes[name]["values"], name)
             for name, record in passes.items():

@@ -1,4 +1,4 @@
-// The emulator is the judge of every Xe test, so each of its rules is shown to fire, on code that breaks only that one.
+// Every Xe test relies on the emulator, so each of its rules is shown to fire, on code that breaks only that one.
 #include <pantile/pantile.hpp>
 #include <support/errors.hpp>
 

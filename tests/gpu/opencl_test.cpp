@@ -30,7 +30,7 @@ TEST_CASE("a sample of the sweep through OpenCL", "[opencl]") {
   INFO(problem.description);
   array result = apps::poisoned_array(compiled.arguments().back().type, problem.expected.shape);
   opencl::module(compiled, queue.get()).run({problem.sources.begin(), problem.sources.end()}, {result});
-  CHECK_THAT(apps::compare(result, problem.expected.elements), Catch::Equals(""));
+  CHECK_THAT(support::fault_in(result, problem.expected), Catch::Equals(""));
 }
 
 TEST_CASE("OpenCL launches on the caller's queue and buffers", "[opencl]") {

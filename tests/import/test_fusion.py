@@ -73,7 +73,8 @@ class FusionTest(ImportTest):
         lines = ["%rows = linalg.broadcast ins(%bias : tensor<48xf16>) outs(%v0 : T) dimensions = [0]"]
         lines += [f"%v{n + 1} = linalg.matmul ins(%v{n}, %w : T, T) outs(%rows : T) -> T" for n in range(8)]
         text = function("%v0: T, %w: T, %bias: tensor<48xf16>", "T", lines, "%v8").replace("T", "tensor<48x48xf16>")
-        self.assertEqual(self.counts(self.file(text)), (8, 2))
+        self.assertEqual(self.counts(self.file(text)), (1, 2))
+        self.assertEqual(self.tile_ir(self.file(text)).count("call @"), 8)
 
     def test_a_schedule_names_the_product_as_the_template_does(self):
         self.assertIn(

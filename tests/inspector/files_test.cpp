@@ -195,7 +195,7 @@ TEST_CASE("the selection follows a product from tile IR to SPIR-V, and back") {
   REQUIRE(open.view());
   open.go_to(0);
   open.settle();
-  const selection chosen{line_with(*open.view()->code, "vector.contract")};
+  const selection chosen{line_with(*open.view()->code, "pantile.mma")};
   open.select(chosen);
   for (int number = 1; number < open.view()->whole->size(); ++number) {
     open.step(1);

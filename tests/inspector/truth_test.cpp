@@ -217,7 +217,9 @@ TEST_CASE("every vector of a lane's code has a picture") {
     std::string missing;
     for (int line = 0; line < view.code->size(); ++line) {
       const std::string_view text = trimmed(view.code->line(line));
-      if (!text.starts_with('%') || !text.substr(text.rfind(' ')).starts_with(" vector<")) continue;
+      if (!text.starts_with('%')) continue;
+      const bool is_tile = contains(text, "_laid") && !contains(text, "scf.for");
+      if (!is_tile && !text.substr(text.rfind(' ')).starts_with(" vector<")) continue;
       ++vectors;
       if (!finder.of_value(view.code->number_of(view.code->mentions_on(line).front())))
         missing += fmt::format("{}\n", text);

@@ -15,11 +15,6 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-std::string fault_in(const array& result, const expected_output& expected) {
-  if (expected.enclosures.empty()) return apps::compare(result, expected.elements);
-  return bounds::compare(result, {expected.enclosures}).fault();
-}
-
 void export_case(const package& compiled, const std::vector<array>& sources,
                  const std::vector<expected_output>& expected) {
   static std::map<std::string, int> counts;
@@ -85,6 +80,11 @@ void check_passes(const detail::request& job, const std::vector<array>& sources,
 }
 
 }  // namespace
+
+std::string fault_in(const array& result, const expected_output& expected) {
+  if (expected.enclosures.empty()) return apps::compare(result, expected.elements);
+  return bounds::compare(result, {expected.enclosures}).fault();
+}
 
 const target& test_target() {
   const std::string name = environment("PANTILE_TEST_TARGET");

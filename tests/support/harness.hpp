@@ -29,6 +29,9 @@ bool is_cpu();
 bool is_hopper();
 bool is_aie();
 
+/// Empty if the result is as expected.
+std::string fault_in(const pantile::array& result, const expected_output& expected);
+
 /// The outputs start poisoned.
 void check_package(const pantile::package& compiled, const std::vector<pantile::array>& sources,
                    const std::vector<expected_output>& expected);

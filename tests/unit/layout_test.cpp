@@ -40,7 +40,7 @@ bool everywhere(const layout& arrangement, const Law& holds) {
 }  // namespace
 
 TEST_CASE("layouts keep their laws") {
-  std::mt19937 random(GENERATE(range(0, 200)));
+  std::mt19937 random(GENERATE(Catch::Generators::range(0, 200)));
   const layout arrangement = random_layout(random);
   INFO(to_string(arrangement));
   const auto shape = shape_of(arrangement);

@@ -18,7 +18,7 @@ void verify(const command_options& options) {
   const std::string text = detail::read_file(options.kernel);
   detail::aie::verify_design(text, options.kernel, options.target);
   try {
-    const std::vector<model::run_report> reports = model::rehearse(text, options.kernel);
+    const std::vector<model::run_report> reports = model::dry_run(text, options.kernel);
     for (const model::run_report& report : reports) fmt::print("{}\n", to_string(report));
     if (reports.empty())
       fmt::print("not checked for deadlock: that needs a runtime sequence, and a fixed order of FIFO operations\n");
@@ -88,7 +88,7 @@ bool save(const detail::program& compiled, const command_options& options) {
   if (options.emit == "xclbin") build_with_aiecc(compiled, options);
   if (options.emit != "estimate") return options.emit == "xclbin";
   std::string text;
-  const std::vector<model::run_report> reports = model::rehearse(compiled.code, compiled.name + ".mlir");
+  const std::vector<model::run_report> reports = model::dry_run(compiled.code, compiled.name + ".mlir");
   for (const detail::kernel_info& launch : compiled.kernels) {
     const auto report = std::ranges::find(reports, launch.name, &model::run_report::name);
     if (report != reports.end()) text += fmt::format("{}\n  under {}\n", to_string(*report), launch.schedule);

@@ -205,6 +205,8 @@ class error_analysis final : public sum_override {
         for (std::size_t each = 0; each < operands.size(); ++each)
           lanes[each] = self[operands[each].first + (index * operands[each].stride)];
         const bool is_uncertain = is_handle(lanes[0]) || (!is_select && is_handle(lanes[1]));
+        // The usual step has rounded the chosen lane, which a handle does not survive.
+        if (is_select && !is_uncertain && !is_marked(lanes[0])) self[to + index] = lanes[lanes[0] != 0 ? 1 : 2];
         if ((!rounds && !is_uncertain) || (!is_select && is_marked(self[to + index]))) continue;
         const auto element = [&](std::size_t each) {
           each = std::min(each, operands.size() - 1);

@@ -20,12 +20,29 @@ inline final_runner final_runner_for(std::string_view target_name) {
   return {"emit-object", "host"};
 }
 
+inline constexpr std::byte poison{0xff};
+
 inline array array_of(const tensor& source, element type) {
-  constexpr std::byte poison{0xff};
   array copy(type, source.shape);
   for (const auto& [byte, value, state] : llvm::zip(copy.bytes(), source.contents.bytes, source.contents.states))
     byte = state == defined ? value : poison;
   return copy;
+}
+
+/// `results` started as `poison`.
+inline stage_verdict compare_arrays(std::span<const array> results, const std::vector<expectation>& expected) {
+  std::optional<expectation::difference> first;
+  for (const auto& [given, wanted] : llvm::zip(results, expected)) {
+    tensor result = wanted.model;
+    result.contents = memory("", given.bytes());
+    for (const auto& [state, value, due] :
+         llvm::zip(result.contents.states, result.contents.bytes, wanted.model.contents.states)) {
+      if (due == never_written && value == poison) state = never_written;
+    }
+    if (auto found = wanted.first_difference(result); found && (!first || !first->is_wrong)) first = std::move(found);
+  }
+  if (!first) return {verdict::right};
+  return {first->is_wrong ? verdict::wrong : verdict::not_checked, first->text};
 }
 
 /// Runs in a child process, so that faulty code can neither hang nor crash the caller. `expected` has the outputs.
@@ -37,7 +54,6 @@ inline stage_verdict check_package(const package& compiled, const std::vector<ar
     const tensor& model = expected[results.size()].model;
     results.push_back(array_of(tensor(model.name, model.type, model.shape), argument.type));
   }
-  const std::vector<array> untouched = results;
   std::string reply;
   try {
     reply = run_isolated([&](const stage_reporter& /*report*/) {
@@ -59,22 +75,13 @@ inline stage_verdict check_package(const package& compiled, const std::vector<ar
     return {problem.why() == error::cause::refused ? verdict::not_checked : verdict::wrong, problem.what()};
   }
   std::string_view rest = reply;
-  std::optional<expectation::difference> first;
-  for (const auto& [wanted, poisoned] : llvm::zip(expected, untouched)) {
-    const tensor& model = wanted.model;
-    tensor result = model;
-    result.contents = memory("", std::as_bytes(std::span(rest.substr(0, poisoned.bytes().size()))));
-    rest.remove_prefix(poisoned.bytes().size());
-    for (const auto& [state, value, start, due] :
-         llvm::zip(result.contents.states, result.contents.bytes, poisoned.bytes(), model.contents.states)) {
-      if (due == never_written && value == start) state = never_written;
-    }
-    if (auto found = wanted.first_difference(result); found && (!first || !first->is_wrong)) first = std::move(found);
+  for (array& each : results) {
+    std::memcpy(each.bytes().data(), rest.data(), each.bytes().size());
+    rest.remove_prefix(each.bytes().size());
   }
-  if (first)
-    return {first->is_wrong ? verdict::wrong : verdict::not_checked,
-            fmt::format("{}\nit ran on {}", first->text, rest)};
-  return {verdict::right, fmt::format("on {}", rest)};
+  stage_verdict found = compare_arrays(results, expected);
+  found.text += fmt::format("{}on {}", found.text.empty() ? "" : "\nit ran ", rest);
+  return found;
 }
 
 }  // namespace pantile::detail::checking

@@ -27,7 +27,8 @@ class program_checker final : public pass_observer {
   }
 
   void on_pass(std::string_view name, mlir::Operation* module, const program& contents) override {
-    if ((!job_.only_pass.empty() && name != job_.only_pass) || round_.skips(writer_.report().passes.size()))
+    if ((!job_.only_pass.empty() && name != job_.only_pass) || round_.skips(writer_.report().passes.size()) ||
+        (has_tried_ && !job_.results.empty()))
       return writer_.add(name, not_checked("it was not asked for"));
     if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
     if (has_tried_ && !has_reference_) return writer_.add(name, not_checked("there is nothing to compare it with"));
@@ -67,7 +68,14 @@ class program_checker final : public pass_observer {
     const auto last = std::ranges::find(passes, final_runner_for(contents.target).pass, &pass_verdict::pass);
     if (last == passes.end() || !has_reference_ || !job_.only_pass.empty() || writer_.report().first_wrong() != nullptr)
       return;
-    if (round_.skips(last - passes.begin())) return;
+    if (round_.skips(last - passes.begin()) || !job_.results.empty()) return;
+    writer_.revise(last - passes.begin(),
+                   check_package(package(contents), sources_, expected_outputs(contents), job_.seconds));
+  }
+
+ private:
+  /// Of the whole program.
+  [[nodiscard]] std::vector<expectation> expected_outputs(const program& contents) const {
     double roundoff = 0;
     for (const kernel_checker& each : checkers_) roundoff = std::max(roundoff, each.roundoff());
     for (const auto& [values, elements] : llvm::zip(tensors_, enclosures_))
@@ -76,10 +84,9 @@ class program_checker final : public pass_observer {
     for (const auto& [buffer, values, elements] : llvm::zip(contents.buffers, tensors_, enclosures_)) {
       if (buffer.role == buffer_role::output) expected.emplace_back(values, elements, roundoff);
     }
-    writer_.revise(last - passes.begin(), check_package(package(contents), sources_, expected, job_.seconds));
+    return expected;
   }
 
- private:
   using fingerprint = std::pair<std::vector<mlir::OperationFingerPrint>, llvm::hash_code>;
 
   /// Of the code and of how it is launched, but not of notes such as a plan. MLIR's own goes by addresses, which
@@ -151,6 +158,7 @@ class program_checker final : public pass_observer {
     }
     has_reference_ = !job_.seed || round_.kind != input_kind::normal || !bounds::is_mostly_overflow(results);
     if (!has_reference_) first = not_checked(std::string(overflows));
+    if (has_reference_ && !job_.results.empty()) first = compare_arrays(job_.results, expected_outputs(contents));
     if (!has_reference_ || !job_.check_reference) return;
     const pass_verdict outcome = job_.check_reference(package(contents), sizes_, sources_, std::move(results));
     std::tie(first.result, first.text) = std::pair(outcome.result, outcome.detail);

@@ -18,7 +18,7 @@ class value_diff {
     for (capture& each : right) {
       const auto add = [&](const tile_key& key, const std::vector<lane>& view) {
         const auto compare = comparator_for(each.type, roundoff, std::ssize(view), [&](auto at) { return view[at]; });
-        tiles_[key].push_back({view, each.type, compare, std::vector<bool>(view.size())});
+        tiles_[key].push_back({view, each.type, compare, is_input(each.value), std::vector<bool>(view.size())});
       };
       std::map<tile_key, std::vector<lane>> views;
       for (const bool by_subgroup : {false, true}) {
@@ -76,14 +76,20 @@ class value_diff {
     std::vector<lane> values;
     number_type type;
     bounds::comparator compare;
+    bool is_exact = false;
     std::vector<bool> is_matched;
 
     [[nodiscard]] bool matches(std::int64_t position, lane got) const {
       const lane wanted = values[position];
       if (got == wanted || is_marked(wanted)) return true;
-      return type.is_real() && !is_marked(got) && compare.is_close(real_of(got), real_of(wanted));
+      return type.is_real() && !is_exact && !is_marked(got) && compare.is_close(real_of(got), real_of(wanted));
     }
   };
+
+  /// What is read from a tensor is the same at every stage, to the bit.
+  static bool is_input(mlir::Value value) {
+    return mlir::isa_and_present<read_op, gather_op, mlir::xegpu::LoadNdOp>(value.getDefiningOp());
+  }
 
   /// Such as the zeros that sums start from, which passes make wherever they need them.
   static bool is_uniform(const capture& value) {

@@ -13,15 +13,15 @@ class program_verifier {
 
   mlir::LogicalResult run() {
     for (mlir::Operation& op : *program_.getBody()) {
-      mlir::Operation* culprit = &op;
+      mlir::Operation* current = &op;
       std::string flaw = flaw_of_member(op);
       if (flaw.empty() && mlir::isa<kernel_op>(op)) {
         op.walk([&](mlir::Operation* inner) {
-          flaw = flaw_in_kernel(culprit = inner);
+          flaw = flaw_in_kernel(current = inner);
           return flaw.empty() ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
         });
       }
-      if (!flaw.empty()) return culprit->emitOpError(flaw);
+      if (!flaw.empty()) return current->emitOpError(flaw);
     }
     if (launched_.size() == kernels_.size() && !kernels_.empty()) return mlir::success();
     return program_.emitOpError("needs a kernel, and a launch of each kernel");

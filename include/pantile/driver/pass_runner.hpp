@@ -81,7 +81,11 @@ class pass_runner {
     if (!done.emits.empty())
       return recorder_->add_text(std::move(record), done.emits, unit.listing.empty() ? unit.code : unit.listing);
     if (unit.llvm) return recorder_->add_text(std::move(record), "llvm", failure.empty() ? text_of(*unit.llvm) : "");
+    // The attribute that names the last pass would make every pass look as if it had changed something.
+    const program_op described = find_program(*unit.module);
+    const mlir::Attribute after = described ? described->removeAttr("after") : nullptr;
     recorder_->add_ir(std::move(record), *unit.module);
+    if (after) described->setAttr("after", after);
   }
 
   void verify() const {

@@ -33,6 +33,6 @@ std::vector<run_report> simulate(const package& compiled, const inputs& sources,
 
 /// Runs a design without its data, which is fast, and still finds deadlocks and descriptors that are reused early.
 /// A device is left out if it has no runtime sequence, or if data or arguments steer it.
-std::vector<run_report> rehearse(std::string_view text, const std::string& name);
+std::vector<run_report> dry_run(std::string_view text, const std::string& name);
 
 }  // namespace pantile::detail::aie_model

@@ -48,8 +48,13 @@ inline std::optional<value> approximated(context& owner, mlir::Operation* op) {
   if (mlir::isa<mlir::math::ExpOp>(op)) return approximate_exp2(x * std::numbers::log2e);
   if (mlir::isa<mlir::math::Exp2Op>(op)) return approximate_exp2(x);
   if (!mlir::isa<arith::DivFOp>(op)) return std::nullopt;
-  constexpr auto reciprocal = arith::FastMathFlags::afn | arith::FastMathFlags::arcp;
-  return x * x.make<arith::DivFOp>(value(1).like(x).get(), op->getOperand(1), reciprocal);
+  constexpr auto flags = arith::FastMathFlags::afn | arith::FastMathFlags::arcp;
+  const value divisor(owner, op->getOperand(1));
+  const value rough = x.make<arith::DivFOp>(value(1).like(x).get(), divisor.get(), flags);
+  if (owner.features.has_accurate_reciprocal) return x * rough;
+  // One Newton step. For a zero or an infinity the error is NaN, and the estimate is right.
+  const value error = multiply_add(-divisor, rough, 1);
+  return x * error.differs(0).choose(multiply_add(rough, error, rough), rough);
 }
 
 inline std::optional<value> expanded(context& owner, mlir::Operation* op) {

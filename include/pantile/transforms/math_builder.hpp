@@ -18,6 +18,8 @@ struct math_features {
   bool has_approximations = false;
   /// That 2^x is within 2 ulp, which is enough for every `math.exp`.
   bool has_accurate_exp2 = false;
+  /// That reciprocal is within 1 ulp. OpenCL leaves the error of its own to the driver, and some give 12 bits.
+  bool has_accurate_reciprocal = false;
   /// `arith.minimumf` and `arith.maximumf` are one instruction each.
   bool has_nan_min_max = false;
 };

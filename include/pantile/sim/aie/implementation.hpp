@@ -84,7 +84,7 @@ std::vector<run_report> simulate(const package& compiled, const inputs& sources,
 }
 
 /// Null unless the order of a device's FIFO operations follows from its text alone, in ops that are modelled.
-inline std::unique_ptr<array_simulator> open_rehearsal(aie::device_op device) {
+inline std::unique_ptr<array_simulator> open_dry_run(aie::device_op device) {
   const aie::design whole(device);
   if (whole.sequences.empty() ||
       !llvm::all_of(whole.sequences.front()->getRegion(0).getArgumentTypes(), aie::is_plain_memref))
@@ -104,12 +104,12 @@ inline std::unique_ptr<array_simulator> open_rehearsal(aie::device_op device) {
   return found.wasInterrupted() ? nullptr : std::move(simulator);
 }
 
-std::vector<run_report> rehearse(std::string_view text, const std::string& name) {
+std::vector<run_report> dry_run(std::string_view text, const std::string& name) {
   const std::scoped_lock turn(llvm_in_use);
   const aie::parsed_text parsed(text, name);
   std::vector<run_report> reports;
   for (const aie::device_op device : parsed.module().getOps<aie::device_op>()) {
-    const std::unique_ptr<array_simulator> simulator = open_rehearsal(device);
+    const std::unique_ptr<array_simulator> simulator = open_dry_run(device);
     if (!simulator) continue;
     std::vector<memory> buffers(simulator->design().sequences.front()->getRegion(0).getNumArguments(), memory("", 0));
     reports.push_back(simulator->run(buffers));

@@ -34,6 +34,8 @@ inline mlir::Value shared_memory(op_builder& ops, const kernel_context& kernel) 
         top, mlir::LLVM::LLVMArrayType::get(top.getI8Type(), is_dynamic ? 0 : kernel.info.shared_bytes), false,
         is_dynamic ? mlir::LLVM::Linkage::External : mlir::LLVM::Linkage::Internal, name, mlir::Attribute(),
         is_dynamic ? 1024 : 64, shared_space);
+    // The parser fills this in, and IR must be the same whether or not it has been through a file.
+    global.setUnnamedAddr(mlir::LLVM::UnnamedAddr::None);
   }
   return mlir::LLVM::AddressOfOp::create(ops, global);
 }

@@ -38,11 +38,7 @@ class kernel_frame : public vector_code {
         dynamic_sizes_[dimension.name()] = parameter(1, ops.getI32Type(), taken++).as_i64();
     }
     for (const auto& [position, tensor] : llvm::enumerate(kernel.parameters()))
-      tensors_[tensor] = parameter(0, pointer_type(), [&, position = position] {
-        for (auto& k : describe(program_).kernels)
-          if (k.name == info.name) return k.buffers[position];
-        return 0;
-      }());
+      tensors_[tensor] = parameter(0, pointer_type(), position);
     scratch_ = function.getArgument(2);
     const names parallel = kernel.parallel();
     for (const auto& [index, along] : llvm::enumerate(info.grid)) {

@@ -12,7 +12,7 @@
 namespace pantile::detail::nv {
 
 inline constexpr math_features hopper_math{
-    .has_approximations = true, .has_accurate_exp2 = true, .has_nan_min_max = true};
+    .has_approximations = true, .has_accurate_exp2 = true, .has_accurate_reciprocal = true, .has_nan_min_max = true};
 
 /// Of a 1-D vector or a scalar.
 inline llvm::SmallVector<mlir::Value> elements_of(op_builder& ops, mlir::Value whole) {

@@ -33,17 +33,26 @@ inline std::vector<store_round> rounds_of(staged_store_op store) {
   return rounds;
 }
 
-/// Returns whether it replaced the write, which it does for a tile that is laid out as wgmma leaves its sums.
+/// Whether each warp holds strips of 16 rows, in the very lanes and registers where wgmma leaves its sums.
+inline bool is_accumulator_layout(const layout& held) {
+  const layout unit = by_quads(2).without(axis::subgroup);
+  const layout part = held.without(axis::subgroup);
+  const auto is_copy = [](const digit& each) { return each.dimension == replicated; };
+  if (!part.same_owners(unit) || part.extent(1) % unit.extent(1) != 0 || llvm::any_of(held.digits(), is_copy))
+    return false;
+  const layout strip = unit.repeated(axis::slot, part.extent(1) / unit.extent(1), 1);
+  const auto is_in_place = [&](int slot) { return part.offset(axis::slot, slot) == strip.offset(axis::slot, slot); };
+  return part.size(axis::slot) % strip.size(axis::slot) == 0 &&
+         llvm::all_of(llvm::seq(strip.size(axis::slot)), is_in_place);
+}
+
+/// Returns whether it replaced the write.
 inline bool stage_store(const kernel_context& kernel, write_op op) {
   const transfer_view write = op.transfer();
   constexpr int narrowest_panel = 32;
   const layout& held = layout_of(write.tile());
-  const layout part = held.without(axis::subgroup);
-  const auto is_copy = [](const digit& each) { return each.dimension == replicated; };
-  if (!suits_tma(write) || !part.same_owners(by_quads(2).without(axis::subgroup)) ||
-      llvm::any_of(held.digits(), is_copy))
-    return false;
-  const int panel = std::gcd(widest_panel, part.extent(1) * element_bytes(write.tile()));
+  if (!suits_tma(write) || !is_accumulator_layout(held)) return false;
+  const int panel = std::gcd(widest_panel, held.without(axis::subgroup).extent(1) * element_bytes(write.tile()));
   if (panel < narrowest_panel) return false;
   const int along = write.dimensions()[0];
   llvm::SmallVector<mlir::Value> operands{write.tile(), tensor_map(kernel, write.tensor(), along, warp_rows, panel)};

@@ -42,7 +42,7 @@ inline void make_entry_point(const kernel_context& kernel) {
 }
 
 inline void convert_to_nvvm(const kernel_context& kernel) {
-  select_math_instructions(kernel.function, has_products(kernel));
+  select_math_instructions(kernel.function, has_matmuls(kernel));
   op_builder entry = op_builder::atBlockBegin(kernel.function->getLoc(), &kernel.function->getRegion(0).front());
   const std::vector<mlir::Operation*> all = ops_in(kernel.function);
   const scalar thread(entry, nvvm::ThreadIdXOp::create(entry, entry.getI32Type()));
