@@ -6,6 +6,7 @@ option(PANTILE_INSPECTOR "Build pantile-inspector" ${PROJECT_IS_TOP_LEVEL})
 option(PANTILE_TESTS "Build the examples and the tests" ${PROJECT_IS_TOP_LEVEL})
 option(PANTILE_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(PANTILE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+option(PANTILE_STATIC_LLVM "Link LLVM into pantile where its archives are installed, which halves a small compile" ON)
 option(PANTILE_UNITY_BUILD "Compile the library as one translation unit: quicker once, slower after each edit" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -5,11 +5,11 @@ find_library(PANTILE_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 set(zip_libraries ${PANTILE_MINIZIP_LIBRARY} ${PANTILE_ZLIB_LIBRARY})
 
 file(GLOB_RECURSE pantile_sources CONFIGURE_DEPENDS pantile/*.cpp)
-list(FILTER pantile_sources EXCLUDE REGEX linalg_reference)
-add_executable(pantile ${pantile_sources})
-target_include_directories(pantile PRIVATE .)
-target_link_libraries(pantile PRIVATE linalg_reference pantile::compiled CLI11::CLI11 ${zip_libraries})
-pantile_precompile(pantile library)
+list(FILTER pantile_sources EXCLUDE REGEX "linalg_reference|pantile/linkage/")
+add_library(pantile_commands OBJECT ${pantile_sources})
+target_include_directories(pantile_commands PRIVATE .)
+target_link_libraries(pantile_commands PRIVATE pantile::pantile CLI11::CLI11)
+pantile_precompile(pantile_commands library)
 # It instantiates the language's templates, and clang-tidy should see those instances.
 set_source_files_properties(pantile/stock_kernels.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
@@ -18,6 +18,26 @@ add_library(linalg_reference OBJECT pantile/linalg_reference.cpp)
 target_include_directories(linalg_reference PRIVATE .)
 target_link_libraries(linalg_reference PRIVATE pantile::pantile)
 pantile_precompile(linalg_reference mlir)
+
+# Loading the shared LLVM and MLIR takes as long as a small compile, so `pantile` has them linked in where it can. Pass
+# plugins need the shared ones, and for those it starts `pantile-shared`.
+set(command_objects $<TARGET_OBJECTS:pantile_commands> $<TARGET_OBJECTS:linalg_reference>)
+cmake_path(GET PANTILE_MLIR_LIBRARY PARENT_PATH llvm_libraries)
+file(GLOB mlir_archives ${llvm_libraries}/libMLIR*.a)
+file(GLOB llvm_archives ${llvm_libraries}/libLLVM*.a)
+find_library(PANTILE_ZSTD_LIBRARY zstd)
+set(programs pantile)
+if(PANTILE_STATIC_LLVM AND mlir_archives AND llvm_archives AND PANTILE_ZSTD_LIBRARY)
+  add_executable(pantile pantile/linkage/static.cpp ${command_objects})
+  target_link_libraries(pantile PRIVATE $<TARGET_FILE:pantile_compiled> pantile::runtime ${PANTILE_SPIRV_LIBRARY}
+                        "$<LINK_GROUP:RESCAN,${mlir_archives};${llvm_archives}>" ${zip_libraries} ${PANTILE_ZSTD_LIBRARY})
+  target_link_options(pantile PRIVATE -no-pie LINKER:--gc-sections)
+  add_dependencies(pantile pantile_compiled pantile-shared)
+  list(APPEND programs pantile-shared)
+endif()
+list(GET programs -1 shared_program)
+add_executable(${shared_program} pantile/linkage/shared.cpp ${command_objects})
+target_link_libraries(${shared_program} PRIVATE pantile::compiled ${zip_libraries})
 
 # It is copied to GPU hosts, so it depends on no library beyond the C++ runtime.
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cpp)
@@ -35,6 +55,6 @@ target_link_libraries(pantile-c PRIVATE fmt::fmt-header-only nlohmann_json::nloh
 set_target_properties(pantile-c PROPERTIES CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 if(PANTILE_INSTALL)
-  install(TARGETS pantile pantile-bench pantile-c)
-  set_target_properties(pantile PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${programs} pantile-bench pantile-c)
+  set_target_properties(${shared_program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()

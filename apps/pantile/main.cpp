@@ -2,6 +2,7 @@
 #include <common/program.hpp>
 #include <pantile/driver/ir_file.hpp>
 
+#include "linkage/plugins.hpp"
 #include "preflight.hpp"
 
 namespace {
@@ -101,6 +102,7 @@ int main(int count, char** words) {
     layout->add_option("-o,--output", options.output, "Where to write it; standard output by default");
 
     return [=, &app, &options] {
+      if (!options.plugins.empty()) apps::prepare_for_plugins(words);
       for (const CLI::App* command : {compile, run, check, opt}) {
         const std::string own =
             *command && command->count("--target") == 0 ? pantile::detail::target_of_ir_file(options.kernel) : "";

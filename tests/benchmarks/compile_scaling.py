@@ -29,7 +29,9 @@ class Scaling(ProgramTest):
 
     def test_a_cached_compile_takes_at_most_a_fifth(self):
         for target in TARGETS:
-            with self.subTest(target):
-                fresh, cached = (self.seconds(f"linear --target {target}", cache) for cache in ("off", "cache"))
-                print(f"{target}: fresh {fresh:.3f} s, cached {cached:.3f} s, {cached / fresh:.2f} of it")
-                self.assertLess(cached, fresh / 5)
+            for size in (512, 4096):
+                with self.subTest(target, size=size):
+                    line = f"linear --target {target} --shape M={size},N={size},K={size}"
+                    fresh, cached = (self.seconds(line, cache) for cache in ("off", "cache"))
+                    print(f"{target}, {size}: fresh {fresh:.3f} s, cached {cached:.3f} s, {cached / fresh:.2f} of it")
+                    self.assertLess(cached, fresh / 5)

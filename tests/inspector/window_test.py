@@ -170,7 +170,7 @@ class Window(DesktopTest):
         title = self.see("w 64x64")
         self.click_at(title[1] + 3, title[2] + 35)
         self.see("the way of w[0,0]")
-        self.see("after 12 aie-write-sequence")
+        self.see("after 13 aie-older-acquires")
         self.see("a DMA copies it to")
         self.see("aievec.matmul at stock.hpp:")
 

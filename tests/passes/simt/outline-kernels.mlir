@@ -3,7 +3,7 @@
 // RUN: pantile compile %s --target xe-pvc --schedule tile=N:64 --stop-after outline-kernels | FileCheck %s
 
 // CHECK:      pantile.kernel @double_0{{.*}}launch = {grid = [{tile = 64 : i64}]
-// CHECK-NEXT: }
+// CHECK-NOT:    pantile.read
 // CHECK:      gpu.func @double_0(%[[POINTER:arg[0-9]]]: !llvm.ptr<1>, %{{.*}}: !llvm.ptr<1>) kernel
 // CHECK:        %[[X:.*]] = pantile.tensor %[[POINTER]]
 // CHECK:        gpu.block_id

@@ -25,6 +25,8 @@ inline void make_entry_point(const kernel_context& kernel) {
   auto function = mlir::LLVM::LLVMFuncOp::create(
       ops, old.getName(),
       mlir::LLVM::LLVMFunctionType::get(mlir::LLVM::LLVMVoidType::get(ops.getContext()), old.getArgumentTypes()));
+  // The parser fills this in, and IR must be the same whether or not it has been through a file.
+  function.setUnnamedAddr(mlir::LLVM::UnnamedAddr::None);
   function.getBody().takeBody(old.getBody());
   old.erase();
   function->setAttr(nvvm::NVVMDialect::getKernelFuncAttrName(), ops.getUnitAttr());

@@ -1,0 +1,3 @@
+#include "plugins.hpp"
+
+void apps::prepare_for_plugins(char** /*words*/) {}
