@@ -45,6 +45,8 @@ inline std::optional<value> fused(context& owner, mlir::Operation* sum) {
 inline std::optional<value> approximated(context& owner, mlir::Operation* op) {
   if (!has_fast_math(op, arith::FastMathFlags::afn)) return std::nullopt;
   const value x(owner, op->getOperand(0));
+  if (!owner.features.has_approximations)
+    return mlir::isa<mlir::math::ExpOp>(op) ? std::optional(exp_without_subnormals(x)) : std::nullopt;
   if (mlir::isa<mlir::math::ExpOp>(op)) return approximate_exp2(x * std::numbers::log2e);
   if (mlir::isa<mlir::math::Exp2Op>(op)) return approximate_exp2(x);
   if (!mlir::isa<arith::DivFOp>(op)) return std::nullopt;
@@ -85,7 +87,7 @@ inline void expand_math(mlir::Operation* root, const math_features& features = {
     std::optional<soft_math::value> result;
     if (op->getNumResults() == 1 && mlir::getElementTypeOrSelf(op->getResult(0)).isF32()) {
       if (features.has_fma) result = soft_math::fused(owner, op);
-      if (!result && features.has_approximations) result = soft_math::approximated(owner, op);
+      if (!result) result = soft_math::approximated(owner, op);
       if (!result) result = soft_math::expanded(owner, op);
     }
     if (result) replace(op, result->get());

@@ -2,7 +2,7 @@
 // |r| <= ln(2) / 2, and takes e^r from a polynomial.
 #pragma once
 
-#include <pantile/transforms/math_builder.hpp>
+#include <pantile/transforms/math_fixed_point.hpp>
 
 #include <numbers>
 
@@ -64,6 +64,7 @@ inline value exp_beyond_linear(const value& r) {
 
 /// e^x for |x| <= 87.
 inline value exp_of_moderate(const value& x) {
+  if (!x.features().has_fma) return exp_in_fixed_point(x);
   const reduced_argument reduced(x);
   const value power = exp_of_reduced(reduced.r());
   return power * reduced.n.power();
@@ -73,6 +74,7 @@ inline value exp_of_moderate(const value& x) {
 inline value approximate_exp2(const value& x) { return x.make<mlir::math::Exp2Op>(x.get()); }
 
 inline value exp(const value& x) {
+  if (!x.features().has_fma) return exp_in_fixed_point(x);
   if (!x.features().has_accurate_exp2) {
     const reduced_argument reduced(clamp(x, -exp_limit, exp_limit));
     return reduced.n.scale(exp_of_reduced(reduced.r()));
@@ -84,6 +86,15 @@ inline value exp(const value& x) {
   const value sum = multiply_add(clamp(x, -87, 88), log2e.high, offset);
   const value power = approximate_exp2(multiply_add(x, log2e.low, multiply_add(x, log2e.high, offset - sum)));
   return power * (sum.bits() << 23).as_float();
+}
+
+/// A processor takes many times as long over a subnormal product, and activations of large numbers are full of those.
+inline value exp_without_subnormals(const value& x) {
+  if (!x.features().has_fma) return exp(x);
+  constexpr double least = -87.33654;
+  const reduced_argument reduced(clamp(x, least, exp_limit));
+  const value power = reduced.n.scale(exp_of_reduced(reduced.r()));
+  return (x < least).choose(0, power);
 }
 
 /// The error before the last rounding is below half an ulp, so a result that a float can hold is exact.

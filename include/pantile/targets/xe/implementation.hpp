@@ -63,6 +63,7 @@ inline llvm_machine spirv_machine(program_op /*program*/) {
 }
 
 inline void emit_spirv(compilation_unit& unit) {
+  mask_zero_extensions(*unit.llvm);
   llvm::raw_string_ostream bitcode(unit.model);
   llvm::WriteBitcodeToFile(*unit.llvm, bitcode);
   const llvm_machine generator = spirv_machine(unit.program());

@@ -1,9 +1,15 @@
 // Steers round faults in MLIR 22's XeVM lowering and in LLVM 22's SPIR-V back end. Each function names its fault.
+//
+//   xe-lower-typed-dpas   xegpu.dpas of u8                  =>   xevm.mma {types = <d = s32, a = u8, b = u8, c = s32>}
+//   xe-repair-builtins    llvm.alloca %c8 x i32, in a loop  =>   llvm.alloca %c1 x !llvm.array<8 x i32>, at the start
+//   xe-erase-bf16         llvm.load : vector<8xbf16>        =>   llvm.load : vector<8xi16>
 #pragma once
 
 #include <pantile/simt/mma.hpp>
 #include <pantile/simt/passes/outline_kernels.hpp>
 
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
 #include <mlir/Dialect/LLVMIR/XeVMDialect.h>
 #include <mlir/Dialect/XeGPU/IR/XeGPU.h>
@@ -130,6 +136,21 @@ inline void erase_bf16(mlir::Operation* device) {
     return {{values.bitcast(bits), mlir::WalkResult::skip()}};
   });
   replacer.recursivelyReplaceElementsIn(device, true, false, true);
+}
+
+/// The back end turns `zext (trunc x)` into a mask of x, and forgets to convert x if the result has another width.
+inline void mask_zero_extensions(llvm::Module& code) {
+  for (llvm::Function& function : code) {
+    for (llvm::Instruction& each : llvm::make_early_inc_range(llvm::instructions(function))) {
+      auto* narrow = llvm::isa<llvm::ZExtInst>(each) ? llvm::dyn_cast<llvm::TruncInst>(each.getOperand(0)) : nullptr;
+      if (narrow == nullptr || narrow->getSrcTy() == each.getType()) continue;
+      llvm::IRBuilder<> ops(&each);
+      const auto mask = llvm::APInt::getLowBitsSet(narrow->getSrcTy()->getScalarSizeInBits(),
+                                                   narrow->getType()->getScalarSizeInBits());
+      each.replaceAllUsesWith(ops.CreateZExtOrTrunc(ops.CreateAnd(narrow->getOperand(0), mask), each.getType()));
+      each.eraseFromParent();
+    }
+  }
 }
 
 }  // namespace pantile::detail::xe
