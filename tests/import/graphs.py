@@ -1,6 +1,6 @@
 """Seeded random linalg graphs, made of the things that break compilers: ragged and unit sizes, permuted maps, unsigned
-casts, broadcasts along any axis, values used twice and accumulators that do not start at zero. A hostile graph also has masks,
-infinities, functions, quotients, comparisons of floats and softmax.
+casts, broadcasts along any axis, values used twice and accumulators that do not start at zero. A hostile graph
+also has masks, infinities, functions, quotients, comparisons of floats and softmax.
 
 `python3 graphs.py SEED [hostile]` prints one.
 """

@@ -42,7 +42,9 @@ class Resume(ProgramTest):
                 self.assert_resumes(source, wholes[source], position)
 
     def test_ragged_edges_and_plans_that_are_rejected(self):
-        for kernel, position in zip(["batch_matmul", "depthwise_conv"] * 2, ["plan", "build-tile-ir", "7", "9"]):
+        for kernel, position in zip(
+            ["batch_matmul", "depthwise_conv"] * 2, ["plan", "build-tile-ir", "7", "9"], strict=True
+        ):
             source = f"{kernel} --target {TARGET} --type i8 --shape {RAGGED[kernel]}"
             with self.subTest(source=source, position=position):
                 self.assert_resumes(source, self.package_of(source), position)
