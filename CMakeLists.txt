@@ -18,7 +18,7 @@ if(PROJECT_IS_TOP_LEVEL)
     add_compile_options(-O1)
   endif()
   # Aggregates here leave fields at their defaults on purpose.
-  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+  add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:Clang>:-Wreserved-identifier>)
   set(CMAKE_COMPILE_WARNING_AS_ERROR ${PANTILE_WARNINGS_AS_ERRORS})
 endif()
 

@@ -28,6 +28,12 @@ void add_kernel_options(CLI::App& command, apps::command_options& options) {
       ->allow_extra_args(false);
 }
 
+/// A file of IR names its target, which holds unless the command line names one.
+void take_target_of_file(const CLI::App& command, apps::command_options& options) {
+  if (!command || command.count("--target") != 0) return;
+  if (const std::string own = pantile::detail::target_of_ir_file(options.kernel); !own.empty()) options.target = own;
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -103,11 +109,7 @@ int main(int count, char** words) {
 
     return [=, &app, &options] {
       if (!options.plugins.empty()) apps::prepare_for_plugins(words);
-      for (const CLI::App* command : {compile, run, check, opt}) {
-        const std::string own =
-            *command && command->count("--target") == 0 ? pantile::detail::target_of_ir_file(options.kernel) : "";
-        if (!own.empty()) options.target = own;
-      }
+      for (const CLI::App* command : {compile, run, check, opt}) take_target_of_file(*command, options);
       const apps::output_report written = apps::preflight(app.get_subcommands().front()->get_name(), options);
       if (*run) return apps::run_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*check) return apps::check_command(options) ? apps::exit_done : apps::exit_wrong_numbers;

@@ -78,7 +78,7 @@ TEST_CASE("run catches a fault in one element beside masks") {
   const std::array layers{masked_layer(kernels::linear<f32>), masked_layer(kernels::linear<bf16>)};
   const char* given = std::getenv("PANTILE_TEST_FAULTS");
   const std::int64_t count = detail::parse_integer(given == nullptr ? "" : given).value_or(100);
-  for (unsigned seed = 0; seed < count; ++seed) {
+  for (unsigned seed = 0; std::cmp_less(seed, count); ++seed) {
     INFO("seed " << seed);
     const masked_layer& layer = layers.at(seed / 3 % 2);
     CHECK(layer.verdict_with(static_cast<fault>(1 + (seed % 3)), seed).result == verdict::wrong);

@@ -164,7 +164,7 @@ class Window(DesktopTest):
         self.assertNotIn("✓", self.texts())
         self.click("Check")
         self.see("15 right, none wrong, 0 not checked")
-        self.assertEqual(self.texts().count("✓"), 15)
+        self.until(lambda: self.texts().count("✓") == 15, "a tick for each pass")
         self.click("Follow")
         self.click("pick in w")
         title = self.see("w 64x64")

@@ -30,6 +30,7 @@ matrix matrix_of(std::int64_t rows, std::int64_t columns, const At& at) {
 template <class At>
 std::vector<bounds::factor_line> lines_of(std::int64_t count, std::int64_t k, const At& at) {
   std::vector<bounds::factor_line> lines;
+  lines.reserve(count);
   for (std::int64_t line = 0; line < count; ++line)
     lines.emplace_back(matrix_of(1, k, [&](auto /*row*/, auto along) { return at(line, along); }).elements,
                        bounds::precision());

@@ -120,8 +120,7 @@ struct comparison {
  private:
   static std::string describe(const mismatches& first) {
     const enclosure& expected = first.expected;
-    const std::string text =
-        fmt::format("element {} is {:.10g}, not {:.10g}", first.position, first.got, expected.value);
+    std::string text = fmt::format("element {} is {:.10g}, not {:.10g}", first.position, first.got, expected.value);
     if (!(expected.low < expected.high)) return text;
     return fmt::format("{} (rounding allows {:.10g} to {:.10g})", text, expected.low, expected.high);
   }

@@ -37,7 +37,7 @@ inline names without_name(names all, llvm::StringRef unwanted) {
 template <class Key, auto Hash>
 struct value_storage : mlir::AttributeStorage {
   using KeyTy = Key;
-  explicit value_storage(const Key& key) : value(key) {}
+  explicit value_storage(Key key) : value(std::move(key)) {}
   bool operator==(const Key& key) const { return value == key; }
   static llvm::hash_code hashKey(const Key& key) { return Hash(key); }
   static value_storage* construct(mlir::AttributeStorageAllocator& allocator, const Key& key) {

@@ -75,7 +75,7 @@ program with_reproducer(const request& job, const std::function<program(const re
       if (std::error_code unknown; std::filesystem::file_size(again.reproducer, unknown) > 0 && !unknown)
         fail("{}\n{} pantile compile '{}'", problem.what(), replay_advice, again.reproducer);
     }
-    (void)llvm::sys::fs::remove(path);
+    std::ignore = llvm::sys::fs::remove(path);
     throw;
   }
 }
@@ -83,6 +83,7 @@ program with_reproducer(const request& job, const std::function<program(const re
 std::vector<pass_description> list_passes(const target& machine) {
   const pass_list passes(machine.detail_backend());
   std::vector<pass_description> all;
+  all.reserve(passes.size());
   for (std::size_t position = 0; position < passes.size(); ++position)
     all.push_back({passes.label(position), passes[position].summary});
   return all;

@@ -17,7 +17,7 @@ inline std::optional<std::string> program_line_of(const std::string& path) {
   start.resize(std::ifstream(path).read(start.data(), most_bytes).gcount());
   for (std::size_t at = 0; (at = start.find("pantile.program", at)) != std::string::npos; ++at) {
     const std::size_t first = start.rfind('\n', at) + 1;
-    const std::string line = start.substr(first, start.find('\n', at) - first);
+    std::string line = start.substr(first, start.find('\n', at) - first);
     if (line.find("//") > at - first) return line;
   }
   return std::nullopt;

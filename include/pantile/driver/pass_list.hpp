@@ -47,7 +47,7 @@ class pass_list {
 
   /// How many passes have run once the last that may reject a plan has.
   [[nodiscard]] std::size_t settled_after() const {
-    return passes_.rend() - std::find_if(passes_.rbegin(), passes_.rend(), std::mem_fn(&pass::may_reject));
+    return passes_.rend() - llvm::find_if(llvm::reverse(passes_), std::mem_fn(&pass::may_reject));
   }
 
   /// How many passes leave the code in MLIR.

@@ -143,7 +143,7 @@ class kernel_emitter {
       }
       default: break;
     }
-    const tile result = applied(each.what, operands);
+    tile result = applied(each.what, operands);
     if (each.narrow == each.type || all_.stays_within(each, each.narrow)) return result;
     return {build_.cast(result.handle, each.narrow, where_), each.narrow, result.axes};
   }

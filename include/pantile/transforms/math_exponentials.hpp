@@ -9,7 +9,7 @@
 namespace pantile::detail::soft_math {
 
 /// ln 2 in two parts. The first has 15 bits, so its product with any exponent is exact.
-inline constexpr double ln2_high = 0x1.62e4p-1;
+inline constexpr double ln2_high = static_cast<int>(std::numbers::ln2 * 0x1p15) / 0x1p15;
 inline constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 
 /// Beyond this, e^x is 0 or infinite.
@@ -112,8 +112,8 @@ inline value exp2(const value& x) {
   const value bounded = clamp(x, -200, 200);
   const binary_exponent n(bounded, 1);
   // 2^r for |r| <= 1/2.
-  return n.scale(polynomial(bounded - n.whole(),
-                            {1, 0.693147182, 0.240226477, 0.0555035956, 0.00961849932, 0.00133909704, 0.000153293106}));
+  return n.scale(polynomial(bounded - n.whole(), {1, std::numbers::ln2, 0.240226477, 0.0555035956, 0.00961849932,
+                                                  0.00133909704, 0.000153293106}));
 }
 
 inline value expm1(const value& x) {

@@ -31,7 +31,7 @@ struct float_format {
     if (roundoff <= 0x1p-53 || x != x) return x;
     constexpr std::uint64_t exponent_bits = std::uint64_t{0x7ff} << 52U;
     const double size = std::min(std::fabs(x), 2 * largest);
-    const double power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & exponent_bits);
+    const auto power = std::bit_cast<double>(std::bit_cast<std::uint64_t>(size) & exponent_bits);
     // Beside this number, a double has just the bits that the format keeps.
     const double shifter = std::max(power, least_normal) * roundoff * 0x1p53;
     const double result = (size + shifter) - shifter;
