@@ -103,6 +103,15 @@ inline void translate_masked_access(translator& code, mlir::Operation* op) {
   });
 }
 
+/// Garbage becomes some fixed number, here zero.
+inline void translate_freeze(translator& code, mlir::Operation* op) {
+  code.emit([from = code.slot_of(op->getOperand(0)), to = code.slot_of(op->getResult(0)),
+             count = code.width_of(op->getResult(0))](agent& self) {
+    std::replace_copy_if(self.at(from), self.at(from) + count, self.at(to), is_marked, 0);
+    return true;
+  });
+}
+
 inline void translate_stack_memory(translator& code, mlir::Operation* op) {
   code.emit([bytes = bytes_in_memory(op, mlir::cast<mlir::LLVM::AllocaOp>(op).getElemType()), home = code.reserve(1),
              count = code.slot_of(op->getOperand(0)), to = code.slot_of(op->getResult(0)),
@@ -240,6 +249,7 @@ inline void add_llvm(handler_table& handlers) {
   handlers.add("llvm.addrspacecast", pass_on);
   handlers.add("llvm.intr.prefetch", ignore);
   handlers.add("llvm.intr.assume", ignore);
+  handlers.add("llvm.freeze", translate_freeze);
   handlers.add("llvm.getelementptr", translate_element_pointer);
   handlers.add("llvm.alloca", translate_stack_memory);
   handlers.add("llvm.load", [](translator& code, mlir::Operation* op) {

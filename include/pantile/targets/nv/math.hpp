@@ -73,6 +73,8 @@ inline mlir::Value divide_in_f32(soft_math::context& owner, mlir::Value dividend
   mlir::Value all_safe;
   for (const mlir::Value each : elements_of(ops, is_safe.get()))
     all_safe = all_safe ? mlir::arith::AndIOp::create(ops, all_safe, each) : each;
+  // Rows past a tensor's edge may hold anything, and for those either branch will do.
+  all_safe = mlir::LLVM::FreezeOp::create(ops, all_safe);
   auto choice = mlir::scf::IfOp::create(ops, dividend.getType(), all_safe, true);
   const mlir::OpBuilder::InsertionGuard guard(ops);
   ops.setInsertionPointToStart(choice.thenBlock());
