@@ -1,4 +1,5 @@
-foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwise_conv 05_mlp)
+foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwise_conv 05_mlp 10_paged_decode
+                11_adamw)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE pantile::compiled)
   pantile_precompile(${example} tests)
@@ -8,7 +9,7 @@ foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwi
   endforeach()
 endforeach()
 
-# The others multiply matrices of f16, which the AIE cannot.
+# The others multiply matrices of f16, gather or update in place, which the AIE cannot.
 foreach(example 01_broadcast_add 03_gated_feed_forward 04_depthwise_conv)
   foreach(target aie-npu1 aie-npu2)
     add_test(NAME example/${example}/${target} COMMAND ${example} ${target})

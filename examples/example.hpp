@@ -24,6 +24,13 @@ inline pantile::array random_array(pantile::element type, std::vector<std::int64
   return values;
 }
 
+inline pantile::array array_of(pantile::element type, std::vector<std::int64_t> shape,
+                               const std::vector<double>& given) {
+  pantile::array values(type, std::move(shape));
+  for (std::int64_t index = 0; index < values.size(); ++index) values.set(index, given.at(index));
+  return values;
+}
+
 /// Full of NaN, so that an element that was never stored shows.
 inline pantile::array result_array(pantile::element type, std::vector<std::int64_t> shape) {
   pantile::array values(type, std::move(shape));

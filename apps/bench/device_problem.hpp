@@ -44,6 +44,8 @@ struct problem_source {
   std::string shape;                ///< The dynamic extents.
   std::vector<std::string> inputs;  ///< With none, they are random.
   bool misalign = false;            ///< Move every tensor one element off its allocation's start, where that can be.
+  /// What the updated outputs hold at first, in order. With none, that is random.
+  std::vector<std::string> starts{};
 };
 
 class device_problem {
@@ -68,6 +70,17 @@ class device_problem {
     complete(arrays_, arguments_, sizes_, 0);
     pantile::extents checked;
     in_order_ = pantile::detail::match_arguments(compiled, arrays_.inputs(), arrays_.outputs(), checked);
+    std::mt19937 random(1);
+    for_each_output([&](std::size_t argument, const pantile::array& result) {
+      if (!arguments_[argument].is_updated) return;
+      const std::size_t number = starts_.size();
+      pantile::array start = number < source.starts.size()
+                                 ? pantile::detail::npy_file(source.starts[number]).as(result.type(), {})
+                                 : pantile::detail::random_array(result.type(), result.shape(), random);
+      if (start.shape() != result.shape())
+        pantile::detail::refuse("{} must have the shape of {}", source.starts[number], arguments_[argument].name);
+      starts_.emplace(argument, std::move(start));
+    });
   }
   device_problem(const device_problem&) = delete;
   device_problem& operator=(const device_problem&) = delete;
@@ -84,11 +97,11 @@ class device_problem {
   [[nodiscard]] const pantile::extents& sizes() const { return sizes_; }
   [[nodiscard]] const std::vector<pantile::array>& sources() const { return arrays_.sources; }
 
-  /// Poisons the outputs, runs a variant and fetches them.
+  /// Poisons or restores the outputs, runs a variant and fetches them.
   const std::vector<pantile::array>& results_of(std::size_t variant) {
     for_each_output([&](std::size_t argument, pantile::array& result) {
       poison(result);
-      upload(argument, result.bytes());
+      upload(argument, std::as_const(starts_.contains(argument) ? starts_.at(argument) : result).bytes());
     });
     launch(variant);
     for_each_output([&](std::size_t argument, pantile::array& result) { download(argument, result.bytes()); });
@@ -102,6 +115,11 @@ class device_problem {
   }
 
   [[nodiscard]] const std::vector<const pantile::array*>& arrays_in_order() const { return in_order_; }
+
+  /// What a launch takes for an argument whose copy on the device is `copy`. A scalar stays on the host.
+  [[nodiscard]] const void* launch_pointer(std::size_t argument, const void* copy) const {
+    return arguments_[argument].is_scalar ? in_order_[argument]->bytes().data() : copy;
+  }
 
   virtual void upload(std::size_t argument, std::span<const std::byte> from) = 0;
   virtual void download(std::size_t argument, std::span<std::byte> to) = 0;
@@ -118,6 +136,7 @@ class device_problem {
   argument_list arguments_;
   pantile::extents sizes_;
   run_arrays arrays_;
+  std::map<std::size_t, pantile::array> starts_;  ///< By the position of an updated argument.
   std::vector<const pantile::array*> in_order_;
 };
 

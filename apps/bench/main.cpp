@@ -48,6 +48,7 @@ bool tune_packages(const bench_options& options) {
 void run_package(const bench_options& options) {
   const pantile::package compiled = pantile::load_package(options.paths.front());
   check_count(compiled.name(), only(compiled.arguments(), true), options.outputs.size(), "--out");
+  refuse_updates(compiled);
   const std::unique_ptr<device_problem> problem = open_problem(compiled, {options.shape, options.inputs});
   problem->add(compiled);
   save_outputs(options.outputs, problem->results_of(0));
@@ -96,7 +97,8 @@ std::string check_case(const fs::path& folder) {
   for (const bool misalign : {false, true}) {
     if (misalign && compiled.target().starts_with("xe-")) break;
     const std::unique_ptr<device_problem> problem =
-        open_problem(compiled, {pantile::detail::format_extents(sizes), numbered_files(folder, "in"), misalign});
+        open_problem(compiled, {pantile::detail::format_extents(sizes), numbered_files(folder, "in"), misalign,
+                                numbered_files(folder, "start")});
     problem->add(compiled);
     const std::vector<pantile::array>& results = problem->results_of(0);
     for (std::size_t index = 0; index < results.size(); ++index) {

@@ -113,4 +113,14 @@ inline std::vector<pantile::array> read_inputs(const std::vector<input_file>& fi
   return sources;
 }
 
+/// For a command whose files are either read or written.
+inline void refuse_updates(const pantile::package& compiled) {
+  for (const pantile::package::argument& each : compiled.arguments()) {
+    if (each.is_updated)
+      pantile::detail::refuse(
+          "{} updates {} in place, so it cannot run on files; launch it from a program, or check it", compiled.name(),
+          each.name);
+  }
+}
+
 }  // namespace apps

@@ -2,8 +2,7 @@
 // with the compiler.
 #pragma once
 
-#include <common/arrays.hpp>
-#include <pantile/check/bounds/sums.hpp>
+#include <common/row_formulas.hpp>
 
 namespace apps {
 
@@ -29,12 +28,14 @@ class reference {
          {"gated_feed_forward", "M,K N,K N,K M,N"},
          {"softmax", "M,N M,N"},
          {"depthwise_conv", "B,H,W,C KH,KW,C B,OH,OW,C"}}};
+    if (const row_formulas::formula* by_rows = row_formulas::find(kernel)) return by_rows->signature == signature;
     return std::ranges::find(known, std::pair{kernel, signature}) != known.end();
   }
 
   /// Every element where that takes less than a second. Otherwise those where a sample of the rows crosses a sample of
   /// the columns, both ends included.
   [[nodiscard]] bounds::expected_values expected(const pantile::array& result) const {
+    if (const row_formulas::formula* by_rows = row_formulas::find(kernel_)) return expected_rows(*by_rows, result);
     const std::int64_t width = result.shape().back();
     const std::int64_t height = result.size() / width;
     const std::int64_t budget = result.size() > 1 << 18 ? 1 << 26 : 1 << 28;
@@ -74,6 +75,23 @@ class reference {
     indices.front() = 0;
     indices.back() = extent - 1;
     return indices;
+  }
+
+  [[nodiscard]] bounds::expected_values expected_rows(const row_formulas::formula& formula,
+                                                      const pantile::array& result) const {
+    const std::int64_t width = result.shape().size() > 1 ? result.shape().back() : 1;
+    std::int64_t work = 1;
+    for (const std::string_view dimension : pantile::detail::split(formula.work, " ")) work *= size(dimension);
+    const row_formulas rows(sources_, sizes_, asked_);
+    bounds::expected_values values{.roundoff = asked_.roundoff()};
+    for (const std::int64_t row : sample(result.size() / width, std::max<std::int64_t>((1 << 22) / work, 4))) {
+      std::int64_t position = row * width;
+      for (const enclosure& each : (rows.*formula.compute)(row)) {
+        values.elements.push_back(stored_as(each, result.type()));
+        values.positions.push_back(position++);
+      }
+    }
+    return values;
   }
 
   [[nodiscard]] std::int64_t size(std::string_view name) const { return sizes_.find(name).value_or(1); }

@@ -1,5 +1,7 @@
 #include "commands.hpp"
 
+#include <common/inputs.hpp>
+
 #include "compilation.hpp"
 #include "layout_printer.hpp"
 #include "run_check.hpp"
@@ -13,8 +15,8 @@ using detail::refuse;
 compilation compilation_named(const command_options& options) {
   if (names_file(options.kernel)) return of_file(options, {});
   const stock_kernel& kernel = kernel_named(options.kernel);
-  const kernel_instance& instance =
-      instance_for(kernel, options.type.empty() ? name_of(target_named(options.target).usual_type) : options.type);
+  const kernel_instance& instance = instance_for(
+      kernel, options.type.empty() ? name_of(kernel.type_or(target_named(options.target).usual_type)) : options.type);
   return of_stock_kernel(options, instance, completed(kernel, given_sizes(kernel, options.shape), false));
 }
 
@@ -34,7 +36,7 @@ void list_command() {
     std::vector<std::string_view> types;
     types.reserve(kernel.instances.size());
     for (const auto& entry : kernel.instances) types.push_back(name_of(entry.first));
-    fmt::print("  {:<18} {:<58} {}\n", kernel.name, kernel.formula, detail::join(types, " "));
+    fmt::print("  {:<18} {:<65} {}\n", kernel.name, kernel.formula, detail::join(types, " "));
   }
   fmt::print("Targets\n");
   for (const known_target& each : known_targets()) fmt::print("  {:<18} {}\n", each.machine.name, each.hardware);
@@ -73,6 +75,7 @@ bool run_command(const command_options& options) {
   const package_runner run = open_device(options);
   const loaded_kernel kernel = load_kernel(options);
   const package compiled(kernel.how.run());
+  refuse_updates(compiled);
   extents sizes;
   run_arrays arrays = kernel.make_arrays(compiled, sizes);
   const auto execute = [&](run_arrays& given) { return run(compiled, given.inputs(), given.outputs()); };
@@ -117,7 +120,8 @@ void layout_command(const command_options& options) {
   const bool is_tf32 = type_name == "tf32";
   if (is_tf32 && !chosen.tf32_instruction) refuse("{} has no matrix instruction for tf32", options.target);
   const element type = is_tf32 ? element::f32 : named(detail::storable_elements, type_name, "an element type", name_of);
-  const detail::matrix_instruction instruction = is_tf32 ? *chosen.tf32_instruction : chosen.instruction(type);
+  const detail::matrix_instruction instruction =
+      is_tf32 ? *chosen.tf32_instruction : chosen.instruction(detail::is_float8(type) ? element::f16 : type);
   const detail::layout& operand = options.operand == "a"   ? instruction.a
                                   : options.operand == "b" ? instruction.b
                                                            : instruction.c;

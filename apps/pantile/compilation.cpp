@@ -128,15 +128,20 @@ loaded_kernel load_file(const command_options& options) {
           }};
 }
 
+/// Makes random integers positions from -1 to `size`, so that most are in range and both edges are passed.
+void bring_near(array& positions, std::int64_t size) {
+  for (std::int64_t index = 0; index < positions.size(); ++index)
+    positions.set(index, std::fmod(std::fabs(positions.get(index)), static_cast<double>(size) + 2) - 1);
+}
+
 loaded_kernel load_stock_kernel(const command_options& options, std::int64_t largest_default) {
   stock_kernel kernel = kernel_named(options.kernel);
   for (const detail::named_size& entry : extents(kernel.default_sizes))
     kernel.default_sizes.set(entry.name(), std::min(entry.size, largest_default));
   check_counts(options, kernel.instances.begin()->second.arguments, options.inputs.size());
   const shared_files files = share_inputs(options, names_of_inputs(kernel.instances.begin()->second.arguments));
-  const std::string_view type = !options.type.empty() ? options.type
-                                                      : name_of(files->empty() ? target_named(options.target).usual_type
-                                                                               : files->front().values.natural_type());
+  const element usual = files->empty() ? target_named(options.target).usual_type : files->front().values.natural_type();
+  const std::string_view type = options.type.empty() ? name_of(kernel.type_or(usual)) : options.type;
   const kernel_instance& instance = instance_for(kernel, type);
   const extents given = given_sizes(kernel, options.shape);
   extents known = given;
@@ -148,9 +153,10 @@ loaded_kernel load_stock_kernel(const command_options& options, std::int64_t lar
     compiled_sizes.set(entry.name(), entry.size == dynamic ? dynamic : entry.size);
   return {of_stock_kernel(options, instance, compiled_sizes),
           fmt::format("{} {} {}", kernel.name, type, detail::format_extents(known)),
-          [&options, sources, known](const package& compiled, extents& sizes) {
+          [&options, sources, known, indexed = kernel.indexed](const package& compiled, extents& sizes) {
             run_arrays arrays{*sources, {}};
             complete(arrays, compiled.arguments(), sizes = known, options.seed);
+            if (sources->empty() && !indexed.empty()) bring_near(arrays.sources[1], *known.find(indexed));
             return arrays;
           },
           [&options](const package& /*compiled*/, const extents& sizes, const run_arrays& arrays) -> reference_verdict {

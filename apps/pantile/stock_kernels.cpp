@@ -1,6 +1,9 @@
 #include "stock_kernels.hpp"
 
-#include <pantile/kernels/stock.hpp>
+#include <pantile/kernels/attention.hpp>
+#include <pantile/kernels/indexing.hpp>
+#include <pantile/kernels/norms.hpp>
+#include <pantile/kernels/quantised.hpp>
 
 namespace apps {
 namespace {
@@ -16,13 +19,15 @@ kernel_instance instance_of(void (*kernel)(Parameters...), const std::vector<std
   return instance;
 }
 
-/// `pick` maps a value of an element type to the kernel for it.
-template <class Pick>
+/// `pick` maps a value of an element type to the kernel for it. It is asked about the 8-bit floats, or about the rest.
+template <bool OfFloat8 = false, class Pick>
 std::map<element, kernel_instance> instances_of(const std::vector<std::string>& names, const Pick& pick) {
   std::map<element, kernel_instance> instances;
   for (const element type : detail::storable_elements) {
     detail::visit_element(type, [&]<class T>(T value) {
-      if constexpr (std::invocable<Pick, T>) instances[type] = instance_of(pick(value), names);
+      if constexpr (detail::float8_element<T> == OfFloat8) {
+        if constexpr (std::invocable<Pick, T>) instances[type] = instance_of(pick(value), names);
+      }
     });
   }
   return instances;
@@ -39,7 +44,31 @@ void derive_output_size(extents& sizes) {
   }
 }
 
+/// Sets `part` to `whole` / `divisor`, rounded up.
+void derive_quotient(extents& sizes, std::string_view part, std::string_view whole, std::int64_t divisor) {
+  const std::int64_t length = sizes.find(whole).value_or(dynamic);
+  const std::int64_t wanted = length == dynamic ? dynamic : detail::divide_up(length, divisor);
+  if (const std::int64_t given = sizes.find(part).value_or(dynamic);
+      given != dynamic && wanted != dynamic && given != wanted)
+    detail::refuse("{} is {}, but for {} = {} it must be {}", part, given, whole, length, wanted);
+  if (wanted != dynamic || !sizes.find(part)) sizes.set(part, wanted);
+}
+
+void derive_half(extents& sizes) {
+  if (sizes.find("D").value_or(0) % 2 == 1)
+    detail::refuse("rope turns pairs, so D must be even, not {}", *sizes.find("D"));
+  derive_quotient(sizes, "Half", "D", 2);
+}
+
+void derive_packing(extents& sizes) {
+  derive_quotient(sizes, "Pairs", "K", 2);
+  derive_quotient(sizes, "Groups", "K", group_size);
+}
+
 std::vector<stock_kernel> make_stock_kernels() {
+  const extents head_sizes{B{2}, M{256}, N{256}, D{64}};
+  const std::vector<std::string> heads{"q", "k", "v", "o"};
+  const std::vector<std::string> scaled{"x", "w", "scales", "y"};
   const extents product_sizes{M{512}, N{512}, K{512}};
   const extents matrix_sizes{M{512}, N{512}};
   const std::vector<std::string> factors{"a", "b", "y"};
@@ -66,6 +95,34 @@ std::vector<stock_kernel> make_stock_kernels() {
       {"depthwise_conv", "y[B,OH,OW,C] = x[B,H,W,C] under filter[KH,KW,C], unpadded",
        instances_of({"x", "filter", "y"}, []<class T>(T) { return &depthwise_conv<T>; }),
        extents{B{1}, H{14}, W{14}, C{64}, KH{3}, KW{3}}, derive_output_size},
+      {"conv2d", "y[B,OH,OW,N] = x[B,H,W,C] under filter[KH,KW,C,N], unpadded",
+       instances_of({"x", "filter", "y"}, []<class T>(T) { return &conv2d<T>; }),
+       extents{B{1}, H{6}, W{34}, C{64}, KH{3}, KW{3}, N{64}}, derive_output_size},
+      {"attention", "o[B,M,D] = softmax(q[B,M,D] * k[B,N,D]' / sqrt(D)) * v[B,N,D]",
+       instances_of(heads, []<floating_element T>(T) { return &attention<T>; }), head_sizes},
+      {"causal_attention", "attention in which query m sees the keys 0 to m",
+       instances_of(heads, []<floating_element T>(T) { return &causal_attention<T>; }), head_sizes},
+      {"rope", "y[B,M,D] = x[B,M,D], turned by cos[M,Half] and sin[M,Half]",
+       instances_of({"x", "cos", "sin", "y"}, []<floating_element T>(T) { return &rope<T>; }),
+       extents{B{2}, M{256}, D{64}}, derive_half},
+      {"rms_norm", "y[M,N] = x[M,N] / its row's root mean square * weight[N]",
+       instances_of({"x", "weight", "y"}, []<floating_element T>(T) { return &rms_norm<T>; }), matrix_sizes},
+      {"layer_norm", "y[M,N] = each row of x[M,N], standardised, * weight[N] + bias[N]",
+       instances_of({"x", "weight", "bias", "y"}, []<floating_element T>(T) { return &layer_norm<T>; }), matrix_sizes},
+      {"cross_entropy", "loss[M] = -log softmax(logits[M,N]) at labels[M] of i32",
+       instances_of({"logits", "labels", "loss"}, []<floating_element T>(T) { return &cross_entropy<T>; }),
+       matrix_sizes, nullptr, "N"},
+      {"linear_w8", "y[M,N] = x[M,K] * w[N,K]' of i8 * scales[N]",
+       instances_of(scaled, []<floating_element T>(T) { return &linear_w8<T>; }), product_sizes},
+      {"linear_w4", "y[M,N] = x[M,K] * ((w[N,Pairs] - 8) * scales[N,Groups])'",
+       instances_of(scaled, []<floating_element T>(T) { return &linear_w4<T>; }), product_sizes, derive_packing},
+      {"linear_fp8", "y[M,N] = x[M,K] * w[N,K]' * scales[N] of f32, in bf16",
+       instances_of<true>(scaled, []<class T>(T) { return &linear_fp8<T>; }), product_sizes},
+      {"transpose", "y[N,M] = x[M,N]'", instances_of({"x", "y"}, []<class T>(T) { return &transpose_matrix<T>; }),
+       matrix_sizes},
+      {"embedding", "y[M,N] = the rows ids[M] of table[V,N]",
+       instances_of({"table", "ids", "y"}, []<class T>(T) { return &embedding<T>; }), extents{V{1000}, M{512}, N{512}},
+       nullptr, "V"},
   };
 }
 

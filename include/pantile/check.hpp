@@ -61,6 +61,8 @@ struct check_job {
   /// Outputs that were computed from `supply`'s inputs. If there are any, only the first pass runs, and its verdict is
   /// that of these.
   std::span<const array> results{};
+  /// What the updated outputs hold at first, in order. With none, that is random.
+  std::span<const array> starts{};
 };
 
 /// Random inputs, or those of the options, which must outlive the job.

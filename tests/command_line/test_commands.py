@@ -5,7 +5,7 @@ import re
 import unittest
 from xml.etree import ElementTree
 
-from programs import ProgramTest
+from programs import BEYOND_AIE, RAGGED, ProgramTest
 
 
 class Commands(ProgramTest):
@@ -14,14 +14,15 @@ class Commands(ProgramTest):
         return {record["name"]: record for record in records if "text" in record}
 
     def test_every_stock_kernel_agrees_with_its_reference(self):
-        listing = self.pantile("list")
-        kernels = re.findall(r"^  (\w+) ", listing[: listing.index("Targets")], re.MULTILINE)
-        self.assertIn("linear", kernels)
-        shapes = {"broadcast_add": "M=9,N=70", "softmax": "M=9,N=70", "depthwise_conv": "H=7,W=9,C=20"}
-        for kernel in kernels:
-            with self.subTest(kernel=kernel):
-                shape = shapes.get(kernel, "M=100,N=70,K=50")
-                self.assertIn("all agree", self.pantile(f"run {kernel} --target xe-bmg --shape {shape}"))
+        for target in ["cpu", "xe-pvc", "xe-bmg", "nv-sm90", "aie-npu2"]:
+            for kernel in self.stock_kernels(target):
+                with self.subTest(target=target, kernel=kernel):
+                    shape = RAGGED.get(kernel, "M=100,N=70,K=50")
+                    self.assertIn("all agree", self.pantile(f"run {kernel} --target {target} --shape {shape}"))
+
+    def test_the_aie_says_why_it_lacks_a_stock_kernel(self):
+        for kernel, cause in BEYOND_AIE.items():
+            self.assertIn(cause, self.pantile(f"compile {kernel} --target aie-npu2", status=2))
 
     def test_relu_sees_an_integer_sum_after_it_has_wrapped(self):
         self.assertIn("all agree", self.pantile("run linear_relu --type i16 --shape M=9,N=20,K=400"))

@@ -34,6 +34,19 @@ MISTAKES = [
     ("zeros<f32>", "zeros<f16>", "mma accumulates floats in f32 and integers in i32"),
     ("M{8}, N{4}", "M{1}, N{2}", "a subgroup's share of the tile exceeds its registers"),
     ("xe::bmg", "nv::sm90", "the schedule is for another kind of target"),
+    ("return mma(", "mma(", "a fold's body must return the next tile, or a std::tuple of the next tiles"),
+    ("auto k, auto acc", "auto k, auto acc, auto more", "a fold's body takes the index and then each carried tile"),
+    ("load(bias, n)", "load(y, m, n)", "an out tensor cannot be loaded; declare it as inout"),
+    ("load(bias, n)", "load(bias, sum)", "a tile that serves as an index must hold integers"),
+    ("relu(sum +", "relu((sum & 1) +", "%, &, |, ^, ~, << and >> need integer tiles"),
+    ("cast<f16>", "bit_cast<f16>", "bit_cast needs two element types of the same size"),
+    (
+        "load(bias, n)",
+        "(load(bias, n) += sum)",
+        "+= and its kin cannot change a tile's element type or add a dimension",
+    ),
+    ("load(bias, n)", "std::get<0>(argmax<K>([&](auto) { return sum; }))", "the body of argmax or argmin must return"),
+    ("in<f16, N> bias,", "in<f16, N> bias, float,", "each parameter of a kernel function is an in<...>"),
 ]
 
 
@@ -42,11 +55,22 @@ class Messages(ProgramTest):
         (self.folder / "kernel.cpp").write_text(source)
         return self.call(compiler, "-std=c++20", f"-I{INCLUDE}", *flags, "kernel.cpp", status=status)
 
+    def precompile(self, compiler):
+        """Both compilers look for first.hpp.gch beside a header that -include names."""
+        (self.folder / "first.hpp").write_text(SOURCE[: SOURCE.index("using")])
+        self.call(compiler, "-std=c++20", f"-I{INCLUDE}", "-xc++-header", "first.hpp", "-o", "first.hpp.gch")
+        return "-fsyntax-only", "-include", "first.hpp"
+
+    def test_a_dimension_appears_by_name(self):
+        wrong = SOURCE.replace("load(bias, n)", "load(bias, m)")
+        self.assertIn('"N"', self.compile(os.environ["CXX"], wrong, "-fsyntax-only", status=1))
+
     def test_the_first_error_is_the_sentence(self):
-        for compiler, mistakes in [("g++", MISTAKES[:3]), (os.environ["CXX"], MISTAKES)]:
-            for right, wrong, sentence in mistakes:
+        for compiler in ["g++", os.environ["CXX"]]:
+            flags = self.precompile(compiler)
+            for right, wrong, sentence in MISTAKES:
                 with self.subTest(compiler=compiler, mistake=wrong):
-                    output = self.compile(compiler, SOURCE.replace(right, wrong), "-fsyntax-only", status=1)
+                    output = self.compile(compiler, SOURCE.replace(right, wrong), *flags, status=1)
                     first = next(line for line in output.splitlines() if "error" in line)
                     self.assertIn(f"pantile: {sentence}", first)
 

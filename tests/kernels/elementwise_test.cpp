@@ -51,6 +51,46 @@ TEMPLATE_TEST_CASE("a broadcast add", "", f16, bf16, f32, i32) {
   check_kernel(kernels::broadcast_add<TestType>, {M{m}, N{GENERATE_COPY(std::int64_t{n}, dynamic)}}, sources, {y});
 }
 
+TEST_CASE("integers have remainders, bit operations and shifts") {
+  const values left{7, -7, 7, -2147483648.0, 1234567, -1, 5};
+  const values right{3, 3, -3, -1, 0, 31, 32};
+  const auto check = [&](const auto& formula, const values& expected) {
+    check_formula<i32, i32>(formula, left, right, expected);
+  };
+  check([](auto x, auto y) { return x % y; }, {1, -1, 1, 0, 1234567, -1, 5});
+  check([](auto x, auto y) { return (x & y) + (2 * (x | 8)) - (~x ^ y); }, {38, -18, 30, 16, 3703718, -2, 64});
+  check([](auto x, auto y) { return x << y; }, {56, -56, -536870912, 0, 1234567, -2147483648.0, 5});
+  check([](auto x, auto y) { return x >> y; }, {0, -1, 0, -1, 1234567, -1, 5});
+  check_formula<u8, u8>([](auto x, auto y) { return ~x >> y; }, {0, 15, 255}, {1, 4, 0}, {127, 15, 0});
+}
+
+TEST_CASE("a bit cast keeps the bits") {
+  check_formula<f32, i32>([](auto x, auto /*y*/) { return bit_cast<i32>(x); }, {1, -0.0, 0x1p-149}, {0, 0, 0},
+                          {0x3f800000, -2147483648.0, 1});
+  check_formula<i16, f32>([](auto x, auto /*y*/) { return cast<f32>(bit_cast<bf16>(x)); }, {0x4040, -0x80}, {0, 0},
+                          {3, -infinity});
+}
+
+TEST_CASE("floats round to whole numbers, clamp and accumulate") {
+  const values given{0.5, 1.5, 2.5, -0.5, -2.25, 8388607.5, 0x1p40, -infinity, not_a_number};
+  const auto check = [&](const auto& formula, const values& expected) {
+    check_formula<f32, f32>([&](auto x, auto /*y*/) { return formula(x); }, given, given, expected);
+  };
+  check([](auto x) { return floor(x); }, {0, 1, 2, -1, -3, 8388607, 0x1p40, -infinity, not_a_number});
+  check([](auto x) { return ceil(x); }, {1, 2, 3, 0, -2, 8388608, 0x1p40, -infinity, not_a_number});
+  check([](auto x) { return round(x); }, {0, 2, 2, 0, -2, 8388608, 0x1p40, -infinity, not_a_number});
+  check([](auto x) { return (clamp(x, -1, 2) += 1) *= 4; }, {6, 10, 12, 2, 0, 12, 12, 0, not_a_number});
+}
+
+TEST_CASE("powers, logarithms and waves") {
+  check_function([](auto x) { return exp2(x); }, std::exp2, {0, 10, -infinity});
+  check_function([](auto x) { return log2(abs(x)); }, [](double x) { return std::log2(std::fabs(x)); }, {0, 8});
+  check_function([](auto x) { return rsqrt(abs(x)); }, [](double x) { return 1 / std::sqrt(std::fabs(x)); }, {0, 4});
+  check_function([](auto x) { return pow(1.5, x); }, [](double x) { return std::pow(1.5, x); }, {0, -infinity});
+  check_function([](auto x) { return sin(x); }, std::sin, {0, 0x1p60});
+  check_function([](auto x) { return cos(x); }, std::cos, {0, 0x1p60});
+}
+
 TEST_CASE("floats become integers by truncating and saturating") {
   const values given{2.9, -2.9, 127.5, 300, -300, 3e9, -3e9, infinity, -infinity, not_a_number};
   check_cast<f32, i8>(given, {2, -2, 127, 127, -128, 127, -128, 127, -128, 0});

@@ -6,7 +6,6 @@ every pass is tried on every kernel.
 
 import itertools
 import os
-import re
 import unittest
 
 from programs import ProgramTest
@@ -16,10 +15,6 @@ RAGGED = {"batch_matmul": "B=3,M=50,N=70,K=90", "depthwise_conv": "B=2,H=9,W=11,
 
 
 class Resume(ProgramTest):
-    def kernels(self):
-        listing = self.pantile("list")
-        return re.findall(r"^  (\w+) ", listing[: listing.index("Targets")], re.MULTILINE)
-
     def passes(self):
         return [line.split()[0] for line in self.pantile(f"passes --target {TARGET}").splitlines()]
 
@@ -32,7 +27,7 @@ class Resume(ProgramTest):
         self.assertTrue(self.package_of("stopped.mlir") == whole, f"{source}, after pass {position}")
 
     def test_every_pass(self):
-        sources = [f"{kernel} --target {TARGET}" for kernel in self.kernels()]
+        sources = [f"{kernel} --target {TARGET}" for kernel in self.stock_kernels(TARGET)]
         wholes = {source: self.package_of(source) for source in sources}
         positions = range(1, len(self.passes()) + 1)
         takes_all = os.environ.get("PANTILE_TEST_ALL") == "1"

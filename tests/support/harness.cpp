@@ -15,6 +15,14 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::vector<array> starts_of(const std::vector<expected_output>& expected) {
+  std::vector<array> starts;
+  for (const expected_output& each : expected) {
+    if (each.start) starts.push_back(*each.start);
+  }
+  return starts;
+}
+
 void export_case(const package& compiled, const std::vector<array>& sources,
                  const std::vector<expected_output>& expected) {
   static std::map<std::string, int> counts;
@@ -26,6 +34,9 @@ void export_case(const package& compiled, const std::vector<array>& sources,
   save_package(folder / "package", compiled);
   for (std::size_t index = 0; index < sources.size(); ++index)
     save_npy(folder / fmt::format("in{}.npy", index), sources[index]);
+  const std::vector<array> starts = starts_of(expected);
+  for (std::size_t index = 0; index < starts.size(); ++index)
+    save_npy(folder / fmt::format("start{}.npy", index), starts[index]);
   const auto outputs = apps::only(compiled.arguments(), true);
   for (std::size_t index = 0; index < expected.size(); ++index) {
     const auto save = [&](std::string_view stem, const values& elements) {
@@ -47,6 +58,7 @@ void export_case(const package& compiled, const std::vector<array>& sources,
 /// The first pass that is run must give what is expected, and every later one what that does.
 void check_passes(const detail::request& job, const std::vector<array>& sources,
                   const std::vector<expected_output>& expected, const std::string& only_pass = "") {
+  const std::vector<array> starts = starts_of(expected);
   const detail::check_job checking{
       .supply =
           [&](const package& unfinished, extents& sizes) {
@@ -66,7 +78,8 @@ void check_passes(const detail::request& job, const std::vector<array>& sources,
             return pass_verdict{"", faults.empty() ? verdict::right : verdict::wrong, faults};
           },
       .seconds = 600,
-      .only_pass = only_pass};
+      .only_pass = only_pass,
+      .starts = starts};
   const check_report report = detail::check_compilation(
       job, checking, [](const detail::request& given) { detail::compile_request(given, test_target(), false); });
   INFO(to_string(report));
@@ -105,7 +118,8 @@ void check_package(const package& compiled, const std::vector<array>& sources,
   REQUIRE(outputs.size() == expected.size());
   apps::run_arrays arrays{sources, {}};
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    arrays.results.push_back(apps::poisoned_array(outputs[index].type, expected[index].shape));
+    arrays.results.push_back(
+        expected[index].start.value_or(apps::poisoned_array(outputs[index].type, expected[index].shape)));
   }
   run(compiled, arrays.inputs(), arrays.outputs());
   for (std::size_t index = 0; index < outputs.size(); ++index) {

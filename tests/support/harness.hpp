@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "errors.hpp"
+
 namespace support {
 
 namespace bounds = pantile::detail::bounds;
@@ -20,6 +22,8 @@ struct expected_output {
   values elements;
   /// What each element may be. Without them, it must be as near as `bounds::around` says.
   std::vector<bounds::enclosure> enclosures{};
+  /// What an `inout` holds at first.
+  std::optional<pantile::array> start{};
 };
 
 const pantile::target& test_target();
@@ -32,7 +36,7 @@ bool is_aie();
 /// Empty if the result is as expected.
 std::string fault_in(const pantile::array& result, const expected_output& expected);
 
-/// The outputs start poisoned.
+/// An output with no `start` starts poisoned.
 void check_package(const pantile::package& compiled, const std::vector<pantile::array>& sources,
                    const std::vector<expected_output>& expected);
 
@@ -61,6 +65,15 @@ void check_kernel(Kernel kernel, const pantile::extents& sizes, const std::vecto
                   const std::vector<expected_output>& expected, const std::string& schedule = "") {
   const pantile::extents known = sizes_for_target(sizes, arguments_of(std::function(kernel)), sources, expected);
   check_request(request_for(kernel, known, {.schedule = schedule}), sources, expected);
+}
+
+/// For a kernel that the AIE must refuse, with `cause` in its message.
+template <class Kernel>
+void check_beyond_aie(const std::string& cause, Kernel kernel, const pantile::extents& sizes,
+                      const std::vector<pantile::array>& sources, const std::vector<expected_output>& expected) {
+  if (!is_aie()) return check_kernel(kernel, sizes, sources, expected);
+  const pantile::extents known = sizes_for_target(sizes, arguments_of(std::function(kernel)), sources, expected);
+  check_refusal(cause, [&] { pantile::detail::compile_request(request_for(kernel, known, {}), test_target(), false); });
 }
 
 /// Signed, and different at each call.

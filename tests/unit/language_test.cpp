@@ -63,3 +63,37 @@ TEST_CASE("names that reach generated code must be identifiers") {
   check_refusal("cannot name a program",
                 [] { compile(kernels::softmax<f32>, extents{M{2}, N{2}}, xe::pvc, {.name = "a\"; b"}); });
 }
+
+TEST_CASE("an update in place must not race") {
+  const auto check_update = [](const std::string& text, const std::function<void(inout<i8, M>)>& kernel) {
+    check_refusal(text, [&] { compile([&](inout<i8, M> x) { kernel(x); }, extents{M{8}, N{8}}, xe::pvc); });
+  };
+  check_update("tiles along M would race", [](auto x) { parallel<M>([&](auto m) { store(x, load(x, m + 1), m); }); });
+  check_update("tiles along N would race",
+               [](auto x) { parallel<M, N>([&](auto m, auto) { store(x, load(x, m) + 1, m); }); });
+  check_update("loads a tensor after it has stored", [](auto x) {
+    parallel<M>([&](auto m) {
+      store(x, zeros<i8>(m), m);
+      load(x, m);
+    });
+  });
+}
+
+TEST_CASE("a bound, a divisor and a whole dimension each have their conditions") {
+  check_mistake("the divisor must be positive",
+                [](source x, result y) { parallel<M>([&](auto m) { store(y, load(x, m / 0), m); }); });
+  check_mistake("a fold with a bound cannot store", [](source x, result y) {
+    parallel<M>([&](auto m) { fold_below<N>(m, load(x, m), [&](auto, auto acc) { return store(y, acc, m), acc; }); });
+  });
+  check_mistake("the bound of fold<N> varies along M", [](source, result) {
+    parallel<M>([&](auto m) {
+      fold_below<N>(m, zeros<i32>(m), [&](auto n, auto acc) { return acc + sum<N>(coordinate(n)); });
+    });
+  });
+  const auto total = [](in<i32, M, N> x, out<i32, M> y) {
+    parallel<M>([&](auto m) { whole<N>([&](auto n) { store(y, sum<N>(load(x, m, n)), m); }); });
+  };
+  check_refusal("whole<N> needs a static size", [&] { compile(total, extents{M{8}, N{dynamic}}, xe::pvc); });
+  check_refusal("whole<N> needs a tile that holds all of N, and it has 32",
+                [&] { compile(total, extents{M{8}, N{64}}, xe::pvc, {.schedule = "tile=N:32"}); });
+}

@@ -14,7 +14,7 @@ class cuda_problem final : public device_problem {
       const device_array& copy =
           copies_.emplace_back(each->bytes().size(), source.misalign ? bytes_of(each->type()) : 0);
       copy.upload(each->bytes(), clock().stream());
-      pointers_.push_back(copy.pointer());
+      pointers_.push_back(launch_pointer(pointers_.size(), copy.pointer()));
     }
   }
 

@@ -45,15 +45,10 @@ inline stage_verdict compare_arrays(std::span<const array> results, const std::v
   return {first->is_wrong ? verdict::wrong : verdict::not_checked, first->text};
 }
 
-/// Runs in a child process, so that faulty code can neither hang nor crash the caller. `expected` has the outputs.
+/// Runs in a child process, so that faulty code can neither hang nor crash the caller.
 inline stage_verdict check_package(const package& compiled, const std::vector<array>& sources,
-                                   const std::vector<expectation>& expected, double seconds) {
-  std::vector<array> results;
-  for (const package::argument& argument : compiled.arguments()) {
-    if (!argument.is_output) continue;
-    const tensor& model = expected[results.size()].model;
-    results.push_back(array_of(tensor(model.name, model.type, model.shape), argument.type));
-  }
+                                   std::vector<array> results, const std::vector<expectation>& expected,
+                                   double seconds) {
   std::string reply;
   try {
     reply = run_isolated([&](const stage_reporter& /*report*/) {

@@ -69,8 +69,8 @@ class program_checker final : public pass_observer {
     if (last == passes.end() || !has_reference_ || !job_.only_pass.empty() || writer_.report().first_wrong() != nullptr)
       return;
     if (round_.skips(last - passes.begin()) || !job_.results.empty()) return;
-    writer_.revise(last - passes.begin(),
-                   check_package(package(contents), sources_, expected_outputs(contents), job_.seconds));
+    writer_.revise(last - passes.begin(), check_package(package(contents), sources_, blank_results_,
+                                                        expected_outputs(contents), job_.seconds));
   }
 
  private:
@@ -112,12 +112,21 @@ class program_checker final : public pass_observer {
     tensors_.clear();
     enclosures_.assign(contents.buffers.size(), {});
     inputs_ = {};
+    blank_results_.clear();
+    std::mt19937 random(job_.seed.value_or(0) + 1);
     std::vector<std::size_t> input_buffers;
+    auto given_start = job_.starts.begin();
     for (const auto& [number, buffer, geometry] : llvm::enumerate(contents.buffers, sized.buffers)) {
       tensor& next = tensors_.emplace_back(buffer.name, number_type(buffer.type), geometry.shape);
       next.is_unsigned = is_unsigned(buffer.type);
       if (buffer.needs_clearing) next.contents.clear(0, std::ssize(next.contents.bytes));
       if (buffer.role == buffer_role::constant) next.contents = memory(buffer.name, buffer.contents.bytes());
+      if (buffer.is_updated) {
+        const bool is_given = given_start != job_.starts.end();
+        const array start = is_given ? *given_start++ : random_array(buffer.type, geometry.shape, random, round_.kind);
+        next.contents = memory(buffer.name, start.bytes());
+      }
+      if (buffer.role == buffer_role::output) blank_results_.push_back(array_of(next, buffer.type));
       if (buffer.role != buffer_role::input) continue;
       next.contents = memory(buffer.name, sources_.at(input_buffers.size()).bytes());
       input_buffers.push_back(number);
@@ -142,6 +151,7 @@ class program_checker final : public pass_observer {
   /// The package runs whole, so there a kernel also inherits the errors of those before it.
   void keep_results(const kernel_info& kernel, kernel_checker& checker, const stage& first) {
     std::vector<kernel_checker::enclosures> elements;
+    elements.reserve(kernel.buffers.size());
     for (const int buffer : kernel.buffers) elements.push_back(std::move(enclosures_[buffer]));
     const bool inherits = !llvm::all_of(elements, [](const auto& each) { return each.empty(); });
     if (inherits) elements = checker.enclose(first, elements);
@@ -209,6 +219,7 @@ class program_checker final : public pass_observer {
   bounds::precision precision_;
   extents sizes_;
   std::vector<array> sources_;
+  std::vector<array> blank_results_;  ///< Poisoned, or random if they are updated in place.
   inputs_record inputs_;
   std::optional<std::pair<std::size_t, std::int64_t>> followed_;  ///< A buffer, and a position in it.
   std::vector<tensor> tensors_;                         ///< Each buffer, as the first stage has left it so far.

@@ -2,9 +2,12 @@
 // chooses, and so every check also compares two different tilings of the kernel.
 #pragma once
 
+#include <pantile/check/bounds/scalar_ops.hpp>
 #include <pantile/transforms/build_tile_ir.hpp>
 #include <pantile/transforms/check_tiling.hpp>
 #include <pantile/transforms/summarise.hpp>
+
+#include <mlir/Analysis/SliceAnalysis.h>
 
 namespace pantile::detail::checking {
 
@@ -27,6 +30,21 @@ inline extents odd_tile_sizes(const kernel_summary& kernel) {
   return tile;
 }
 
+/// An online softmax narrows exp(x - the largest so far), and what is the largest so far depends on the tile size.
+inline void mark_narrowings(for_op loop) {
+  if (!loop.is_range() || loop.is_whole()) return;
+  const mlir::ForwardSliceOptions inside([&](mlir::Operation* op) { return loop->isProperAncestor(op); });
+  llvm::SetVector<mlir::Operation*> varying;
+  for (const mlir::Value carried : loop.getRegionIterArgs()) mlir::getForwardSlice(carried, &varying, inside);
+  for (reduce_op reduction : ops_in<reduce_op>(loop)) {
+    if (reduction.axis() == loop.axis()) mlir::getForwardSlice(reduction.getOperation(), &varying, inside);
+  }
+  for (mlir::Operation* op : varying) {
+    if (mlir::isa<mlir::arith::TruncFOp>(op))
+      op->setAttr(bounds::varies_with_tiles, mlir::UnitAttr::get(op->getContext()));
+  }
+}
+
 inline mlir::OwningOpRef<mlir::Operation*> tiled_for_checking(mlir::Operation* module) {
   mlir::OwningOpRef<mlir::Operation*> copy = module->clone();
   program_op program = find_program(*copy);
@@ -38,6 +56,8 @@ inline mlir::OwningOpRef<mlir::Operation*> tiled_for_checking(mlir::Operation* m
       if (!loop.is_parallel && loop.extent != dynamic && depends_on_tiles(kernel, loop.dimension))
         tile.set(loop.dimension, loop.extent);
     }
+    for (const named_size& entry : summary.whole) tile.set(entry.name(), std::max<std::int64_t>(entry.size, 2));
+    for (const for_op loop : ops_in<for_op>(kernel)) mark_narrowings(loop);
     write_record(kernel, "tile", tile);
     build_tile_ir(kernel, program);
   }

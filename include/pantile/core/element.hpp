@@ -2,10 +2,13 @@
 // All that is known of a type is in one table, so a new type is an enumerator and a row.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string_view>
 #include <tuple>
@@ -38,6 +41,43 @@ class bf16 {
   std::uint16_t bits_ = 0;
 };
 
+namespace detail {
+
+/// An 8-bit float of the Open Compute Project's specification, with `Fraction` bits of fraction.
+template <int Fraction>
+class float8 {
+ public:
+  static constexpr int bias = (1 << (6 - Fraction)) - 1;
+  /// The bits that too large a size becomes: the largest finite value of e4m3, and the infinity of e5m2.
+  static constexpr int top = Fraction == 3 ? 0x7e : 0x7c;
+
+  float8() = default;
+  explicit float8(double value) : bits_(std::signbit(value) ? 0x80 : 0) {
+    const double size = std::min(std::fabs(value), 0x1p20);
+    const int exponent = size > 0 ? std::max(std::ilogb(size), 1 - bias) : 1 - bias;
+    const double steps = std::isnan(value) ? 0 : std::nearbyint(std::ldexp(size, Fraction - exponent));
+    bits_ |= std::isnan(value) ? 0x7f : std::min(((exponent + bias - 1) << Fraction) + static_cast<int>(steps), top);
+  }
+
+  explicit operator float() const {
+    const int field = (bits_ & 0x7f) >> Fraction;
+    const int significand = (bits_ & ((1 << Fraction) - 1)) + (field > 0 ? 1 << Fraction : 0);
+    float size = std::ldexp(static_cast<float>(significand), std::max(field, 1) - bias - Fraction);
+    if (Fraction == 2 && (bits_ & 0x7f) == top) size = std::numeric_limits<float>::infinity();
+    if ((bits_ & 0x7f) > top) size = std::numeric_limits<float>::quiet_NaN();
+    return bits_ >= 0x80 ? -size : size;
+  }
+
+ private:
+  std::uint8_t bits_ = 0;
+};
+
+}  // namespace detail
+
+/// Storage types of one byte. The first has no infinity, and a conversion to it stops at its largest value, 448.
+using f8e4m3 = detail::float8<3>;
+using f8e5m2 = detail::float8<2>;
+
 using f32 = float;
 using i8 = std::int8_t;
 using u8 = std::uint8_t;
@@ -45,7 +85,7 @@ using i16 = std::int16_t;
 using i32 = std::int32_t;
 
 /// `boolean` is the type of comparisons. It exists in tiles only, never in memory.
-enum class element : std::uint8_t { f16, bf16, f32, i8, u8, i16, i32, boolean };
+enum class element : std::uint8_t { f16, bf16, f32, i8, u8, i16, i32, boolean, f8e4m3, f8e5m2 };
 
 namespace detail {
 
@@ -83,7 +123,9 @@ inline constexpr std::tuple element_rows{
     element_row<u8>{{element::u8, "u8", number_kind::unsigned_integer, 8, 255, "u1", "uint8_t", 0, 8}},
     element_row<i16>{{element::i16, "i16", number_kind::signed_integer, 16, 32767, "i2", "int16_t", 1, 20}},
     element_row<i32>{{element::i32, "i32", number_kind::signed_integer, 32, 0x7fffffff, "i4", "int32_t", 2, 10}},
-    element_row<bool>{{element::boolean, "bool", number_kind::boolean, 1, 1, "u1", "uint8_t", 0, 8}}};
+    element_row<bool>{{element::boolean, "bool", number_kind::boolean, 1, 1, "u1", "uint8_t", 0, 8}},
+    element_row<f8e4m3>{{element::f8e4m3, "f8e4m3", number_kind::floating, 8, 448, "", "uint8_t", 0, 28}},
+    element_row<f8e5m2>{{element::f8e5m2, "f8e5m2", number_kind::floating, 8, 57344, "", "uint8_t", 0, 29}}};
 
 inline constexpr auto element_table =
     std::apply([](const auto&... rows) { return std::array{rows.info...}; }, element_rows);
@@ -127,7 +169,8 @@ constexpr int bytes_of(element type) { return (detail::info_of(type).bits + 7) /
 
 namespace detail {
 
-enum class buffer_role : std::uint8_t { input, output, temporary, constant };
+/// The last two are the language's, and become an output and an input with a flag.
+enum class buffer_role : std::uint8_t { input, output, temporary, constant, updated, scalar };
 
 /// Every type but `boolean`.
 inline constexpr auto storable_elements = [] {
@@ -143,6 +186,8 @@ constexpr bool is_floating(element type) { return info_of(type).kind == number_k
 constexpr bool is_unsigned(element type) {
   return info_of(type).kind == number_kind::unsigned_integer || info_of(type).kind == number_kind::boolean;
 }
+/// No target computes on these, so the IR holds them as bytes, and the builder spells out their conversions.
+constexpr bool is_float8(element type) { return is_floating(type) && info_of(type).bits == 8; }
 constexpr element accumulator_of(element type) { return is_floating(type) ? element::f32 : element::i32; }
 
 struct integer_range {

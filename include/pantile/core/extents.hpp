@@ -51,19 +51,39 @@ struct named_size {
   [[nodiscard]] constexpr std::string_view name() const { return dimension.view(); }
 };
 
+/// A string literal as a template argument. With no padding after it, compilers print it as a string.
+template <std::size_t Size>
+struct name_literal {
+  char letters[Size]{};  // NOLINT(*-avoid-c-arrays): a std::array would be printed as numbers.
+
+  constexpr name_literal(const char (&text)[Size]) {  // NOLINT(*-avoid-c-arrays)
+    for (std::size_t index = 0; index < Size; ++index) letters[index] = text[index];
+  }
+  [[nodiscard]] constexpr std::string_view view() const { return letters; }
+};
+
 }  // namespace detail
 
-template <detail::dimension_name Name>
+template <detail::name_literal Name>
 struct dim {
-  static_assert(detail::is_identifier(Name.view()),
+  static_assert(detail::is_identifier(detail::dimension_name(Name.view()).view()),
                 "pantile: a dimension's name is an identifier of at most 23 characters");
-  static constexpr detail::dimension_name spelling = Name;
+  static constexpr detail::dimension_name spelling = Name.view();
   static constexpr std::string_view name = spelling.view();
   std::int64_t size = 0;
 };
 
+namespace detail {
+
 template <class T>
-concept dimension = std::same_as<T, dim<T::spelling>>;
+inline constexpr bool is_dimension = false;
+template <name_literal Name>
+inline constexpr bool is_dimension<dim<Name>> = true;
+
+}  // namespace detail
+
+template <class T>
+concept dimension = detail::is_dimension<T>;
 
 /// The usual names, for `using namespace pantile::dims`.
 namespace dims {

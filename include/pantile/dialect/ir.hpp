@@ -87,6 +87,20 @@ class scalar {
   mlir::Value value_;
 };
 
+/// Where a loop that has an early `end` may stop, if its dimension has `extent` elements. `range_of` gives the first
+/// and the last position of an enclosing loop's tile, in the type of `extent`. The loop always runs once, since a
+/// target may start its sums in the first step.
+inline scalar emit_loop_end(op_builder& ops, const affine_index& end, scalar extent,
+                            llvm::function_ref<std::pair<scalar, scalar>(const loop_index_info&)> range_of) {
+  const mlir::Type type = extent.value().getType();
+  scalar sum(ops, type, end.constant);
+  for (const auto& [loop, factor] : end.terms) {
+    const auto [first, last] = range_of(loop);
+    sum = (factor > 0 ? last : first) * factor + sum;
+  }
+  return scalar(ops, ops.createOrFold<mlir::arith::MaxSIOp>(sum, integer_constant(ops, type, 1))).at_most(extent);
+}
+
 /// Emits `body` under a condition.
 template <class Body>
 void only_if(op_builder& ops, mlir::Value condition, const Body& body) {

@@ -4,8 +4,8 @@
 //   %sum = pantile.for %k in K carrying(%acc = %zero) -> (tensor<?x?xf32, #M_N>) {
 //     %a = pantile.load %x[%m, %k] : memref<512x512xf16, #M_K> -> tensor<?x?xf16, #M_K>
 //     %b = pantile.load %w[%n, %k] : memref<512x512xf16, #N_K> -> tensor<?x?xf16, #N_K>
-//     %next = pantile.mma %a, %b, %acc as f16, f16 : tensor<?x?xf16, #M_K>, tensor<?x?xf16, #N_K>, tensor<?x?xf32,
-//     #M_N> pantile.yield %next : tensor<?x?xf32, #M_N>
+//     %next = pantile.mma %a, %b, %acc as f16, f16 : ...
+//     pantile.yield %next : tensor<?x?xf32, #M_N>
 //   }
 //
 // build-tile-ir keeps these ops and gives their tiles sizes, except that it replaces `load`, `store` and `coordinate`
@@ -40,6 +40,8 @@ struct for_op
 
   llvm::StringRef axis() { return text("axis"); }
   bool is_range() { return !(*this)->hasAttr("each"); }
+  /// Its tile must hold the whole dimension.
+  bool is_whole() { return (*this)->hasAttr("whole"); }
   std::int64_t step() { return attribute<mlir::IntegerAttr>("step") ? integer("step") : 1; }
   /// Of its dimension, or `dynamic`.
   std::int64_t extent() { return extent_of(*this, axis()); }
@@ -256,6 +258,18 @@ struct reduce_op : tile_op_base<reduce_op> {
     print_conversion(printer, *this, {"kind", "axis"});
   }
 };
+
+inline double identity_of(reduce_op::kind_type kind) {
+  using enum reduce_op::kind_type;
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  switch (kind) {
+    case MINIMUMF: return infinity;
+    case MAXIMUMF: return -infinity;
+    case MINSI: return std::numeric_limits<std::int32_t>::max();
+    case MAXSI: return std::numeric_limits<std::int32_t>::min();
+    default: return 0;
+  }
+}
 
 /// The part that each dimension plays in a matrix multiplication.
 struct mma_roles {

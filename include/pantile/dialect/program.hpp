@@ -22,6 +22,7 @@ struct placement {
   int base_alignment = 0;  ///< 0 stands for the size of an element.
   int row_alignment = 1;
   bool needs_clearing = false;
+  bool is_by_value = false;
 };
 
 void visit_fields(derivation& rule, auto& field) {
@@ -30,7 +31,7 @@ void visit_fields(derivation& rule, auto& field) {
 
 void visit_fields(placement& needs, auto& field) {
   field("base_alignment", needs.base_alignment), field("row_alignment", needs.row_alignment);
-  field("needs_clearing", needs.needs_clearing);
+  field("needs_clearing", needs.needs_clearing), field("by_value", needs.is_by_value);
 }
 
 void visit_fields(tensor_map_info& map, auto& field) {
@@ -103,7 +104,10 @@ inline buffer_info describe_buffer(buffer_op buffer, std::span<const extent_info
                    .type = buffer.element_type(),
                    .base_alignment = std::max(needs.base_alignment, bytes_of(buffer.element_type())),
                    .row_alignment = needs.row_alignment,
-                   .needs_clearing = needs.needs_clearing};
+                   .needs_clearing = needs.needs_clearing,
+                   .is_updated = buffer.is_updated(),
+                   .is_scalar = buffer.is_scalar(),
+                   .is_by_value = needs.is_by_value};
   for (const llvm::StringRef axis : without_name(axes_of(buffer.getType()), unit_axis))
     info.dimensions.push_back(position_of(table, axis));
   if (const mlir::AsmResourceBlob* blob = buffer.values() ? buffer.values().getRawHandle().getBlob() : nullptr)

@@ -84,7 +84,8 @@ struct dimension_op
 inline constexpr std::array<llvm::StringLiteral, 4> role_keywords{"input", "output", "temporary", "constant"};
 
 /// A tensor of the program. The inputs and outputs come first, in the order of the arguments. A constant has its
-/// `values`, and any buffer may have the `placement` that the code counts on.
+/// `values`, and any buffer may have the `placement` that the code counts on. An output may be `updated`, which is to
+/// say read too, and an input of one element may be a `scalar`, which the launch takes from the host.
 struct buffer_op : basic_op<buffer_op, mlir::OpTrait::ZeroRegions, mlir::OpTrait::OneResult,
                             mlir::OpTrait::OneTypedResult<mlir::MemRefType>::Impl, mlir::OpTrait::ZeroOperands,
                             mlir::OpAsmOpInterface::Trait> {
@@ -96,6 +97,8 @@ struct buffer_op : basic_op<buffer_op, mlir::OpTrait::ZeroRegions, mlir::OpTrait
     return static_cast<buffer_role>(llvm::find(role_keywords, text("role")) - role_keywords.begin());
   }
   element element_type() { return *element_named(text("element")); }
+  bool is_updated() { return (*this)->hasAttr("updated"); }
+  bool is_scalar() { return (*this)->hasAttr("scalar"); }
   mlir::DenseResourceElementsAttr values() { return attribute<mlir::DenseResourceElementsAttr>("values"); }
 
   std::string flaw() {
@@ -105,6 +108,9 @@ struct buffer_op : basic_op<buffer_op, mlir::OpTrait::ZeroRegions, mlir::OpTrait
       return "must be a row-major memref that names its axes";
     if (!element_named(text("element")) || scalar_type_for(getContext(), element_type()) != getType().getElementType())
       return "must name an element type that its memref holds";
+    if (is_updated() && role() != buffer_role::output) return "is updated only if it is an output";
+    if (is_scalar() && (role() != buffer_role::input || axes_of(getType()) != names{unit_axis}))
+      return "is a scalar only if it is an input with no dimension";
     return (role() == buffer_role::constant) == static_cast<bool>(values()) ? "" : "has values if it is a constant";
   }
 

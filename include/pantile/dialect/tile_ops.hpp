@@ -10,6 +10,14 @@
 
 namespace pantile::detail {
 
+/// On a read or a gather of a tensor that its kernel later stores to. Any other may be put off, or made again.
+inline constexpr llvm::StringLiteral eager_attribute = "eager";
+
+inline bool is_eager(mlir::Operation* op) { return op != nullptr && op->hasAttr(eager_attribute); }
+
+/// Whether a kernel both loads and stores one of its tensors, once it is tiled.
+inline bool is_updated(mlir::Value tensor) { return llvm::any_of(tensor.getUsers(), is_eager); }
+
 /// A `read_op` or a `write_op`: it moves a box of a tensor, from an origin on. Each axis of the tile runs along one
 /// dimension of the tensor. Along an axis that is `padded` the box may pass the upper edge, where it reads zeros and
 /// writes nothing.
@@ -72,7 +80,7 @@ class transfer_view {
       return mlir::success();
     };
     if (parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square, parse_start) || parse_rest() ||
-        resolve_indices(parser, state, starts))
+        parser.resolveOperands(starts, parser.getBuilder().getIndexType(), state.operands))
       return mlir::failure();
     state.addAttributes(attributes(parser.getBuilder(), along, padded));
     if (axes == axes_of(state.types.empty() ? state.operands.front().getType() : state.types.front()))
@@ -142,8 +150,8 @@ struct write_op : plain_op<write_op, false> {
 };
 
 /// What a gather and a scatter share. Their operands start with a tensor, a tile of offsets into it as if it were flat
-/// and dense, and a mask. For a target that moves tiles by DMA they also keep the affine form: `indices` maps the
-/// loops that `loops` names to the tensor's indices.
+/// and dense, and a mask. For a target that moves tiles by DMA they also keep the affine form,
+/// if there is one, as named indices.
 template <class Concrete, class Base>
 struct scattered_op : Base {
   using Base::Base;
@@ -152,13 +160,7 @@ struct scattered_op : Base {
   mlir::Value offsets() { return this->getOperand(1); }
   mlir::Value mask() { return this->getOperand(2); }
 
-  /// Empty if it has no affine form, or is no longer inside those loops.
-  std::optional<index_list> indices() {
-    const auto axes = this->template attribute<axes_attribute>("loops");
-    if (!axes) return std::nullopt;
-    const auto index_along = [&](llvm::StringRef axis) { return loop_along(this->getOperation(), axis).index; };
-    return read_indices(this->getOperation(), llvm::map_to_vector(axes.axes(), index_along));
-  }
+  std::optional<index_list> indices() { return read_named_indices(this->getOperation()); }
 
   std::string flaw() {
     mlir::Operation* op = this->getOperation();

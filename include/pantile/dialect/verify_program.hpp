@@ -44,8 +44,12 @@ class program_verifier {
       kernels_[kernel.name()] = kernel;
       for (const mlir::Value parameter : kernel.parameters()) {
         if (std::string flaw = flaw_of_tensor(parameter.getType()); !flaw.empty()) return flaw;
-        if (is_used_by<load_op, read_op, gather_op>(parameter) && is_stored(parameter))
-          return "both loads and stores one tensor, so its tiles would race";
+        if (std::string flaw = update_flaw(parameter); !flaw.empty()) return "is refused: " + flaw;
+        const auto is_lazy = [](mlir::Operation* user) {
+          return mlir::isa<read_op, gather_op>(user) && !is_eager(user);
+        };
+        if (is_stored(parameter) && llvm::any_of(parameter.getUsers(), is_lazy))
+          return "stores to a tensor, so it may read that only eagerly";
       }
       return flaw_of_names(kernel.parallel());
     }
@@ -53,11 +57,9 @@ class program_verifier {
     return launch ? flaw_of_launch(launch) : "does not belong in a pantile.program";
   }
 
-  template <class... Ops>
-  static bool is_used_by(mlir::Value tensor) {
-    return llvm::any_of(tensor.getUsers(), llvm::IsaPred<Ops...>);
+  static bool is_stored(mlir::Value tensor) {
+    return llvm::any_of(tensor.getUsers(), llvm::IsaPred<store_op, write_op, scatter_op>);
   }
-  static bool is_stored(mlir::Value tensor) { return is_used_by<store_op, write_op, scatter_op>(tensor); }
 
   [[nodiscard]] std::string flaw_of_names(const names& axes) const {
     for (const llvm::StringRef axis : axes) {
@@ -89,7 +91,10 @@ class program_verifier {
       };
       if (!same_elements(parameter, given) || !llvm::all_of_zip(axes_of(parameter), axes_of(given), agree))
         return "gives a buffer of another shape or element type than its kernel takes";
-      const buffer_role role = given.getDefiningOp<buffer_op>().role();
+      auto buffer = given.getDefiningOp<buffer_op>();
+      if (scalars_.try_emplace(parameter, buffer.is_scalar()).first->second != buffer.is_scalar())
+        return "gives a scalar where another launch gives a tensor, or the other way round";
+      const buffer_role role = buffer.role();
       if (is_stored(parameter) && (role == buffer_role::input || role == buffer_role::constant))
         return "gives an input or a constant to a kernel that stores to it";
     }
@@ -125,6 +130,7 @@ class program_verifier {
   llvm::StringMap<std::int64_t> sizes_;
   llvm::StringMap<kernel_op> kernels_;
   llvm::StringSet<> launched_;
+  llvm::DenseMap<mlir::Value, bool> scalars_;  ///< Whether each parameter is one.
   bool has_left_arguments_ = false;
 };
 

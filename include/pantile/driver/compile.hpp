@@ -94,20 +94,33 @@ std::vector<pass_description> list_passes(const target& machine);
 template <class Parameter>
 struct parameter_traits {
   static_assert(!std::is_same_v<Parameter, Parameter>,
-                "pantile: each parameter of a kernel function is an in<...> or an out<...>");
+                "pantile: each parameter of a kernel function is an in<...>, an out<...>, an inout<...>, or for a "
+                "scalar a tile<T> with no dimension");
 };
 
 template <buffer_role Role, class T, class... Dimensions>
 struct parameter_traits<basic_tensor<Role, T, Dimensions...>> {
   static package::argument describe() {
     return {.type = element_of<T>,
-            .is_output = Role == buffer_role::output,
-            .dimensions = {std::string(Dimensions::name)...}};
+            .is_output = Role != buffer_role::input,
+            .dimensions = {std::string(Dimensions::name)...},
+            .is_updated = Role == buffer_role::updated};
   }
 
   static auto declare(place where) {
     return access::wrap<basic_tensor<Role, T, Dimensions...>>(
         building(where).tensor(Role, element_of<T>, list<Dimensions...>::names, {}, where));
+  }
+};
+
+template <class T>
+struct parameter_traits<tile<T>> {
+  static package::argument describe() {
+    return {.type = std::is_same_v<T, bool> ? element::u8 : element_of<T>, .is_scalar = true};
+  }
+
+  static auto declare(place where) {
+    return access::wrap<tile<T>>(building(where).scalar_argument(element_of<T>, where));
   }
 };
 
@@ -137,7 +150,7 @@ inline request make_request(std::function<void()> emit, const extents& sizes, co
 
 }  // namespace detail
 
-/// Compiles `kernel`, a function or a lambda whose parameters are `in` and `out` tensors, by calling it once. `sizes`
+/// Compiles `kernel`, a function or a lambda whose parameters are tensors and scalars, by calling it once. `sizes`
 /// gives each dimension that it uses. Returns the package. Throws `error`: `refused` for a kernel, a size or a schedule
 /// that cannot work, and `internal` for a fault in pantile.
 template <class Kernel>

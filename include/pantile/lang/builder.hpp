@@ -25,23 +25,29 @@ using loop_handle = handle<struct loop_kind>;
 
 using name_list = std::span<const std::string_view>;
 
-/// A constant plus multiples of loop indices.
+/// A constant plus multiples of loop indices, and of tiles of i32.
 struct affine_form {
   struct term {
     loop_handle loop;
     std::int64_t factor = 1;
   };
+  struct computed_term {
+    tile_handle tile;
+    std::int64_t factor = 1;
+  };
   std::vector<term> terms;
   std::int64_t constant = 0;
+  std::vector<computed_term> computed{};
 };
 
-enum class loop_step : std::uint8_t { tile, element };
+enum class loop_step : std::uint8_t { tile, element, whole };
 
 enum class operation : std::uint8_t {
   add,
   subtract,
   multiply,
   divide,
+  remainder,  ///< Of integers, with the sign of the dividend.
   minimum,
   maximum,
   less,
@@ -59,6 +65,9 @@ enum class operation : std::uint8_t {
   select,
   negate,
   absolute,
+  floor,
+  ceiling,
+  round_to_even,
   exponential,
   logarithm,
   square_root,
@@ -98,6 +107,9 @@ class builder {
   virtual tensor_handle tensor(buffer_role role, element type, name_list dimensions, shared_bytes contents,
                                place where) = 0;
 
+  /// Declares the next argument as a scalar. Its tile may be used in every kernel.
+  virtual tile_handle scalar_argument(element type, place where) = 0;
+
   /// Refuses two dimensions whose sizes are static and differ.
   virtual void require_same_size(std::string_view from, std::string_view to, place where) = 0;
 
@@ -105,6 +117,8 @@ class builder {
   virtual void close_kernel(place where) = 0;
   virtual opened_fold open_fold(std::string_view dimension, loop_step step, std::span<const tile_handle> initial,
                                 place where) = 0;
+  /// Keeps the positions of the fold that was just opened, from `end` on, out of its reductions and its matmuls.
+  virtual void bound_fold(const affine_form& end, place where) = 0;
   virtual std::vector<tile_handle> close_fold(std::span<const tile_handle> results, place where) = 0;
 
   virtual tile_handle constant(element type, double value, name_list dimensions, place where) = 0;
@@ -118,6 +132,8 @@ class builder {
   /// Broadcasts and transposes `value` to `dimensions`, which include all of its own.
   virtual tile_handle arrange(tile_handle value, name_list dimensions, place where) = 0;
   virtual tile_handle cast(tile_handle value, element type, place where) = 0;
+  /// `type` has as many bits as that of `value`.
+  virtual tile_handle bit_cast(tile_handle value, element type, place where) = 0;
   /// The operands agree in dimensions and, but for the condition of a `select`, in type.
   virtual tile_handle apply(operation what, std::span<const tile_handle> operands, place where) = 0;
   /// `how` is `add`, `minimum` or `maximum`.

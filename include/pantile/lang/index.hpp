@@ -1,11 +1,15 @@
 // Indices. A loop hands its body a `range` or a `position`; sums and multiples of those are affine indices:
 //
 //   load(image, 2 * row + tap - 1, channel)
+//
+// A tile of i32 is an index too, and so is a quotient or a remainder by a number. These are computed indices:
+//
+//   load(table, load(ids, m), n)        load(scales, n, k / 128)
 #pragma once
 
-#include <pantile/lang/builder.hpp>
-#include <pantile/lang/dimension_list.hpp>
+#include <pantile/lang/tile.hpp>
 
+#include <bit>
 #include <concepts>
 #include <utility>
 
@@ -32,12 +36,14 @@ concept loop_index = std::same_as<T, basic_index<typename T::axis_type, typename
 template <class T>
 concept whole_number = std::integral<T> && !std::same_as<T, bool>;
 template <class T>
-concept index_like = loop_index<T> || whole_number<T>;
+concept index_like = loop_index<T> || whole_number<T> || any_tile<T>;
 template <class T>
 concept optional_index = index_like<T> || std::same_as<T, absent>;
 
 template <class Index>
-using index_traits = std::conditional_t<whole_number<Index>, absent, Index>;
+using index_traits =
+    std::conditional_t<whole_number<Index>, absent,
+                       std::conditional_t<any_tile<Index>, basic_index<void, dimensions_of<Index>>, Index>>;
 template <class... Indices>
 using spanned_by = united<typename index_traits<Indices>::spanned...>;
 
@@ -54,6 +60,11 @@ template <index_like Index>
 affine_form form_of(const Index& index) {
   if constexpr (whole_number<Index>) {
     return {.terms = {}, .constant = saturated(index)};
+  } else if constexpr (any_tile<Index>) {
+    static_assert(integer_element<value_type_of<Index>>,
+                  "pantile: a tile that serves as an index must hold integers; convert it with cast<i32>()");
+    const place where = building(here()).latest_place();
+    return {.terms = {}, .computed = {{conform<i32, dimensions_of<Index>>(index, where)}}};
   } else {
     return index.form;
   }
@@ -64,6 +75,7 @@ inline affine_form plus_multiple(affine_form sum, const affine_form& addend, lon
   for (const auto& term : addend.terms) {
     sum.terms.push_back({.loop = term.loop, .factor = saturated(factor * term.factor)});
   }
+  for (const auto& term : addend.computed) sum.computed.push_back({term.tile, saturated(factor * term.factor)});
   return sum;
 }
 
@@ -98,6 +110,58 @@ template <loop_index Index, whole_number Factor>
 auto operator*(const Index& index, Factor factor) {
   return factor * index;
 }
+
+/// A number, a tile or an index as an operand of the tiles' operators.
+template <index_like Index>
+auto as_operand(const Index& index, place where) {
+  if constexpr (loop_index<Index>) {
+    return access::wrap<tile_of<i32, spanned_by<Index>>>(
+        building(where).coordinate(index.form, spanned_by<Index>::names, where));
+  } else {
+    return index;
+  }
+}
+
+/// The remainder is from 0 to `divisor` - 1, for a negative index too.
+template <loop_index Index, whole_number Divisor>
+basic_index<void, spanned_by<Index>> operator%(const Index& index, Divisor divisor) {
+  const place where = building(here()).latest_place();
+  if (divisor < 1) refuse_at(where, "an index is divided by {}; the divisor must be positive", divisor);
+  const auto value = as_operand(index, where);
+  if (std::has_single_bit(static_cast<std::uint64_t>(divisor)))
+    return {form_of(on_bits<operation::both>(value, divisor - 1, where))};
+  const auto signed_rest = on_bits<operation::remainder>(value, divisor, where);
+  const auto if_negative =
+      on_bits<operation::both>(on_bits<operation::shift_right>(signed_rest, 31, where), divisor, where);
+  return {form_of(binary<operation::add>(signed_rest, if_negative, where))};
+}
+
+/// It rounds down.
+template <loop_index Index, whole_number Divisor>
+basic_index<void, spanned_by<Index>> operator/(const Index& index, Divisor divisor) {
+  const place where = building(here()).latest_place();
+  if (const auto size = static_cast<std::uint64_t>(divisor); divisor > 0 && std::has_single_bit(size))
+    return {form_of(on_bits<operation::shift_right>(as_operand(index, where), std::countr_zero(size), where))};
+  return {form_of(binary<operation::divide>(as_operand(index - (index % divisor), where), divisor, where))};
+}
+
+#define PANTILE_INDEX_COMPARISON(symbol, what)                              \
+  template <index_like Left, index_like Right>                              \
+    requires loop_index<Left> || loop_index<Right>                          \
+  auto operator symbol(const Left& left, const Right& right) {              \
+    const place where = building(here()).latest_place();                    \
+    const auto first = as_operand(left, where);                             \
+    return binary<operation::what>(first, as_operand(right, where), where); \
+  }
+
+PANTILE_INDEX_COMPARISON(<, less)
+PANTILE_INDEX_COMPARISON(<=, less_equal)
+PANTILE_INDEX_COMPARISON(>, greater)
+PANTILE_INDEX_COMPARISON(>=, greater_equal)
+PANTILE_INDEX_COMPARISON(==, equal)
+PANTILE_INDEX_COMPARISON(!=, not_equal)
+
+#undef PANTILE_INDEX_COMPARISON
 
 }  // namespace detail
 

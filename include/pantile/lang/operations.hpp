@@ -18,6 +18,17 @@ tile<To, Dimensions...> cast(const tile<From, Dimensions...>& value, PANTILE_CAL
   return access::wrap<tile<To, Dimensions...>>(conform<To, list<Dimensions...>>(value, here(caller)));
 }
 
+/// The same bits as another type of the same size.
+template <storable_element To, class From, class... Dimensions>
+tile<To, Dimensions...> bit_cast(const tile<From, Dimensions...>& value, PANTILE_CALLER) {
+  using namespace detail;
+  static_assert(info_of(element_of<To>).bits == info_of(element_of<From>).bits,
+                "pantile: bit_cast needs two element types of the same size");
+  const place where = here(caller);
+  return access::wrap<tile<To, Dimensions...>>(
+      building(where).bit_cast(access::handle_of(value), element_of<To>, where));
+}
+
 /// Reorders the dimensions. Operations match dimensions by name, so this changes the type and not the meaning.
 template <dimension... Order, class T, class... Dimensions>
 auto transpose(const tile<T, Dimensions...>& value, PANTILE_CALLER) {
@@ -30,10 +41,7 @@ auto transpose(const tile<T, Dimensions...>& value, PANTILE_CALLER) {
 /// The value of an index at each element, as a tile of i32.
 template <detail::loop_index Index>
 auto coordinate(const Index& index, PANTILE_CALLER) {
-  using namespace detail;
-  const place where = here(caller);
-  return access::wrap<tile_of<i32, spanned_by<Index>>>(
-      building(where).coordinate(index.form, spanned_by<Index>::names, where));
+  return detail::as_operand(index, detail::here(caller));
 }
 
 /// The size of a dimension, static or dynamic.
@@ -68,6 +76,12 @@ template <detail::operand Left, detail::operand Right>
   requires detail::any_tile<Left> || detail::any_tile<Right>
 auto min(const Left& left, const Right& right, PANTILE_CALLER) {
   return detail::binary<detail::operation::minimum>(left, right, detail::here(caller));
+}
+
+/// min(max(value, least), most)
+template <detail::any_tile Tile, detail::operand Least, detail::operand Most>
+auto clamp(const Tile& value, const Least& least, const Most& most, PANTILE_CALLER) {
+  return min(max(value, least, caller), most, caller);
 }
 
 template <detail::any_tile Tile>
@@ -150,6 +164,61 @@ Tile sqrt(const Tile& value, PANTILE_CALLER) {
   return detail::function_of(detail::operation::square_root, value, caller);
 }
 
+/// 1 / sqrt(x)
+template <detail::any_tile Tile>
+Tile rsqrt(const Tile& value, PANTILE_CALLER) {
+  using namespace detail;
+  return in_f32(value, caller, [](const auto& x, place where) {
+    return binary<operation::divide>(1, unary(operation::square_root, x, where), where);
+  });
+}
+
+/// As C's pow, in f32.
+template <detail::operand Base, detail::operand Exponent>
+  requires detail::any_tile<Base> || detail::any_tile<Exponent>
+auto pow(const Base& base, const Exponent& exponent, PANTILE_CALLER) {
+  using namespace detail;
+  static_assert(floating_element<typename meeting<Base, Exponent>::type>,
+                "pantile: this function needs a floating-point tile; convert it with cast<f32>()");
+  return binary<operation::pow>(base, exponent, here(caller));
+}
+
+template <detail::any_tile Tile>
+Tile exp2(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::exp2, value, caller);
+}
+
+template <detail::any_tile Tile>
+Tile log2(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::log2, value, caller);
+}
+
+template <detail::any_tile Tile>
+Tile sin(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::sin, value, caller);
+}
+
+template <detail::any_tile Tile>
+Tile cos(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::cos, value, caller);
+}
+
+template <detail::any_tile Tile>
+Tile floor(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::floor, value, caller);
+}
+
+template <detail::any_tile Tile>
+Tile ceil(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::ceiling, value, caller);
+}
+
+/// To the nearest whole number, with ties to even.
+template <detail::any_tile Tile>
+Tile round(const Tile& value, PANTILE_CALLER) {
+  return detail::function_of(detail::operation::round_to_even, value, caller);
+}
+
 template <detail::any_tile Tile>
 Tile tanh(const Tile& value, PANTILE_CALLER) {
   return detail::function_of(detail::operation::hyperbolic_tangent, value, caller);
@@ -222,7 +291,8 @@ Accumulator mma(const Left& left, const Right& right, const Accumulator& accumul
   using namespace detail;
   using a = value_type_of<Left>;
   using b = value_type_of<Right>;
-  static_assert((floating_element<a> && std::is_same_v<a, b>) || (integer_element<a> && integer_element<b>),
+  static_assert((floating_element<a> && std::is_same_v<a, b>) || (float8_element<a> && float8_element<b>) ||
+                    (integer_element<a> && integer_element<b>),
                 "pantile: the operands of mma have different element types; convert one with cast<T>()");
   static_assert(std::is_same_v<value_type_of<Accumulator>, accumulator_type<a>>,
                 "pantile: mma accumulates floats in f32 and integers in i32");

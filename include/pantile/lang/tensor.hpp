@@ -13,16 +13,16 @@ namespace detail {
 
 template <buffer_role Role, class T, class... Dimensions>
 class basic_tensor {
-  static_assert(storable_element<T>, "pantile: a tensor holds f16, bf16, f32, i8, u8, i16 or i32");
+  static_assert(storable_element<T>, "pantile: a tensor holds f8e4m3, f8e5m2, f16, bf16, f32, i8, u8, i16 or i32");
   static_assert((dimension<Dimensions> && ...), "pantile: a tensor's dimensions are types such as dim<\"M\">");
   static_assert(sizeof...(Dimensions) <= largest_rank, "pantile: a tensor has at most 6 dimensions");
 
  public:
   using value_type = T;
 
-  /// A temporary can be handed to a function written for inputs and outputs.
+  /// A temporary or an `inout` can be handed to a function written for inputs and outputs.
   template <buffer_role Other>
-    requires(Other == buffer_role::temporary && Role != Other)
+    requires((Other == buffer_role::temporary || Other == buffer_role::updated) && Role != Other)
   basic_tensor(const basic_tensor<Other, T, Dimensions...>& other) : handle_(access::handle_of(other)) {}
 
  private:
@@ -51,6 +51,9 @@ template <class T, class... Dimensions>
 using in = detail::basic_tensor<detail::buffer_role::input, T, Dimensions...>;
 template <class T, class... Dimensions>
 using out = detail::basic_tensor<detail::buffer_role::output, T, Dimensions...>;
+/// An output that may be loaded too, and starts with what the caller left in it.
+template <class T, class... Dimensions>
+using inout = detail::basic_tensor<detail::buffer_role::updated, T, Dimensions...>;
 
 /// Memory that one kernel of a program stores and later ones load. It starts as zeros.
 template <class T, dimension... Dimensions>
@@ -97,12 +100,35 @@ auto rename(const detail::basic_tensor<Role, T, Dimensions...>& tensor,
 template <detail::buffer_role Role, class T, class... Dimensions, PANTILE_INDEX_TYPES>
 auto load(const detail::basic_tensor<Role, T, Dimensions...>& tensor, PANTILE_INDEX_PARAMETERS) {
   using namespace detail;
-  static_assert(Role != buffer_role::output, "pantile: an out tensor cannot be loaded; use a temporary");
+  static_assert(Role != buffer_role::output,
+                "pantile: an out tensor cannot be loaded; declare it as inout, or use a temporary");
   check_indices(list<Dimensions...>{}, i0, i1, i2, i3, i4, i5);
   using dimensions = spanned_by<I0, I1, I2, I3, I4, I5>;
   const place where = here(caller);
   return access::wrap<tile_of<T, dimensions>>(
       building(where).load(access::handle_of(tensor), forms_of(i0, i1, i2, i3, i4, i5), dimensions::names, where));
+}
+
+/// As `load`, but an index past an edge gives `outside`, such as minus infinity for a maximum.
+template <detail::number Number, detail::buffer_role Role, class T, class... Dimensions, PANTILE_INDEX_TYPES>
+auto load_or(Number outside, const detail::basic_tensor<Role, T, Dimensions...>& tensor, PANTILE_INDEX_PARAMETERS) {
+  using namespace detail;
+  using dimensions = spanned_by<I0, I1, I2, I3, I4, I5>;
+  const place where = here(caller);
+  builder& build = building(where);
+  tile_handle result = access::handle_of(load(tensor, i0, i1, i2, i3, i4, i5, caller));
+  const std::vector<affine_form> forms = forms_of(i0, i1, i2, i3, i4, i5);
+  for (std::size_t axis = 0; axis < forms.size(); ++axis) {
+    const auto position =
+        access::wrap<tile_of<i32, dimensions>>(build.coordinate(forms[axis], dimensions::names, where));
+    const auto size = access::wrap<tile<i32>>(build.extent(list<Dimensions...>::names[axis], where));
+    const auto is_from_zero = binary<operation::greater_equal>(position, 0, where);
+    const auto is_inside = binary<operation::both>(is_from_zero, binary<operation::less>(position, size, where), where);
+    result =
+        build.apply(operation::select,
+                    std::array{access::handle_of(is_inside), result, conform<T, dimensions>(outside, where)}, where);
+  }
+  return access::wrap<tile_of<T, dimensions>>(result);
 }
 
 /// `value` is broadcast and transposed to the dimensions of the indices.

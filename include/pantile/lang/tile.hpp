@@ -59,9 +59,13 @@ using value_type_of = operand_traits<Operand>::value_type;
 template <class Operand>
 using dimensions_of = operand_traits<Operand>::dimensions;
 
+template <class T>
+concept float8_element = floating_element<T> && sizeof(T) == 1;
+
 template <class Narrow, class Wide>
 inline constexpr bool widens_to =
     std::is_void_v<Narrow> || std::is_same_v<Narrow, Wide> || (floating_element<Narrow> && std::is_same_v<Wide, f32>) ||
+    (float8_element<Narrow> && (std::is_same_v<Wide, f16> || std::is_same_v<Wide, bf16>)) ||
     (integer_element<Narrow> && std::is_same_v<Wide, i32>);
 
 /// The element type in which two operands meet. Only widening that loses nothing is implied.
@@ -100,6 +104,28 @@ auto binary(const Left& left, const Right& right, place where) {
       building(where).apply(What, operands, where));
 }
 
+template <operation What, operand Left, operand Right>
+auto on_bits(const Left& left, const Right& right, place where) {
+  using type = meeting<Left, Right>::type;
+  static_assert(integer_element<type>,
+                "pantile: %, &, |, ^, ~, << and >> need integer tiles; convert with cast<T>() or bit_cast<T>()");
+  using dimensions = joined<dimensions_of<Left>, dimensions_of<Right>>;
+  const std::array operands{conform<type, dimensions>(left, where), conform<type, dimensions>(right, where)};
+  return access::wrap<tile_of<type, dimensions>>(building(where).apply(What, operands, where));
+}
+
+/// For `+=` and its kin.
+template <operation What, any_tile Tile, operand Right>
+Tile& update(Tile& left, const Right& right) {
+  const place where = building(here()).latest_place();
+  const auto result = binary<What>(left, right, where);
+  using result_type = std::remove_const_t<decltype(result)>;
+  static_assert(std::is_same_v<value_type_of<result_type>, value_type_of<Tile>> &&
+                    dimensions_of<result_type>::template is_within<dimensions_of<Tile>>,
+                "pantile: += and its kin cannot change a tile's element type or add a dimension; use a new variable");
+  return left = access::wrap<Tile>(conform<value_type_of<Tile>, dimensions_of<Tile>>(result, where));
+}
+
 template <any_tile Tile>
 Tile unary(operation what, const Tile& value, place where) {
   static_assert(!std::is_same_v<value_type_of<Tile>, bool>,
@@ -118,35 +144,57 @@ struct located {
 
 }  // namespace detail
 
-#define PANTILE_BINARY_OPERATOR(symbol, what)                                       \
-  template <detail::operand Right>                                                  \
-  friend auto operator symbol(detail::located<tile> left, const Right& right) {     \
-    return detail::binary<detail::operation::what>(left.value, right, left.where);  \
-  }                                                                                 \
-  template <detail::number Left>                                                    \
-  friend auto operator symbol(Left left, detail::located<tile> right) {             \
-    return detail::binary<detail::operation::what>(left, right.value, right.where); \
+#define PANTILE_BINARY_OPERATOR(symbol, how, what)                               \
+  template <detail::operand Right>                                               \
+  friend auto operator symbol(detail::located<tile> left, const Right& right) {  \
+    return detail::how<detail::operation::what>(left.value, right, left.where);  \
+  }                                                                              \
+  template <detail::number Left>                                                 \
+  friend auto operator symbol(Left left, detail::located<tile> right) {          \
+    return detail::how<detail::operation::what>(left, right.value, right.where); \
   }
 
 template <class T, dimension... Dimensions>
 class tile {
   static_assert(storable_element<T> || std::is_same_v<T, bool>,
-                "pantile: a tile holds f16, bf16, f32, i8, u8, i16, i32 or bool");
+                "pantile: a tile holds f8e4m3, f8e5m2, f16, bf16, f32, i8, u8, i16, i32 or bool");
   static_assert(sizeof...(Dimensions) <= detail::largest_rank, "pantile: a tile has at most 6 dimensions");
 
  public:
   using value_type = T;
 
-  PANTILE_BINARY_OPERATOR(+, add)
-  PANTILE_BINARY_OPERATOR(-, subtract)
-  PANTILE_BINARY_OPERATOR(*, multiply)
-  PANTILE_BINARY_OPERATOR(/, divide)
-  PANTILE_BINARY_OPERATOR(<, less)
-  PANTILE_BINARY_OPERATOR(<=, less_equal)
-  PANTILE_BINARY_OPERATOR(>, greater)
-  PANTILE_BINARY_OPERATOR(>=, greater_equal)
-  PANTILE_BINARY_OPERATOR(&&, both)
-  PANTILE_BINARY_OPERATOR(||, either)
+  PANTILE_BINARY_OPERATOR(+, binary, add)
+  PANTILE_BINARY_OPERATOR(-, binary, subtract)
+  PANTILE_BINARY_OPERATOR(*, binary, multiply)
+  PANTILE_BINARY_OPERATOR(/, binary, divide)
+  PANTILE_BINARY_OPERATOR(<, binary, less)
+  PANTILE_BINARY_OPERATOR(<=, binary, less_equal)
+  PANTILE_BINARY_OPERATOR(>, binary, greater)
+  PANTILE_BINARY_OPERATOR(>=, binary, greater_equal)
+  PANTILE_BINARY_OPERATOR(&&, binary, both)
+  PANTILE_BINARY_OPERATOR(||, binary, either)
+  PANTILE_BINARY_OPERATOR(%, on_bits, remainder)
+  PANTILE_BINARY_OPERATOR(&, on_bits, both)
+  PANTILE_BINARY_OPERATOR(|, on_bits, either)
+  PANTILE_BINARY_OPERATOR(^, on_bits, exclusive_or)
+  PANTILE_BINARY_OPERATOR(<<, on_bits, shift_left)
+  PANTILE_BINARY_OPERATOR(>>, on_bits, shift_right)
+
+  tile& operator+=(const detail::operand auto& right) { return detail::update<detail::operation::add>(*this, right); }
+  tile& operator-=(const detail::operand auto& right) {
+    return detail::update<detail::operation::subtract>(*this, right);
+  }
+  tile& operator*=(const detail::operand auto& right) {
+    return detail::update<detail::operation::multiply>(*this, right);
+  }
+  tile& operator/=(const detail::operand auto& right) {
+    return detail::update<detail::operation::divide>(*this, right);
+  }
+
+  friend tile operator~(detail::located<tile> operand) {
+    constexpr int all_ones = std::is_same_v<T, u8> ? 0xff : -1;
+    return detail::on_bits<detail::operation::exclusive_or>(operand.value, all_ones, operand.where);
+  }
 
   friend tile operator-(detail::located<tile> operand) {
     return detail::unary(detail::operation::negate, operand.value, operand.where);

@@ -27,7 +27,8 @@ struct fusion_policy {
   [[nodiscard]] bool is_register_loop(mlir::Operation* op) const {
     if (!has_register_loops || !mlir::isa_and_present<for_op>(op) || op->getNumResults() != 1) return false;
     return llvm::none_of(ops_in(op), [](mlir::Operation* inner) {
-      return is_store(inner) || is_reducing(inner) || (inner->getNumRegions() > 0 && inner->getNumResults() != 1);
+      return is_store(inner) || is_reducing(inner) || is_eager(inner) ||
+             (inner->getNumRegions() > 0 && inner->getNumResults() != 1);
     });
   }
 
@@ -35,7 +36,7 @@ struct fusion_policy {
   [[nodiscard]] bool is_always_in_memory(mlir::Value tile) const {
     mlir::Operation* op = tile.getDefiningOp();
     if (op == nullptr) op = tile.getParentBlock()->getParentOp();
-    return mlir::isa<for_op>(op) ? !is_register_loop(op) : is_reducing(op) || (has_dma && is_load(op));
+    return mlir::isa<for_op>(op) ? !is_register_loop(op) : is_reducing(op) || is_eager(op) || (has_dma && is_load(op));
   }
 };
 

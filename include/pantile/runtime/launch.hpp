@@ -66,7 +66,8 @@ inline void check_arguments(const program& contents, const sized_program& sizes,
     const buffer_info& buffer = contents.buffers[index];
     if (arguments[index] == 0) refuse("the pointer for {} is null", buffer.name);
     for (std::size_t other = 0; other < arguments.size() && buffer.role == buffer_role::output; ++other) {
-      if (other != index && arguments[index] < arguments[other] + sizes.buffers[other].dense_bytes() &&
+      if (other != index && !contents.buffers[other].is_scalar &&
+          arguments[index] < arguments[other] + sizes.buffers[other].dense_bytes() &&
           arguments[other] < arguments[index] + sizes.buffers[index].dense_bytes()) {
         refuse("the output {} overlaps {}; give it memory of its own", buffer.name, contents.buffers[other].name);
       }
@@ -85,14 +86,26 @@ inline device_address stage_in(const buffer_info& buffer, const buffer_geometry&
   return copy;
 }
 
-/// `arguments` are dense row-major tensors on the device, in the order of the kernel function's parameters.
+/// What kernels get for a scalar that lies at `host`. `copy` keeps its value from a kernel that stores over it.
+inline device_address pass_scalar(const buffer_info& buffer, device_address host, std::uint64_t& copy) {
+  std::memcpy(&copy, std::bit_cast<const void*>(host), bytes_of(buffer.type));
+  return buffer.is_by_value ? copy : reinterpret_cast<device_address>(&copy);
+}
+
+/// `arguments` are dense row-major tensors on the device and scalars on the host, in the order of the kernel function's
+/// parameters.
 inline void enqueue(const program& contents, const arena_plan& arena, const sized_program& sizes,
                     std::span<const device_address> arguments, device_queue& queue) {
   check_arguments(contents, sizes, arguments);
   std::vector<device_address> placed(contents.buffers.size());
+  std::vector<std::uint64_t> scalars;
   for (std::size_t index = 0; index < placed.size(); ++index) {
     const buffer_info& buffer = contents.buffers[index];
-    if (buffer.role == buffer_role::temporary) continue;
+    if (buffer.is_scalar) {
+      scalars.resize(placed.size());
+      placed[index] = pass_scalar(buffer, arguments[index], scalars[index]);
+    }
+    if (buffer.role == buffer_role::temporary || buffer.is_scalar) continue;
     placed[index] =
         stage_in(buffer, sizes.buffers[index], buffer.is_argument() ? arguments[index] : queue.constant(index), queue);
   }
@@ -164,6 +177,10 @@ inline void run_on(device_queue& queue, const package& compiled, const inputs& s
   extents sizes;
   std::vector<device_address> addresses;
   for (const array* given : match_arguments(compiled, sources, results, sizes)) {
+    if (contents.buffers[addresses.size()].is_scalar) {
+      addresses.push_back(reinterpret_cast<device_address>(given->bytes().data()));
+      continue;
+    }
     addresses.push_back(queue.allocate(given->bytes().size()));
     queue.upload(addresses.back(), given->bytes());
   }

@@ -64,8 +64,9 @@ class module {
     std::vector<detail::device_address> addresses;
     for (void* buffer : buffers) {
       const std::size_t index = addresses.size();
-      addresses.push_back(buffer == nullptr ? 0 : queue.adopt(buffer));
-      if (buffer == nullptr || index >= sized.buffers.size()) continue;
+      const bool is_memory = buffer != nullptr && (index >= sized.buffers.size() || !contents.buffers[index].is_scalar);
+      addresses.push_back(is_memory ? queue.adopt(buffer) : reinterpret_cast<detail::device_address>(buffer));
+      if (!is_memory || index >= sized.buffers.size()) continue;
       if (const std::size_t held = detail::opencl::command_queue::size_of(buffer);
           held < sized.buffers[index].dense_bytes()) {
         detail::refuse("the buffer for {} has {} bytes, and needs {}", contents.buffers[index].name, held,

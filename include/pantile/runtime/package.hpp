@@ -35,6 +35,9 @@ struct buffer_info {
   int row_alignment = 1;
   bool needs_clearing = false;  ///< A temporary that may be loaded where it was not stored.
   shared_bytes contents;        ///< Of a constant.
+  bool is_updated = false;      ///< An output that is also read.
+  bool is_scalar = false;       ///< An input of one element, which lies on the host and is read at launch.
+  bool is_by_value = false;     ///< Kernels take the scalar's bits, in the place of a pointer.
 
   [[nodiscard]] bool is_argument() const { return role == buffer_role::input || role == buffer_role::output; }
 };
@@ -108,6 +111,8 @@ class package {
     bool is_output = false;
     std::vector<std::string> dimensions;
     std::vector<std::int64_t> shape;  ///< `dynamic` where the size is given at launch.
+    bool is_updated = false;          ///< An `inout` tensor. It counts as an output.
+    bool is_scalar = false;           ///< A launch takes a pointer to it on the host, whatever the device.
   };
 
   explicit package(detail::program contents)
@@ -127,6 +132,8 @@ class package {
       next.name = buffer.name;
       next.type = buffer.type;
       next.is_output = buffer.role == detail::buffer_role::output;
+      next.is_updated = buffer.is_updated;
+      next.is_scalar = buffer.is_scalar;
       for (const int dimension : buffer.dimensions) {
         next.dimensions.push_back(contents_->extents[dimension].name);
         next.shape.push_back(contents_->extents[dimension].size);

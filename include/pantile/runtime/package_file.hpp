@@ -95,6 +95,9 @@ inline nlohmann::json encode_manifest(const program& contents, blob_layout& blob
                                    {"base_alignment", buffer.base_alignment},
                                    {"row_alignment", buffer.row_alignment},
                                    {"needs_clearing", buffer.needs_clearing},
+                                   {"updated", buffer.is_updated},
+                                   {"scalar", buffer.is_scalar},
+                                   {"by_value", buffer.is_by_value},
                                    {"contents", blobs.add(buffer.contents)}});
   }
   manifest["tuning"] = contents.tuning;
@@ -164,7 +167,10 @@ inline program decode_manifest(const nlohmann::json& manifest, const shared_byte
                                 .base_alignment = entry.at("base_alignment"),
                                 .row_alignment = entry.at("row_alignment"),
                                 .needs_clearing = entry.at("needs_clearing"),
-                                .contents = blob(entry.at("contents"))});
+                                .contents = blob(entry.at("contents")),
+                                .is_updated = entry.value("updated", false),
+                                .is_scalar = entry.value("scalar", false),
+                                .is_by_value = entry.value("by_value", false)});
   }
   // In version 1 a CPU kernel finds its pointers in a table of all the program's buffers, and constants are not
   // aligned.

@@ -25,6 +25,8 @@ inline void validate(const program& contents) {
   require(std::ranges::is_partitioned(contents.buffers, &buffer_info::is_argument), "buffers out of order");
   for (const buffer_info& buffer : contents.buffers) {
     require(is_alignment(buffer.base_alignment) && is_alignment(buffer.row_alignment), "bad alignment");
+    require(buffer.is_scalar ? buffer.role == buffer_role::input && buffer.dimensions.empty() : !buffer.is_by_value,
+            "bad scalar");
     std::vector<std::int64_t> shape;
     for (const int dimension : buffer.dimensions) {
       require(within(dimension, contents.extents), "a buffer names no extent");

@@ -1,6 +1,7 @@
 // The launch signature: how a kernel gets its arguments, on every device and model and in a generated C header.
 //
-//   kernel(pointer, pointer, ...,   one for each of the launch's `buffers`, in that order
+//   kernel(pointer, pointer, ...,   one for each of the launch's `buffers`, in that order; on a GPU a scalar's bits
+//                                   stand in for its pointer, as an i64
 //          i32, i32, ...,           each dynamic extent, in the order of the program's extents
 //          map, map, ...)           on Hopper, a descriptor for each of the launch's `tensor_maps`
 //

@@ -66,7 +66,12 @@ struct stage_kernel {
 inline packed_arguments<lane> launch_arguments(const stage_run& run, const stage_kernel& kernel) {
   packed_arguments<lane> arguments;
   arguments.pack_positions(kernel.info(), kernel.sizes.dynamic_sizes, [&](std::size_t position) {
-    return run.handlers.addresses->address_of(run.tensors[position].contents);
+    memory& storage = run.tensors[position].contents;
+    if (!kernel.contents.buffers[kernel.info().buffers[position]].is_by_value)
+      return static_cast<lane>(run.handlers.addresses->address_of(storage));
+    lane bits = 0;
+    std::memcpy(&bits, storage.bytes.data(), storage.bytes.size());
+    return bits;
   });
   return arguments;
 }

@@ -63,11 +63,11 @@ class lane_memory {
     std::function<location(int slot)> locate;
   };
 
-  /// No kernel stores to a tensor that it loads, so a load may wait until its value is needed. A small one should
-  /// not: issued together, its parts overlap their latency.
+  /// A load that is not eager may wait until its value is needed. A small one should not: issued together, its parts
+  /// overlap their latency.
   static void hasten(fragment& values, mlir::Value tile) {
     constexpr int small_bytes = 128;
-    if (values.size() * element_bytes(tile) <= small_bytes) values.force();
+    if (is_eager(tile.getDefiningOp()) || values.size() * element_bytes(tile) <= small_bytes) values.force();
   }
 
   scalar always() { return {ops_, ops_.getI1Type(), -1}; }

@@ -14,6 +14,16 @@ class planner {
  public:
   planner(const simt_machine& machine, kernel_summary kernel, const tiling_choice& choice)
       : machine_(machine), kernel_(std::move(kernel)) {
+    for (const named_size& entry : kernel_.whole) {
+      auto size = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(entry.size));
+      for (const product_summary& each : kernel_.products) {
+        const matrix_instruction one = machine_.instruction(each.left, each.right);
+        if (each.rows == entry.name()) size = std::max<std::int64_t>({size, one.rows(), 2});
+        if (each.columns == entry.name()) size = std::max<std::int64_t>(size, one.columns());
+        if (each.depth == entry.name()) size = std::max<std::int64_t>({size, one.depth(), 2});
+      }
+      fixed_.tile.set(entry.name(), size);
+    }
     // One schedule serves every kernel of a program, so each takes the part that concerns it.
     for (const named_size& entry : choice.tile) {
       if (find_loop(entry.name()) != nullptr) fixed_.tile.set(entry.name(), entry.size);
@@ -144,6 +154,8 @@ class planner {
     const auto is_copied = [&](const product_summary& each) {
       return each.operands_are_loads && !is_multiply_add(machine_.instruction(each.left, each.right));
     };
+    // The blocks of a cluster take their steps together.
+    if (kernel_.ends_early) return {{}};
     if (plan.rows.empty() || std::ranges::none_of(kernel_.products, is_copied)) return {{}};
     if (fixed_.cluster.count > 0) {
       const auto given = [&](const std::string& name) {

@@ -1,5 +1,5 @@
 // Emits loads, stores and edge masks in tile IR. A box of a tensor becomes a `pantile.read` or `pantile.write`, which
-// guard only the upper edge; any other affine access becomes a gather or a scatter under an explicit mask.
+// guard only the upper edge; any other access becomes a gather or a scatter under an explicit mask.
 #pragma once
 
 #include <pantile/dialect/program.hpp>
@@ -10,6 +10,9 @@ namespace pantile::detail {
 struct tensor_access {
   mlir::Value tensor;
   index_list indices;
+  /// For each index that has one, the tile that stands for its `computed`.
+  llvm::DenseMap<mlir::Value, tile_value> tiles{};
+  llvm::SmallVector<loop_index_info> computed_along{};  ///< The loops along which those tiles vary.
 
   /// Each index with the dimension that it addresses.
   [[nodiscard]] auto by_dimension() const { return llvm::zip(indices, dimensions_of_tensor(tensor.getType())); }
@@ -74,7 +77,7 @@ class access_emitter : public tile_emitter {
 
   void store(const tensor_access& access, const tile_value& tile) {
     // The tensor's edge drops a tile's overhang only if it comes no later than the loop's.
-    llvm::SmallVector<loop_index_info> unguarded;
+    auto unguarded = llvm::filter_to_vector(access.computed_along, [&](const auto& loop) { return overhangs(loop); });
     for (const auto& [index, dimension] : access.by_dimension()) {
       for (const auto& [loop, factor] : index.terms) {
         if (overhangs(loop) && (index.plain() == nullptr || !is_no_longer(program_, dimension, loop.axis)))
@@ -153,7 +156,23 @@ class access_emitter : public tile_emitter {
             position.dimensions};
   }
 
+  /// An index with its computed part. In i32 the sum wraps, as the language's integers do.
+  tile_value position_of(const affine_index& index, const tensor_access& access, mlir::Type integer) {
+    if (!index.computed) return coordinate(index, integer);
+    tile_value added = access.tiles.at(index.computed);
+    const tile_value affine = coordinate(index, integer);
+    if (!integer.isInteger(32))
+      added.value = mlir::arith::ExtSIOp::create(ops, type_for(added.dimensions, integer), added.value);
+    names all = added.dimensions;
+    for (const llvm::StringRef axis : affine.dimensions) {
+      if (!llvm::is_contained(all, axis)) all.push_back(axis);
+    }
+    const mlir::Value first = arrange(added, all).value;
+    return {ops.createOrFold<mlir::arith::AddIOp>(first, arrange(affine, all).value), all};
+  }
+
   std::optional<lowered_access> as_box(const tensor_access& access, const names& dimensions) {
+    if (has_computed(access.indices)) return std::nullopt;
     names axes;
     llvm::SmallVector<int> along;
     llvm::SmallVector<bool> padded;
@@ -196,10 +215,10 @@ class access_emitter : public tile_emitter {
     tile_value stride{splat(type_for({}, integer), 1)};
     const names shape = dimensions_of_tensor(access.tensor.getType());
     for (const auto& [index, dimension] : llvm::reverse(llvm::zip(access.indices, shape))) {
-      const tile_value position = coordinate(index, integer);
+      const tile_value position = position_of(index, access, integer);
       const auto widened = [&](mlir::Value part) { return arrange({part, position.dimensions}, dimensions).value; };
       const tile_value size = uniform(extent(dimension), {}, integer);
-      if (range_of(index).least < 0 || !stays_below(index, dimension)) {
+      if (index.computed || range_of(index).least < 0 || !stays_below(index, dimension)) {
         // As an unsigned number a negative coordinate is huge, so one comparison guards both edges.
         const mlir::Value inside = arith::CmpIOp::create(ops, arith::CmpIPredicate::ult, position.value,
                                                          arrange(size, position.dimensions).value);
@@ -210,19 +229,9 @@ class access_emitter : public tile_emitter {
       offsets = ops.createOrFold<arith::AddIOp>(widened(scaled), offsets);
       stride.value = ops.createOrFold<arith::MulIOp>(size.value, stride.value);
     }
-    return {{access.tensor, offsets, mask}, affine_form_of(access)};
-  }
-
-  llvm::SmallVector<mlir::NamedAttribute> affine_form_of(const tensor_access& access) {
-    names loops;
-    for (const affine_index& index : access.indices) {
-      for (const auto& term : index.terms) {
-        if (!llvm::is_contained(loops, term.loop.axis)) loops.push_back(term.loop.axis);
-      }
-    }
-    llvm::SmallVector<mlir::Value> unused;
-    return {write_indices(ops.getContext(), access.indices, unused),
-            {"loops", axes_attribute::of(ops.getContext(), loops)}};
+    lowered_access result{{access.tensor, offsets, mask}};
+    if (!has_computed(access.indices)) result.attributes = write_named_indices(ops.getContext(), access.indices);
+    return result;
   }
 
   program_op program_;

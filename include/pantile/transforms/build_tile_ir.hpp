@@ -60,20 +60,30 @@ class kernel_tiler {
     return indices;
   }
 
+  tensor_access access_of(mlir::Operation* op, mlir::Value tensor, const index_list& indices) {
+    tensor_access access{tensor, moved(indices)};
+    for (const affine_index& index : indices) {
+      if (!index.computed) continue;
+      access.tiles[index.computed] = tiles_.at(index.computed);
+      for (const llvm::StringRef axis : axes_of(index.computed))
+        access.computed_along.push_back(moved(loop_along(op, axis)));
+    }
+    return access;
+  }
+
   void lower(mlir::Operation* op) {
     ops_.setLoc(op->getLoc());
     if (auto loop = mlir::dyn_cast<for_op>(op)) return lower_loop(loop);
     if (auto product = mlir::dyn_cast<mma_op>(op)) return lower_mma(product);
     if (auto store = mlir::dyn_cast<store_op>(op))
-      return emit_.store({store.tensor(), moved(store.indices())}, tiles_.at(store.tile()));
-    if (auto load = mlir::dyn_cast<load_op>(op))
-      return define(load.value(), emit_.load({load.tensor(), moved(load.indices())}, axes_of(load.value())));
+      return emit_.store(access_of(op, store.tensor(), store.indices()), tiles_.at(store.tile()));
+    if (auto load = mlir::dyn_cast<load_op>(op)) return lower_load(load);
     if (auto position = mlir::dyn_cast<coordinate_op>(op))
       return define(position.value(), emit_.coordinate(moved(index_list{position.index()}).front(), ops_.getI32Type()));
     if (auto extent = mlir::dyn_cast<extent_op>(op)) return scalars_.map(op->getResult(0), emit_.extent(extent.axis()));
     if (auto reduction = mlir::dyn_cast<reduce_op>(op); reduction && op->getNumOperands() == 1) {
       const tile_value terms = emit_.pad(tiles_.at(reduction.source()), moved(loop_along(op, reduction.axis())),
-                                         tile_emitter::identity_of(reduction.kind()));
+                                         identity_of(reduction.kind()));
       return define(reduction.value(), emit_.reduce(reduction.kind(), terms, reduction.axis()));
     }
     if (is_view(op)) return define(op->getResult(0), tiles_.at(op->getOperand(0)));
@@ -83,6 +93,13 @@ class kernel_tiler {
     if (auto broadcast = mlir::dyn_cast<broadcast_op>(op))
       return define_uniform(broadcast.value(), scalar_of(broadcast.source()));
     lower_elementwise(op);
+  }
+
+  void lower_load(load_op load) {
+    const tile_value tile = emit_.load(access_of(load, load.tensor(), load.indices()), axes_of(load.value()));
+    if (llvm::any_of(load.tensor().getUsers(), llvm::IsaPred<store_op>))
+      tile.value.getDefiningOp()->setAttr(eager_attribute, ops_.getUnitAttr());
+    define(load.value(), tile);
   }
 
   void define_uniform(mlir::Value old, mlir::Value each) {
@@ -117,6 +134,10 @@ class kernel_tiler {
   void lower_loop(for_op loop) {
     for_op copy = for_op::create(ops_, loop.axis(), loop.is_range(), values_of(loop.getInitArgs()));
     if (loop.is_range()) write_record(copy, "step", emit_.tile_size(loop.axis()));
+    if (const auto end = early_end_of(loop)) {
+      for (const mlir::NamedAttribute& each : write_named_indices(ops_.getContext(), *end))
+        copy->setAttr(each.getName(), each.getValue());
+    }
     scalars_.map(loop.getInductionVar(), copy.getInductionVar());
     for (const auto& [old, carried] : llvm::zip(loop.getRegionIterArgs(), copy.getRegionIterArgs()))
       define(old, carried);

@@ -86,6 +86,8 @@ inline bool stores_same_value(kernel_op kernel, store_overlap overlap) {
 }
 
 inline void check_stores(kernel_op kernel, store_op first, store_op second) {
+  // Where computed indices meet, either value may stay.
+  if (has_computed(first.indices()) || has_computed(second.indices())) return;
   const overlap_search search(first, second);
   if (search.are_apart()) return;
   const extents tile = kernel.tile();
@@ -118,9 +120,13 @@ inline void check_tiling(kernel_op kernel) {
   names checked;
   for (for_op loop : ops_in<for_op>(kernel)) {
     const std::int64_t size = tile.find(loop.axis()).value_or(1);
-    if (!loop.is_range() || (loop.extent() != dynamic && loop.extent() <= size) ||
-        llvm::is_contained(checked, loop.axis()))
-      continue;
+    if (!loop.is_range() || (loop.extent() != dynamic && loop.extent() <= size)) continue;
+    if (loop.is_whole())
+      refuse_at(place_in(loop.getLoc()),
+                "whole<{0}> needs a tile that holds all of {0}, and it has {1}; give it "
+                "a larger one in the schedule, or loop with fold<{0}>",
+                loop.axis().str(), size);
+    if (llvm::is_contained(checked, loop.axis())) continue;
     checked.push_back(loop.axis());
     if (depends_on_tiles(kernel, loop.axis())) refuse_dependent_loop(kernel, loop.axis(), size);
   }

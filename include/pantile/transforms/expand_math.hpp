@@ -67,6 +67,9 @@ inline std::optional<value> expanded(context& owner, mlir::Operation* op) {
   const auto operand = [&](unsigned number) { return value(owner, op->getOperand(number)); };
   if (const auto function = functions.lookup(op->getName().getStringRef())) return function(operand(0));
   if (mlir::isa<mlir::math::PowFOp>(op)) return pow(operand(0), operand(1));
+  if (mlir::isa<mlir::math::RoundEvenOp>(op) && !owner.features.has_rounding) return round_to_even(operand(0));
+  if (mlir::isa<mlir::math::FloorOp>(op) && !owner.features.has_rounding) return floor(operand(0));
+  if (mlir::isa<mlir::math::CeilOp>(op) && !owner.features.has_rounding) return -floor(-operand(0));
   if (mlir::isa<mlir::math::SqrtOp>(op) && !owner.features.has_sqrt) return sqrt(operand(0));
   if (mlir::isa<mlir::math::FmaOp>(op) && !owner.features.has_fma) return fma(operand(0), operand(1), operand(2));
   if (!mlir::isa<mlir::math::CopySignOp>(op)) return std::nullopt;
@@ -77,7 +80,7 @@ inline std::optional<value> expanded(context& owner, mlir::Operation* op) {
 }  // namespace soft_math
 
 /// For a target whose floats are library calls. Only `math.absf` is left of the math dialect.
-inline constexpr math_features software_math{.has_fma = false, .has_sqrt = false};
+inline constexpr math_features software_math{.has_fma = false, .has_sqrt = false, .has_rounding = false};
 
 /// Expands every op under `root`. docs/language.md gives each function's error.
 inline void expand_math(mlir::Operation* root, const math_features& features = {}) {

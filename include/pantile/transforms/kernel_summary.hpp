@@ -33,6 +33,8 @@ struct kernel_summary {
   int widest_element_bytes = 1;  ///< Among the tensors that it touches.
   int accesses = 0;
   int reductions = 0;
+  extents whole{};          ///< The dimensions that one tile must hold, with their sizes.
+  bool ends_early = false;  ///< Some loop takes fewer steps for some tiles than for others.
 };
 
 }  // namespace pantile::detail

@@ -14,6 +14,7 @@ namespace pantile::detail {
 struct math_features {
   bool has_fma = true;
   bool has_sqrt = true;
+  bool has_rounding = true;  ///< To a whole number: down, up and to the nearest.
   /// It has a fast 2^x and a fast reciprocal, which ops with the `afn` flag may use.
   bool has_approximations = false;
   /// That 2^x is within 2 ulp, which is enough for every `math.exp`.

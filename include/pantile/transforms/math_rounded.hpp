@@ -45,4 +45,18 @@ inline value sqrt(const value& x) {
   return (is_positive & (x < infinity)).choose(result, of_others);
 }
 
+/// The nearest whole number, with ties to even. From 2^23 on a float has no fraction, so the sum drops it.
+inline value round_to_even(const value& x) {
+  const value size = abs(x);
+  const value whole = (size + 0x1p23) - 0x1p23;
+  const value rounded = (size < 0x1p23).choose(whole, size);
+  return with_sign(rounded, sign_bit(x));
+}
+
+inline value floor(const value& x) {
+  const value nearest = round_to_even(x);
+  const value below = nearest - 1;
+  return (nearest > x).choose(below, nearest);
+}
+
 }  // namespace pantile::detail::soft_math

@@ -46,8 +46,16 @@ inline void merge_kernels(program_op program) {
   if (kernels.size() == 1) return;
   llvm::StringMap<llvm::StringRef> first_with_text;
   llvm::StringMap<llvm::StringRef> replacements;
+  // A GPU takes a scalar and a tensor of one element differently.
+  llvm::StringMap<std::string> kinds;
+  for (launch_op launch : program.all<launch_op>()) {
+    std::string& own = kinds[launch.kernel()] = "";
+    for (const mlir::Value given : launch.getOperands())
+      own += given.getDefiningOp<buffer_op>().is_scalar() ? 's' : 't';
+  }
   for (kernel_op kernel : kernels) {
-    const auto [first, is_new] = first_with_text.try_emplace(fingerprint_of(kernel), kernel.name());
+    const auto [first, is_new] =
+        first_with_text.try_emplace(fingerprint_of(kernel) + kinds[kernel.name()], kernel.name());
     replacements[kernel.name()] = first->second;
     if (!is_new) kernel.erase();
   }

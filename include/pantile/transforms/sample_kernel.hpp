@@ -21,7 +21,8 @@ struct sample_range {
 /// The value last stored to each element, by the tensor's position among the parameters and then the indices.
 using stored_elements = std::map<std::vector<std::int64_t>, double>;
 
-/// Null for an op that it does not know. Integers are held as doubles, and truth as 1 and 0.
+/// Null for an op that it does not know. A bit cast counts as a conversion. Integers are held as doubles, and truth as
+/// 1 and 0.
 inline auto* sampled_function(llvm::StringRef op) {
   using operands = const std::array<double, 3>&;
   using function = double (*)(operands);
@@ -45,7 +46,8 @@ inline auto* sampled_function(llvm::StringRef op) {
     add({"ori"}, [](operands x) { return static_cast<double>(std::llrint(x[0]) | std::llrint(x[1])); });
     add({"xori"}, [](operands x) { return static_cast<double>(std::llrint(x[0]) ^ std::llrint(x[1])); });
     add({"fptosi"}, [](operands x) { return std::trunc(x[0]); });
-    add({"extf", "truncf", "extsi", "extui", "trunci", "sitofp", "index_cast"}, [](operands x) { return x[0]; });
+    add({"extf", "truncf", "extsi", "extui", "trunci", "sitofp", "index_cast", "bitcast"},
+        [](operands x) { return x[0]; });
     add({"exp"}, [](operands x) { return std::exp(x[0]); });
     add({"exp2"}, [](operands x) { return std::exp2(x[0]); });
     add({"log"}, [](operands x) { return std::log(x[0]); });
@@ -54,6 +56,11 @@ inline auto* sampled_function(llvm::StringRef op) {
     add({"log1p"}, [](operands x) { return std::log1p(x[0]); });
     add({"expm1"}, [](operands x) { return std::expm1(x[0]); });
     add({"copysign"}, [](operands x) { return std::copysign(x[0], x[1]); });
+    add({"floor"}, [](operands x) { return std::floor(x[0]); });
+    add({"ceil"}, [](operands x) { return std::ceil(x[0]); });
+    add({"roundeven"}, [](operands x) { return std::nearbyint(x[0]); });
+    add({"shli"}, [](operands x) { return std::ldexp(x[0], static_cast<int>(x[1])); });
+    add({"shrsi", "shrui"}, [](operands x) { return std::floor(std::ldexp(x[0], -static_cast<int>(x[1]))); });
     add({"sqrt"}, [](operands x) { return std::sqrt(x[0]); });
     add({"tanh"}, [](operands x) { return std::tanh(x[0]); });
     add({"erf"}, [](operands x) { return std::erf(x[0]); });
@@ -113,7 +120,7 @@ class kernel_sampler {
   }
 
   std::int64_t position_of(const affine_index& index) {
-    std::int64_t sum = index.constant;
+    std::int64_t sum = index.constant + (index.computed ? std::llrint(at(index.computed)) : 0);
     for (const auto& [loop, factor] : index.terms)
       sum += factor * (open_.lookup(loop.axis).start + offsets_.lookup(loop.axis));
     return sum;

@@ -35,13 +35,18 @@ inline kernel_summary summarise(kernel_op kernel) {
     ++summary.accesses;
     if (indices.empty()) return;
     summary.widest_element_bytes = std::max(summary.widest_element_bytes, element_bytes(tensor));
-    for (const auto& term : indices.back().terms) {
-      for (loop_summary& loop : summary.loops) loop.contiguous_accesses += term.loop.axis == loop.dimension ? 1 : 0;
-    }
+    names along = indices.back().computed ? axes_of(indices.back().computed) : names();
+    for (const auto& term : indices.back().terms) along.push_back(term.loop.axis);
+    for (loop_summary& loop : summary.loops)
+      loop.contiguous_accesses += llvm::is_contained(along, loop.dimension) ? 1 : 0;
   };
   for (const llvm::StringRef axis : kernel.parallel()) add_loop(axis, true);
   for (mlir::Operation* op : ops_in(kernel)) {
-    if (auto loop = mlir::dyn_cast<for_op>(op); loop && loop.is_range()) add_loop(loop.axis(), false);
+    if (auto loop = mlir::dyn_cast<for_op>(op)) {
+      if (loop.is_range()) add_loop(loop.axis(), false);
+      if (loop.is_whole() && loop.extent() != dynamic) summary.whole.set(std::string_view(loop.axis()), loop.extent());
+      summary.ends_early |= early_end_of(loop).has_value();
+    }
     if (auto load = mlir::dyn_cast<load_op>(op)) add_access(load.tensor(), load.indices());
     if (auto store = mlir::dyn_cast<store_op>(op)) add_access(store.tensor(), store.indices());
     if (auto product = mlir::dyn_cast<mma_op>(op)) summary.products.push_back(summarise(product));

@@ -64,18 +64,6 @@ class tile_emitter {
     return tile;
   }
 
-  static double identity_of(reduce_op::kind_type kind) {
-    using enum reduce_op::kind_type;
-    constexpr double infinity = std::numeric_limits<double>::infinity();
-    switch (kind) {
-      case MINIMUMF: return infinity;
-      case MAXIMUMF: return -infinity;
-      case MINSI: return std::numeric_limits<std::int32_t>::max();
-      case MAXSI: return std::numeric_limits<std::int32_t>::min();
-      default: return 0;
-    }
-  }
-
   tile_value reduce(reduce_op::kind_type kind, const tile_value& tile, llvm::StringRef dimension) {
     const names kept = without_name(tile.dimensions, dimension);
     if (tile_size(dimension) == 1) return {tile.value, kept};

@@ -10,6 +10,9 @@
 
 namespace pantile::detail::bounds {
 
+/// On an op that another tiling of the kernel may apply to a scaled operand, where it rounds another way.
+inline constexpr llvm::StringLiteral varies_with_tiles = "pantile.varies_with_tiles";
+
 /// The element type of a value. A type that is not modelled counts as an integer of 64 bits.
 struct scalar_type {
   std::optional<float_format> format;
@@ -112,11 +115,13 @@ inline scalar_function to_float(mlir::Operation* op, llvm::StringRef name, const
     const bool may_fuse = is_fast || has_flag(op, contract | reassoc);
     // These may reach a half by way of f32, and so be rounded twice.
     const bool may_round_twice = name == "fma" || name.ends_with("tofp") || name == "truncf";
+    const bool may_be_scaled = op->hasAttr(varies_with_tiles);
     return [=](in x, in y, in z) {
       const enclosure exact = function(x, y, z);
       enclosure result = rounded(exact, format);
       if (may_round_twice) result.include(rounded(rounded(exact, working_format(format)), format));
       if (may_fuse) result.include(exact);
+      if (may_be_scaled) result.include(widened(exact, 0.5, format));
       return result;
     };
   }

@@ -70,6 +70,8 @@ class arithmetic_emitter {
   mlir::Value convert(mlir::Value value, element from, element to) {
     namespace arith = mlir::arith;
     if (from == to) return value;
+    if (is_float8(from)) return convert(decode_float8(value, from), element::f16, to);
+    if (is_float8(to)) return encode_float8(convert(value, from, element::f32), to);
     const mlir::ShapedType type = retyped(value, to);
     if (from == element::boolean) return make<arith::SelectOp>(value, splat(type, 1), splat(type, 0));
     const element from_wide = accumulator_of(from);
@@ -94,13 +96,56 @@ class arithmetic_emitter {
     return mlir::cast<mlir::ShapedType>(value.getType()).clone(scalar_type(type));
   }
 
+  /// An operation of an i32 and a number.
+  mlir::Value with(operation what, mlir::Value left, double right) {
+    return compute(what, element::i32, {left, splat_like(left, right)});
+  }
+
+  /// To the f16 of the same value. e5m2 is the upper byte of one. The bits of e4m3 give one that is 2^8 too small.
+  mlir::Value decode_float8(mlir::Value bytes, element type) {
+    using enum operation;
+    const auto as_half = [&](mlir::Value bits) -> mlir::Value {
+      return make<mlir::arith::BitcastOp>(retyped(bits, element::f16), convert(bits, element::i32, element::i16));
+    };
+    const mlir::Value bits = convert(bytes, element::i8, element::i32);
+    if (type == element::f8e5m2) return as_half(with(shift_left, bits, 8));
+    const mlir::Value small = as_half(with(both, with(shift_left, bits, 7), ~0x4000));
+    const mlir::Value number = compute(multiply, element::f16, {small, splat_like(small, 256)});
+    return make<mlir::arith::SelectOp>(with(equal, with(both, bits, 0x7f), 0x7f),
+                                       splat_like(number, std::numeric_limits<double>::quiet_NaN()), number);
+  }
+
+  /// From f32, to nearest even.
+  mlir::Value encode_float8(mlir::Value value, element type) {
+    using enum operation;
+    using mlir::arith::SelectOp;
+    const bool is_e4m3 = type == element::f8e4m3;
+    const int fraction = is_e4m3 ? 3 : 2;
+    const int bias = is_e4m3 ? f8e4m3::bias : f8e5m2::bias;
+    const int dropped = 23 - fraction;
+    const auto bits_of = [&](mlir::Value real) -> mlir::Value {
+      return make<mlir::arith::BitcastOp>(retyped(real, element::i32), real);
+    };
+    const mlir::Value magnitude = on_floats(absolute, value, value);
+    const mlir::Value size = bits_of(magnitude);
+    const mlir::Value is_odd = with(both, with(shift_right, size, dropped), 1);
+    const mlir::Value raised = with(add, on_integers(add, size, is_odd), (1 << (dropped - 1)) - 1);
+    const mlir::Value normal = with(subtract, with(shift_right_unsigned, raised, dropped), (127 - bias) << fraction);
+    // Beside this number, a float's last bit is worth the least subnormal.
+    const float shifter = std::ldexp(1.0F, dropped + 1 - bias);
+    const mlir::Value subnormal =
+        with(subtract, bits_of(on_floats(add, magnitude, splat_like(magnitude, shifter))), std::bit_cast<i32>(shifter));
+    const mlir::Value finite = make<SelectOp>(with(less, size, (128 - bias) << 23), subnormal,
+                                              with(minimum, normal, is_e4m3 ? f8e4m3::top : f8e5m2::top));
+    const mlir::Value code = make<SelectOp>(with(greater, size, 0x7f800000), splat_like(finite, 0x7f), finite);
+    const mlir::Value sign = with(both, with(shift_right_unsigned, bits_of(value), 24), 0x80);
+    return convert(on_integers(either, code, sign), element::i32, element::u8);
+  }
+
   /// An i32 with the same nearest bf16, which f32 holds exactly. Rounding a large one to f32 could make it a tie, so
   /// its low 7 bits are gathered into the next one instead.
   mlir::Value rounded_to_odd(mlir::Value value) {
     using enum operation;
-    const auto with = [&](operation what, mlir::Value left, double right) {
-      return compute(what, element::i32, {left, splat_like(left, right)});
-    };
     const mlir::Value carry = with(add, with(both, value, 0x7f), 0x7f);
     const mlir::Value gathered = with(both, on_integers(either, value, carry), ~0x7f);
     return make<mlir::arith::SelectOp>(with(equal, with(both, with(add, value, 0x1p24), -0x1p25), 0), value, gathered);
@@ -132,6 +177,9 @@ class arithmetic_emitter {
       case operation::maximum: return make<mlir::arith::MaximumFOp>(left, right);
       case operation::negate: return make<mlir::arith::NegFOp>(left);
       case operation::absolute: return make<mlir::math::AbsFOp>(left);
+      case operation::floor: return make<mlir::math::FloorOp>(left);
+      case operation::ceiling: return make<mlir::math::CeilOp>(left);
+      case operation::round_to_even: return make<mlir::math::RoundEvenOp>(left);
       case operation::exponential: return make<mlir::math::ExpOp>(left);
       case operation::logarithm: return make<mlir::math::LogOp>(left);
       case operation::square_root: return make<mlir::math::SqrtOp>(left);
@@ -159,6 +207,8 @@ class arithmetic_emitter {
       case operation::subtract: return make<mlir::arith::SubIOp>(left, right);
       case operation::multiply: return make<mlir::arith::MulIOp>(left, right);
       case operation::divide: return divide_integers(left, right);
+      case operation::remainder:
+        return make<mlir::arith::SubIOp>(left, make<mlir::arith::MulIOp>(divide_integers(left, right), right));
       case operation::minimum: return make<mlir::arith::MinSIOp>(left, right);
       case operation::maximum: return make<mlir::arith::MaxSIOp>(left, right);
       case operation::both: return make<mlir::arith::AndIOp>(left, right);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <pantile/dialect/access_ops.hpp>
-#include <pantile/lang/detail/arithmetic_emitter.hpp>
 #include <pantile/lang/detail/program_emitter.hpp>
+#include <pantile/lang/detail/unsized_emitter.hpp>
 
 #include <atomic>
 #include <cmath>
@@ -12,27 +12,6 @@
 #include <set>
 
 namespace pantile::detail {
-
-/// Before tiles have sizes, a constant tile is a scalar constant that is broadcast.
-class unsized_emitter final : public arithmetic_emitter {
- public:
-  using arithmetic_emitter::arithmetic_emitter;
-
-  op_builder located() { return {location, ops}; }
-
-  mlir::ShapedType type_for(const names& axes, element type) {
-    return tile_type(llvm::SmallVector<std::int64_t>(axes.size(), mlir::ShapedType::kDynamic), scalar_type(type), axes);
-  }
-
-  mlir::Value broadcast(mlir::Value source, mlir::Type type) {
-    op_builder at = located();
-    return broadcast_op::create(at, type, source);
-  }
-
-  mlir::Value splat(mlir::ShapedType type, double value) override {
-    return broadcast(make<mlir::arith::ConstantOp>(number_attribute(type.getElementType(), value)), type);
-  }
-};
 
 class ir_builder final : public builder {
  public:
@@ -53,6 +32,12 @@ class ir_builder final : public builder {
   tensor_handle tensor(buffer_role role, element type, name_list dimensions, shared_bytes contents,
                        place where) override {
     return {build_, program_.add_buffer(location_of(where), role, type, dimensions, contents)};
+  }
+
+  tile_handle scalar_argument(element type, place where) override {
+    const element stored = type == element::boolean ? element::u8 : type;
+    tiles_.push_back({nullptr, type, program_.add_buffer(location_of(where), buffer_role::scalar, stored, {}, {})});
+    return {build_, tiles_.size() - 1};
   }
 
   void require_same_size(std::string_view from, std::string_view to, place where) override {
@@ -80,11 +65,10 @@ class ir_builder final : public builder {
 
   void close_kernel(place where) override {
     enter(where);
-    if (stored_here_.empty()) refuse_at(where, "this kernel stores nothing");
+    if (!has_stored_) refuse_at(where, "this kernel stores nothing");
     program_.close_kernel();
     open_loops_.clear();
-    loaded_here_.clear();
-    stored_here_.clear();
+    has_stored_ = false;
   }
 
   opened_fold open_fold(std::string_view dimension, loop_step step, std::span<const tile_handle> initial,
@@ -92,11 +76,24 @@ class ir_builder final : public builder {
     op_builder ops = enter(where);
     if (find_loop(dimension) != nullptr)
       refuse_at(where, "a loop over {} is already open here; loop over a second dimension and use rename", dimension);
-    for_op loop =
-        for_op::create(ops, program_.dimension(dimension, where).name(), step == loop_step::tile, values_of(initial));
+    dimension_op along = program_.dimension(dimension, where);
+    if (step == loop_step::whole && along.size() == dynamic)
+      refuse_at(where, "whole<{0}> needs a static size, and {0} is dynamic; loop over it with fold<{0}>", dimension);
+    for_op loop = for_op::create(ops, along.name(), step != loop_step::element, values_of(initial));
+    if (step == loop_step::whole) loop->setAttr("whole", ops.getUnitAttr());
     emit_.ops.setInsertionPointToStart(loop.getBody());
     return {open_loop({loop.axis(), loop.getInductionVar(), false, loop.is_range()}),
             like(initial, loop.getRegionIterArgs())};
+  }
+
+  void bound_fold(const affine_form& end, place where) override {
+    enter(where);
+    const affine_index limit = get(end);
+    open_loop_record& open = open_loops_.back();
+    open.inside = emit_.is_below(emit_.coordinate({.terms = {{open.loop, 1}}}), emit_.coordinate(limit));
+    if (limit.computed) return;
+    for (const mlir::NamedAttribute& each : write_named_indices(emit_.ops.getContext(), limit))
+      emit_.ops.getBlock()->getParentOp()->setAttr(each.getName(), each.getValue());
   }
 
   std::vector<tile_handle> close_fold(std::span<const tile_handle> results, place where) override {
@@ -113,7 +110,8 @@ class ir_builder final : public builder {
         (value < static_cast<double>(range_of(type).least) || value > static_cast<double>(range_of(type).most))) {
       refuse_at(where, "{} does not fit in {}; convert the tile with cast<i32>()", value, name_of(type));
     }
-    return add(emit_.splat(emit_.type_for(open_names(dimensions), type), value), type);
+    const element held = is_float8(type) ? element::f32 : type;
+    return add(emit_.convert(emit_.splat(emit_.type_for(open_names(dimensions), held), value), held, type), type);
   }
 
   tile_handle extent(std::string_view dimension, place where) override {
@@ -124,9 +122,8 @@ class ir_builder final : public builder {
   }
 
   tile_handle coordinate(const affine_form& index, name_list dimensions, place where) override {
-    op_builder ops = enter(where);
-    return add(coordinate_op::create(ops, emit_.type_for(open_names(dimensions), element::i32), get(index)),
-               element::i32);
+    enter(where);
+    return add(emit_.arrange(emit_.coordinate(get(index)), open_names(dimensions)), element::i32);
   }
 
   tile_handle load(tensor_handle tensor, std::span<const affine_form> indices, name_list dimensions,
@@ -136,10 +133,10 @@ class ir_builder final : public builder {
     const index_list positions = get(indices);
     if (buffer.role() == buffer_role::temporary && !stored_.contains(tensor.id))
       refuse_at(where, "this loads a temporary that no earlier kernel stores");
-    loaded_here_.insert(tensor.id);
-    check_race(tensor);
     const mlir::Type type = emit_.type_for(open_names(dimensions), buffer.element_type());
-    return add(load_op::create(ops, type, program_.parameter_for(tensor.id), positions), buffer.element_type());
+    const mlir::Value result = load_op::create(ops, type, program_.parameter_for(tensor.id), positions);
+    check_race(tensor);
+    return add(result, buffer.element_type());
   }
 
   void store(tensor_handle tensor, tile_handle value, std::span<const affine_form> indices, place where) override {
@@ -147,27 +144,33 @@ class ir_builder final : public builder {
     buffer_op buffer = get(tensor);
     const index_list positions = get(indices);
     if (buffer.role() == buffer_role::constant) refuse_at(where, "a constant cannot be stored to");
+    if (llvm::any_of(open_loops_, [](const open_loop_record& open) { return static_cast<bool>(open.inside); }))
+      refuse_at(where, "a fold with a bound cannot store; carry the value out of it");
     if (!stored_.contains(tensor.id) && covers_all(buffer, positions)) buffer->removeAttr("placement");
     stored_.insert(tensor.id);
-    stored_here_.insert(tensor.id);
-    check_race(tensor);
+    has_stored_ = true;
     store_op::create(ops, get(value).value, program_.parameter_for(tensor.id), positions);
+    check_race(tensor);
   }
 
   tile_handle arrange(tile_handle value, name_list dimensions, place where) override {
-    op_builder ops = enter(where);
-    const auto& [source, type] = get(value);
-    const mlir::ShapedType wanted = emit_.type_for(open_names(dimensions), type);
-    if (wanted == source.getType()) return value;
-    if (dimensions.size() > axes_of(source).size()) return add(emit_.broadcast(source, wanted), type);
-    return add(transpose_op::create(ops, wanted, source), type);
+    enter(where);
+    const auto& [source, type, buffer] = get(value);
+    const mlir::Value result = emit_.arrange(source, open_names(dimensions));
+    return result == source ? value : add(result, type);
+  }
+
+  tile_handle bit_cast(tile_handle value, element type, place where) override {
+    enter(where);
+    return add(emit_.reinterpret(get(value).value, type), type);
   }
 
   tile_handle cast(tile_handle value, element type, place where) override {
     enter(where);
     const typed_tile& source = get(value);
     // The IR's integers are signless, so i8 and u8 are one value there.
-    const bool is_same = emit_.scalar_type(source.type) == emit_.scalar_type(type);
+    const bool is_same =
+        !is_floating(source.type) && !is_floating(type) && emit_.scalar_type(source.type) == emit_.scalar_type(type);
     return add(is_same ? source.value : emit_.convert(source.value, source.type, type), type);
   }
 
@@ -180,28 +183,37 @@ class ir_builder final : public builder {
   tile_handle reduce(operation how, tile_handle value, std::string_view dimension, place where) override {
     using enum mlir::vector::CombiningKind;
     enter(where);
-    const auto& [source, type] = get(value);
+    const auto& [source, type, buffer] = get(value);
     require_reducible(dimension);
     const element wide = accumulator_of(type);
-    const mlir::Value terms = emit_.convert(source, type, wide);
+    mlir::Value terms = emit_.convert(source, type, wide);
     const auto least = is_floating(wide) ? MINIMUMF : MINSI;
     const auto most = is_floating(wide) ? MAXIMUMF : MAXSI;
+    const auto kind = how == operation::add ? ADD : how == operation::minimum ? least : most;
+    if (const mlir::Value inside = mask_along(dimension, {terms}))
+      terms = emit_.masked(terms, inside, identity_of(kind));
     op_builder ops = emit_.located();
-    const mlir::Value result = reduce_op::create(ops, emit_.type_for(without_name(axes_of(source), dimension), wide),
-                                                 how == operation::add       ? ADD
-                                                 : how == operation::minimum ? least
-                                                                             : most,
-                                                 dimension, terms);
+    const mlir::Value result =
+        reduce_op::create(ops, emit_.type_for(without_name(axes_of(source), dimension), wide), kind, dimension, terms);
     return add(emit_.convert(result, wide, type), type);
   }
 
   tile_handle mma(tile_handle left, tile_handle right, tile_handle accumulator, place where) override {
     op_builder ops = enter(where);
+    for (tile_handle* operand : {&left, &right}) {
+      if (is_float8(get(*operand).type)) *operand = cast(*operand, element::f16, where);
+    }
     const typed_tile& a = get(left);
     const typed_tile& b = get(right);
     const typed_tile& c = get(accumulator);
     mma_op product = mma_op::create(ops, a.value, b.value, c.value, {a.type, b.type});
     require_reducible(product.roles().depth);
+    if (const mlir::Value inside = mask_along(product.roles().depth, {a.value, b.value})) {
+      for (mlir::OpOperand& operand : product->getOpOperands().take_front(2)) {
+        if (has_axes_of(operand.get(), inside)) operand.set(emit_.masked(operand.get(), inside, 0));
+      }
+      product->moveBefore(emit_.ops.getBlock(), emit_.ops.getInsertionPoint());
+    }
     return add(product, c.type);
   }
 
@@ -209,11 +221,13 @@ class ir_builder final : public builder {
   struct typed_tile {
     mlir::Value value;
     element type = element::f32;
+    std::size_t buffer = 0;  ///< With no `value` it is a scalar argument, which is loaded from here at each use.
   };
 
   struct open_loop_record {
     loop_index_info loop;
     std::size_t id = 0;
+    mlir::Value inside{};  ///< If it has a bound: which positions are below that.
   };
 
   mlir::Location location_of(place where) {
@@ -259,11 +273,18 @@ class ir_builder final : public builder {
               dimension.str());
   }
 
-  void check_race(tensor_handle tensor) const {
-    if (loaded_here_.contains(tensor.id) && stored_here_.contains(tensor.id)) {
-      refuse_at(where_,
-                "one kernel both loads and stores this tensor, so its tiles would race; use a second temporary");
-    }
+  /// Null if the loop has no bound. Otherwise one of `tiles` must have all the axes along which the bound varies.
+  [[nodiscard]] mlir::Value mask_along(llvm::StringRef dimension, llvm::ArrayRef<mlir::Value> tiles) const {
+    const auto open = llvm::find_if(open_loops_, [&](const auto& each) { return each.loop.axis == dimension; });
+    if (!open->inside || llvm::any_of(tiles, [&](mlir::Value tile) { return has_axes_of(tile, open->inside); }))
+      return open->inside;
+    refuse_at(where_, "the bound of fold<{}> varies along {}, and so must what is reduced here; broadcast it first",
+              dimension.str(), llvm::join(without_name(axes_of(open->inside), dimension), " and "));
+  }
+
+  void check_race(tensor_handle tensor) {
+    if (const std::string flaw = update_flaw(program_.parameter_for(tensor.id)); !flaw.empty())
+      refuse_at(where_, "{}", flaw);
   }
 
   static bool covers_all(buffer_op buffer, const index_list& indices) {
@@ -291,7 +312,16 @@ class ir_builder final : public builder {
     return llvm::map_to_vector(tiles, [&](tile_handle each) { return get(each).value; });
   }
 
+  const typed_tile& load_scalar(const typed_tile& argument) {
+    op_builder ops = emit_.located();
+    const element stored = program_.buffer(argument.buffer).element_type();
+    mlir::Value value = load_op::create(ops, emit_.type_for({}, stored), program_.parameter_for(argument.buffer), {});
+    if (stored != argument.type) value = emit_.compare(operation::not_equal, value, emit_.splat_like(value, 0));
+    return tiles_[add(value, argument.type).id];
+  }
+
   const typed_tile& get(tile_handle tile) {
+    if (tile.build == build_ && !tiles_[tile.id].value) return load_scalar(tiles_[tile.id]);
     if (tile.build != build_ || !tiles_[tile.id].value.getParentRegion()->isAncestor(emit_.ops.getBlock()->getParent()))
       refuse_at(where_, "a tile is used outside the loop or kernel that made it; carry it out with fold");
     return tiles_[tile.id];
@@ -302,7 +332,7 @@ class ir_builder final : public builder {
     return program_.buffer(tensor.id);
   }
 
-  [[nodiscard]] affine_index get(const affine_form& form) const {
+  affine_index get(const affine_form& form) {
     const auto check = [&](std::int64_t value) {
       if (std::abs(value) > largest_extent)
         refuse_at(where_, "an index has a factor or offset beyond {}", largest_extent);
@@ -319,10 +349,14 @@ class ir_builder final : public builder {
     for (const auto& [open, factor] : llvm::zip(open_loops_, factors)) {
       if (factor != 0) index.terms.push_back({open.loop, factor});
     }
+    for (const auto& [tile, factor] : form.computed) {
+      check(factor);
+      index.computed = emit_.plus_multiple(index.computed, get(tile).value, factor);
+    }
     return index;
   }
 
-  [[nodiscard]] index_list get(std::span<const affine_form> forms) const {
+  index_list get(std::span<const affine_form> forms) {
     return llvm::map_to_vector<4>(forms, [&](const affine_form& form) { return get(form); });
   }
 
@@ -335,8 +369,7 @@ class ir_builder final : public builder {
   std::vector<open_loop_record> open_loops_;
   std::size_t loop_count_ = 0;
   std::set<std::size_t> stored_;
-  std::set<std::size_t> loaded_here_;
-  std::set<std::size_t> stored_here_;
+  bool has_stored_ = false;  ///< In the open kernel.
 };
 
 }  // namespace pantile::detail

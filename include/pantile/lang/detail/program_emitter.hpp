@@ -48,6 +48,8 @@ class program_emitter {
   std::size_t add_buffer(mlir::Location location, buffer_role role, element type, name_list dimensions,
                          const shared_bytes& values) {
     const place where = place_in(location);
+    const char* flag = role == buffer_role::updated ? "updated" : role == buffer_role::scalar ? "scalar" : nullptr;
+    if (flag != nullptr) role = role == buffer_role::updated ? buffer_role::output : buffer_role::input;
     const std::size_t number = buffers_.size();
     const bool is_argument = role == buffer_role::input || role == buffer_role::output;
     const llvm::StringRef keyword = role_keywords.at(static_cast<std::size_t>(role));
@@ -82,6 +84,7 @@ class program_emitter {
                                          {{"role", ops.getStringAttr(keyword)},
                                           {"name", ops.getStringAttr(name)},
                                           {"element", ops.getStringAttr(name_of(type))}}));
+    if (flag != nullptr) buffers_.back()->setAttr(flag, ops.getUnitAttr());
     if (role == buffer_role::constant) buffers_.back()->setAttr("values", constant_values(tensor, name, values));
     if (role == buffer_role::temporary) write_record(buffers_.back(), "placement", placement{.needs_clearing = true});
     return number;

@@ -50,8 +50,10 @@ class loaded_program {
              *owner, compiled_.name(), device_);
     };
     require_ours("the stream", device_of_stream(stream));
-    for (std::size_t index = 0; index < std::min(tensors.size(), contents().buffers.size()); ++index)
-      require_ours(contents().buffers[index].name, device_holding(tensors[index]));
+    for (std::size_t index = 0; index < std::min(tensors.size(), contents().buffers.size()); ++index) {
+      const buffer_info& buffer = contents().buffers[index];
+      if (!buffer.is_scalar) require_ours(buffer.name, device_holding(tensors[index]));
+    }
   }
 
   void launch(std::size_t index, const sized_program& sizes, std::span<const address> buffers, opaque stream) const {

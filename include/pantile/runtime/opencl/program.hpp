@@ -212,7 +212,9 @@ class command_queue final : public device_queue {
     const kernel_info& info = built_.contents().kernels[kernel];
     packed_arguments arguments;
     arguments.pack_positions(info, sizes.dynamic_sizes, [&](std::size_t position) {
-      return reinterpret_cast<std::uintptr_t>(buffers_.at(buffers[info.buffers[position]]));
+      const int buffer = info.buffers[position];
+      if (built_.contents().buffers[buffer].is_by_value) return buffers[buffer];
+      return reinterpret_cast<device_address>(buffers_.at(buffers[buffer]));
     });
     record([&](opaque* event) { built_.launch(kernel, sizes, arguments, event); });
   }

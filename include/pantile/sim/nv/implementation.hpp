@@ -57,7 +57,8 @@ class interpreted_queue final : public immediate_queue {
       copy.pitch = pitch_of(info, copy.row_length());
       copy.contents = memory(info.name, sizes.buffers[buffer].padded_bytes(), &watch);
       copy.contents.clear(0, std::ssize(copy.contents.bytes));
-      download(copy.contents.bytes, buffers[buffer]);
+      download(copy.contents.bytes,
+               info.is_by_value ? reinterpret_cast<device_address>(&buffers[buffer]) : buffers[buffer]);
     }
     handler_table handlers = standard_handlers();
     handlers.watch = &watch;

@@ -3,8 +3,7 @@
 //
 //   %x = pantile.buffer input "x" f16 : memref<100x70xf16, #M_K>
 //   =>
-//   %x = pantile.buffer input "x" f16 {placement = {base_alignment = 64, row_alignment = 64}} : memref<100x70xf16,
-//   #M_K>
+//   %x = pantile.buffer input "x" f16 {placement = {base_alignment = 64, row_alignment = 64}} : ...
 #pragma once
 
 #include <pantile/simt/mma.hpp>

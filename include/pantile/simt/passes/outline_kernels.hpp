@@ -12,6 +12,7 @@
 #include <pantile/simt/kernel_context.hpp>
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <mlir/IR/IRMapping.h>
 
 namespace pantile::detail {
 
@@ -55,6 +56,9 @@ class kernel_outliner {
     const std::size_t buffer_count = old.parameters().size();
     llvm::SmallVector<mlir::Type> parameters(buffer_count,
                                              mlir::LLVM::LLVMPointerType::get(ops_.getContext(), global_space));
+    for (std::size_t number = 0; number < buffer_count; ++number) {
+      if (buffer_for(number).is_scalar) parameters[number] = ops_.getI64Type();
+    }
     parameters.append(std::ranges::count(kernel_.contents.extents, dynamic, &extent_info::size), ops_.getI32Type());
     auto function = mlir::gpu::GPUFuncOp::create(ops_, kernel_.info.name, ops_.getFunctionType(parameters, {}));
     function->setAttr(mlir::gpu::GPUDialect::getKernelFuncAttrName(), ops_.getUnitAttr());
@@ -71,39 +75,73 @@ class kernel_outliner {
       extents_.push_back(scalar(ops_, function.getArgument(buffer_count + taken++)).as_index());
     }
     for (auto [number, tensor] : llvm::enumerate(old.parameters())) {
+      if (is_updated(tensor)) order_update(tensor);
+      if (buffer_for(number).is_scalar) {
+        pass_by_value(tensor, function.getArgument(number));
+        continue;
+      }
       tensor.replaceAllUsesWith(describe(static_cast<int>(number), function.getArgument(number),
                                          mlir::cast<mlir::MemRefType>(tensor.getType())));
     }
+    std::vector<std::optional<affine_index>> ends;
+    for (const for_op loop : ops_in<for_op>(old)) ends.push_back(early_end_of(loop));
     place_tiles(old.origins());
     mlir::Block& body = *old.getBody();
     ops_.getBlock()->getOperations().splice(ops_.getInsertionPoint(), body.getOperations(), body.begin(),
                                             std::prev(body.end()));
     for (extent_op size : ops_in<extent_op>(function)) replace(size, extent_named(size.axis()));
-    for (const for_op loop : ops_in<for_op>(function)) lower_loop(loop);
+    for (const auto& [loop, end] : llvm::zip(ops_in<for_op>(function), ends)) lower_loop(loop, end);
     erase_dead_ops(function);
   }
 
  private:
+  [[nodiscard]] const buffer_info& buffer_for(std::size_t parameter) const {
+    return kernel_.contents.buffers[kernel_.info.buffers[parameter]];
+  }
+
+  /// Several lanes may load an element that one of them stores, so all wait for the loads.
+  static void order_update(mlir::Value tensor) {
+    for (mlir::Operation* user : tensor.getUsers()) {
+      op_builder ops = builder_before(user);
+      if (mlir::isa<write_op, scatter_op>(user)) mlir::gpu::BarrierOp::create(ops);
+    }
+  }
+
+  void pass_by_value(mlir::Value tensor, mlir::Value bits) {
+    const mlir::Type type = mlir::getElementTypeOrSelf(tensor);
+    const mlir::Value narrow = scalar(ops_, bits).as(ops_.getIntegerType(type.getIntOrFloatBitWidth()));
+    const mlir::Value value = ops_.createOrFold<mlir::arith::BitcastOp>(type, narrow);
+    for (mlir::Operation* load : llvm::to_vector(tensor.getUsers())) {
+      op_builder ops = builder_before(load);
+      replace(load, broadcast_op::create(ops, load->getResult(0).getType(), value).value());
+    }
+  }
+
   mlir::Value extent_named(llvm::StringRef dimension) {
     return extents_[position_of(kernel_.contents.extents, dimension)];
   }
 
-  void lower_loop(for_op loop) {
+  void lower_loop(for_op loop, const std::optional<affine_index>& end) {
     op_builder ops = builder_before(loop);
     const mlir::Value lower = integer_constant(ops, ops.getIndexType(), 0);
-    const mlir::Value upper = extent_named(first_name_of(program_of(loop), loop.axis()));
+    mlir::Value upper = extent_named(first_name_of(program_of(loop), loop.axis()));
+    const auto range_of = [&](const loop_index_info& outer) {
+      const scalar first(ops, starts_.lookupOrDefault(outer.index));
+      return std::pair(first, first + (outer.is_range ? kernel_.plan.tile.find(outer.axis).value_or(1) - 1 : 0));
+    };
+    if (end) upper = emit_loop_end(ops, *end, scalar(ops, upper), range_of);
     auto copy = mlir::scf::ForOp::create(ops, lower, upper, integer_constant(ops, ops.getIndexType(), loop.step()),
                                          loop.getInitArgs());
     copy.getRegion().takeBody(loop.getRegion());
-    mlir::Operation* end = &copy.getBody()->back();
-    ops = builder_before(end);
-    mlir::scf::YieldOp::create(ops, end->getOperands());
-    end->erase();
+    mlir::Operation* last = &copy.getBody()->back();
+    ops = builder_before(last);
+    mlir::scf::YieldOp::create(ops, last->getOperands());
+    last->erase();
     replace(loop, copy.getResults());
   }
 
   mlir::Value describe(int number, mlir::Value pointer, mlir::MemRefType type) {
-    const buffer_info& buffer = kernel_.contents.buffers[kernel_.info.buffers[number]];
+    const buffer_info& buffer = buffer_for(number);
     llvm::SmallVector<mlir::Value> sizes;
     for (const int dimension : buffer.dimensions) sizes.push_back(extents_[dimension]);
     if (sizes.empty()) sizes.push_back(scalar(ops_, ops_.getIndexType(), 1));
@@ -166,6 +204,7 @@ class kernel_outliner {
         start = start + own * (each.tile / members);
       }
       origins[index].replaceAllUsesWith(start);
+      starts_.map(origins[index], start.value());
     }
   }
 
@@ -196,12 +235,16 @@ class kernel_outliner {
   const kernel_context& kernel_;
   op_builder ops_;
   llvm::SmallVector<scalar> extents_;
+  mlir::IRMapping starts_;  ///< What each of the kernel's origins has become.
 };
 
 inline void outline_kernels(program_op program, const simt_machine& machine) {
   op_builder ops = op_builder::atBlockEnd(program.getLoc(), program->getBlock());
   auto device = mlir::gpu::GPUModuleOp::create(ops, "kernels");
   for_each_kernel(program, machine, [&](const kernel_context& kernel) { kernel_outliner(kernel, device).run(); });
+  for (buffer_op buffer : program.all<buffer_op>()) {
+    if (buffer.is_scalar()) write_record(buffer, "placement", placement{.is_by_value = true});
+  }
 }
 
 }  // namespace pantile::detail

@@ -167,6 +167,7 @@ class loop_nest {
     access_info access{op, kernel_.position_of(tensor), loops::is_store(op),
                        mlir::cast<mlir::MemRefType>(tensor.getType()), loop_around(op)};
     access.indices.assign(access.type.getRank(), {0, numbers(loops.size())});
+    if (is_eager(op)) refuse_op(op, "the AIE's DMA moves a tensor only one way, so a kernel cannot update it in place");
     if (!read_access(access))
       refuse_op(op, "a DMA cannot follow this access, since its indices are no affine function of its tile's loops");
     access_numbers_[op] = static_cast<int>(accesses.size());

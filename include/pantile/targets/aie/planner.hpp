@@ -104,6 +104,7 @@ class planner {
       return {*size};
     }
     if (granule == 0) return {1};
+    if (summary_.whole.find(loop.dimension)) return {round_up(loop.extent, granule)};
     const std::int64_t most = std::min(round_up(loop.extent, std::max<std::int64_t>(granule, vector_lanes)),
                                        granule > 1 ? largest_side : 8192);
     std::set<std::int64_t> sizes;

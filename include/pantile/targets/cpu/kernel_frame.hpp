@@ -54,6 +54,16 @@ class kernel_frame : public vector_code {
     return given ? number(given) : number(extent_of(kernel_, dimension));
   }
 
+  /// The position at which a loop stops.
+  scalar end_of(for_op loop) {
+    const auto end = early_end_of(loop);
+    if (!end) return extent(loop.axis());
+    return emit_loop_end(ops, *end, extent(loop.axis()), [&](const loop_index_info& outer) {
+      const scalar first = number(scalar_of(outer.index));
+      return std::pair(first, outer.is_range ? first + (live(outer.axis) - 1) : first);
+    });
+  }
+
   /// Opens a loop over tiles, whose present tile has `length` live elements from `start`, a multiple of `grain`.
   void enter(axis_id along, mlir::Value index, std::int64_t grain, mlir::Value start, mlir::Value length) {
     const std::int64_t known = extent_of(kernel_, along);

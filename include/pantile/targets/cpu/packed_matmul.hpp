@@ -22,7 +22,7 @@ class packed_matmul {
     if (for_op loop = plan_.loop) {
       const scalar index = frame_.number(frame_.scalar_of(loop.getInductionVar()));
       is_first_ = index.equals(0);
-      is_last_ = frame_.extent(loop.axis()).below(index + (loop.step() + 1));
+      is_last_ = frame_.end_of(loop).below(index + (loop.step() + 1));
     }
     panels_.pack_right();
     frame_.repeat(frame_.number(0), frame_.live(plan_.rows), plan_.shape.rows, [&](scalar row) {

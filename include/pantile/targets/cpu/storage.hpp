@@ -215,6 +215,8 @@ class storage_plan {
     const auto tensor_of = [](mlir::Operation* store) {
       return store->getOperand(mlir::isa<scatter_op>(store) ? 0 : 1);
     };
+    // It would overtake the loads of that tensor which follow the loop.
+    if (loops::is_store(nest) && is_updated(tensor_of(nest))) return false;
     const auto could_overlap = [&](mlir::Operation* other) {
       return other != nest && loops::is_store(other) && loops::is_store(nest) && tensor_of(other) == tensor_of(nest);
     };

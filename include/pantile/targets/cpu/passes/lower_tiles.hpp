@@ -34,7 +34,7 @@ inline void lower_loop(kernel_frame& frame, for_op loop) {
   }
   const std::int64_t step = loop.step();
   const scalar extent = frame.extent(loop.axis());
-  frame.repeat(frame.number(0), extent, step, [&](scalar start) {
+  frame.repeat(frame.number(0), frame.end_of(loop), step, [&](scalar start) {
     frame.bind(loop.getInductionVar(), start);
     if (loop.is_range()) frame.enter(loop.axis(), loop.getInductionVar(), step, start, (extent - start).at_most(step));
     lower_block(frame, *loop.getBody());

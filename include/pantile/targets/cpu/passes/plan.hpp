@@ -67,7 +67,8 @@ class planner {
     most.size = std::max<std::int64_t>(most.size / most.grain, 1) * most.grain;
     const std::int64_t extent = bound_of(loop.dimension);
     const std::int64_t even = round_up(divide_up(extent, divide_up(extent, most.size)), most.grain);
-    most.size = fixed_.find(loop.dimension).value_or(extent <= most.size ? extent : even);
+    const bool is_single = extent <= most.size || kernel_.whole.find(loop.dimension);
+    most.size = fixed_.find(loop.dimension).value_or(is_single ? extent : even);
     if (most.size < most.grain || (most.size < extent && most.size % most.grain != 0))
       most.grain = static_cast<int>(most.size);
     return most;

@@ -62,6 +62,8 @@ class block_io_selector {
       }
     }
     for (auto read : ops_in<read_op>(kernel_.function)) {
+      // A block load is put off until its registers are needed.
+      if (is_eager(read)) continue;
       if (!is_surface(read.transfer(), false)) continue;
       if (operands_.contains(read)) prefetch(read);
       if (!fits(read, block_use::load)) continue;
