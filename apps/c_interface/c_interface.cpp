@@ -49,7 +49,7 @@ int pantile_launch(const pantile_module* module, const void* const* tensors, int
   return guarded([&] {
     if (module == nullptr || tensors == nullptr || count < 1) refuse("pantile_launch needs a module and its tensors");
     module->loaded->launch(std::vector<const void*>(tensors, tensors + count),
-                           pantile::detail::parse_extents(extents == nullptr ? "" : extents), stream);
+                           pantile::detail::parse_extents(extents == nullptr ? "" : extents, 0), stream);
   });
 }
 

@@ -1,5 +1,5 @@
 # The planted faults change IR, so they include MLIR's headers, and are kept to one translation unit.
-pantile_test_program(check-tests bounds_test.cpp faults_test.cpp library_test.cpp)
+pantile_test_program(check-tests bounds_test.cpp faults_test.cpp library_test.cpp testing_test.cpp)
 target_link_libraries(check-tests PRIVATE test_support)
 add_test(NAME check/faults COMMAND check-tests)
 

@@ -21,7 +21,7 @@ class Objects(ProgramTest):
         strict = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-I."]
         for compiler in (["cc", "-std=c99"], ["gcc", "-std=c11", "-fopenmp"], [COMPILER, "-x", "c++"]):
             self.call(*compiler, *strict, HERE / "two_layers_user.c", "-x", "none", "layers.o", "-o", "user")
-            self.assertEqual(self.call("./user"), "status 0, 0 wrong, then 2 2\n")
+            self.assertEqual(self.call("./user"), "status 0, 0 wrong, then 0 2 2\n")
             self.assertNotIn("LLVM", self.call("ldd", "user"))
 
     def test_a_name_that_leaves_no_room_for_the_header_writes_nothing(self):

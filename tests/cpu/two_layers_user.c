@@ -16,6 +16,7 @@ int main(void) {
   const int status = pantile_layers(x[0], y[0], rows);
   for (int row = 0; row < rows; ++row)
     wrong += y[row][0] != -5 * x[row][0] - 18 * x[row][1] || y[row][1] != 12 * x[row][0] + 19 * x[row][1];
-  printf("status %d, %d wrong, then %d %d\n", status, wrong, pantile_layers(x[0], y[0], 0), pantile_layers(0, y[0], 1));
+  printf("status %d, %d wrong, then %d %d %d\n", status, wrong, pantile_layers(0, 0, 0), pantile_layers(x[0], y[0], -1),
+         pantile_layers(0, y[0], 1));
   return 0;
 }

@@ -70,28 +70,48 @@ struct expectation {
   /// The first element that is wrong, or else the first that is undecided.
   [[nodiscard]] std::optional<difference> first_difference(const tensor& result) const {
     bounds::comparison found;
+    std::pair<double, std::int64_t> worst{0, 0};
     for (std::int64_t row = 0; row < model.size(); row += model.row_length()) {
       const auto is_same = [&](auto member) {
         return std::memcmp(&(result.contents.*member)[result.byte_of(row)],
                            &(model.contents.*member)[model.byte_of(row)], model.row_length() * model.type.bytes()) == 0;
       };
       if (is_same(&memory::bytes) && is_same(&memory::states)) continue;
-      for (std::int64_t position = row; position < row + model.row_length(); ++position)
-        found.add(outcome_of(position, element_at(result, position)), position, 0, {});
+      for (std::int64_t position = row; position < row + model.row_length(); ++position) {
+        const lane got = element_at(result, position);
+        const bounds::outcome outcome = outcome_of(position, got);
+        found.add(outcome, position, 0, {});
+        if (outcome == bounds::outcome::wrong && error_of(position, got) > worst.first)
+          worst = {error_of(position, got), position};
+      }
     }
     const bool is_wrong = found.wrong.count > 0;
     const bounds::comparison::mismatches& first = is_wrong ? found.wrong : found.undecided;
     if (first.count == 0) return std::nullopt;
-    const lane got = element_at(result, first.position);
-    const lane wanted = element_at(model, first.position);
+    std::string text =
+        fmt::format("{}; {} of {} elements differ", describe(result, first.position), first.count, model.size());
+    if (worst.second > first.position) text += "; at worst " + describe(result, worst.second);
+    if (!is_wrong) text += fmt::format(", and {}", bounds::too_wide);
+    return difference{first.position, element_at(result, first.position), text, is_wrong};
+  }
+
+ private:
+  /// Infinite where either is no number.
+  [[nodiscard]] double error_of(std::int64_t position, lane got) const {
+    const lane wanted = element_at(model, position);
+    if (is_marked(got) || is_marked(wanted)) return bounds::infinity;
+    const double error = std::fabs(number_in(got, model.type) - number_in(wanted, model.type));
+    return std::isnan(error) ? bounds::infinity : error;
+  }
+
+  [[nodiscard]] std::string describe(const tensor& result, std::int64_t position) const {
+    const lane got = element_at(result, position);
+    const lane wanted = element_at(model, position);
     const std::string is = !is_marked(got)                  ? "is " + text_of_number(result, got)
                            : state_of(got) == never_written ? "is never written"
                                                             : "is garbage";
-    std::string text =
-        fmt::format("{} {}, and should be {}; {} of {} elements differ", name_of_element(result, first.position), is,
-                    is_marked(wanted) ? "left alone" : text_of_number(result, wanted), first.count, model.size());
-    if (!is_wrong) text += fmt::format(", and {}", bounds::too_wide);
-    return difference{first.position, got, text, is_wrong};
+    return fmt::format("{} {}, and should be {}", name_of_element(result, position), is,
+                       is_marked(wanted) ? "left alone" : text_of_number(result, wanted));
   }
 };
 

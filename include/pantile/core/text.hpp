@@ -65,7 +65,7 @@ inline std::optional<std::int64_t> parse_integer(std::string_view text) {
 }
 
 /// A size of "?" or "dynamic" is given at launch.
-inline extents parse_extents(std::string_view text) {
+inline extents parse_extents(std::string_view text, std::int64_t least = 1) {
   extents sizes;
   for (const std::string_view entry : split_fields(text, ',')) {
     auto parts = split(entry, "=:");
@@ -73,9 +73,10 @@ inline extents parse_extents(std::string_view text) {
     if (parts.size() != 2) refuse("cannot read '{}' as a size: write it as M=512", entry);
     if (sizes.find(parts[0])) refuse("the size of {} is given twice", parts[0]);
     const bool is_dynamic = parts[1] == "?" || parts[1] == "dynamic";
-    const std::int64_t size = parse_integer(parts[1]).value_or(0);
-    if (!is_dynamic && (size < 1 || size > largest_extent)) {
-      refuse("the size of {} is '{}'; it must be a whole number from 1 to {}", parts[0], parts[1], largest_extent);
+    const std::int64_t size = parse_integer(parts[1]).value_or(-1);
+    if (!is_dynamic && (size < least || size > largest_extent)) {
+      refuse("the size of {} is '{}'; it must be a whole number from {} to {}", parts[0], parts[1], least,
+             largest_extent);
     }
     sizes.set(parts[0], is_dynamic ? dynamic : size);
   }

@@ -39,10 +39,11 @@ class module {
   /// Queues the program on `stream` (a cudaStream_t) and returns. `tensors` are dense row-major device pointers in
   /// the order of the kernel function's parameters; `sizes` gives the dynamic extents. Throws `error`, before it queues
   /// anything, for a pointer or a stream of another GPU, a null pointer, an output that overlaps another tensor, or a
-  /// size that is missing or out of range.
+  /// size that is missing or out of range. A scalar is a pointer on the host.
   void launch(const std::vector<const void*>& tensors, const extents& sizes = {}, void* stream = nullptr) const {
     const std::vector<detail::device_address> addresses = detail::addresses_of(tensors);
     const detail::program& contents = loaded_->contents();
+    if (detail::is_empty_launch(contents, sizes)) return;
     detail::cuda::stream_queue queue(*loaded_, stream);
     loaded_->check_same_device(addresses, stream);
     detail::enqueue(contents, loaded_->arena(), detail::sized_program(contents, sizes), addresses, queue);

@@ -121,7 +121,7 @@ class module {
                         });
     if (agrees) {
       launch_sized(tensors, *fixed_);
-    } else {
+    } else if (!detail::is_empty_launch(contents(), sizes)) {
       launch_sized(tensors, {contents(), sizes});
     }
   }

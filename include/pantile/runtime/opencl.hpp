@@ -31,7 +31,7 @@ class module {
   [[nodiscard]] std::string device_name() const { return built_->host().description(); }
 
   /// Queues the program and returns. `buffers` are cl_mem objects that hold dense row-major tensors, in the order of
-  /// the kernel function's parameters; `sizes` gives the dynamic extents.
+  /// the kernel function's parameters; `sizes` gives the dynamic extents. A scalar is a pointer on the host.
   void launch(const std::vector<void*>& buffers, const extents& sizes = {}) const { enqueue(buffers, sizes, nullptr); }
 
   /// Launches, waits, and returns the seconds from the start of the first command to the end of the last, by the
@@ -43,6 +43,7 @@ class module {
     }
     std::vector<owned> events;
     enqueue(buffers, sizes, &events);
+    if (events.empty()) return 0;
     await_queue(built_->queue());
     const auto start = value_of<std::uint64_t>(api().of_timing, events.front().get(), command_start);
     return 1e-9 *
@@ -59,6 +60,7 @@ class module {
   void enqueue(const std::vector<void*>& buffers, const extents& sizes,
                std::vector<detail::opencl::owned>* events) const {
     const detail::program& contents = built_->contents();
+    if (detail::is_empty_launch(contents, sizes)) return;
     const detail::sized_program sized(contents, sizes);
     detail::opencl::command_queue queue(*built_, events);
     std::vector<detail::device_address> addresses;

@@ -67,6 +67,13 @@ inline void derive_extents(const program& contents, extents& known) {
   }
 }
 
+/// Whether a dynamic extent is given as zero, so that a launch has nothing to do. Its pointers may then be null.
+inline bool is_empty_launch(const program& contents, const extents& given) {
+  return std::ranges::any_of(contents.extents, [&](const extent_info& extent) {
+    return extent.size == dynamic && given.find(extent.name) == 0;
+  });
+}
+
 /// A buffer seen as rows of bytes.
 struct buffer_geometry {
   std::vector<std::int64_t> shape;

@@ -58,6 +58,7 @@ class c_header {
       if (extent.size != dynamic) continue;
       if (extent.base < 0) {
         parameters.push_back("int64_t " + size_of(extent));
+        checks = fmt::format("  if ({} == 0) return 0;\n{}", size_of(extent), checks);
       } else {
         checks += fmt::format("  const int64_t {} = ((int64_t){} * {} + {}) / {};\n", size_of(extent),
                               size_of(contents_.extents[extent.base]), extent.scale, extent.offset, extent.divisor);
