@@ -1,5 +1,5 @@
 foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwise_conv 05_mlp 10_paged_decode
-                11_adamw)
+                11_adamw 12_experts)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE pantile::compiled)
   pantile_precompile(${example} tests)

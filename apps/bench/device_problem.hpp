@@ -66,10 +66,11 @@ class device_problem {
       check_count(compiled.name(), only(arguments_, false), source.inputs.size(), "--in");
     arrays_.sources = read_inputs(open_inputs(source.inputs, names_of_inputs(arguments_)), only(arguments_, false),
                                   sizes_, compiled.detail_contents().is_imported);
-    pantile::detail::derive_extents(compiled.detail_contents(), sizes_);
+    pantile::detail::choose_strides(compiled.detail_contents(), sizes_);
     complete(arrays_, arguments_, sizes_, 0);
     pantile::extents checked;
     in_order_ = pantile::detail::match_arguments(compiled, arrays_.inputs(), arrays_.outputs(), checked);
+    geometries_ = pantile::detail::sized_program(compiled.detail_contents(), sizes_).buffers;
     std::mt19937 random(1);
     for_each_output([&](std::size_t argument, const pantile::array& result) {
       if (!arguments_[argument].is_updated) return;
@@ -101,10 +102,15 @@ class device_problem {
   const std::vector<pantile::array>& results_of(std::size_t variant) {
     for_each_output([&](std::size_t argument, pantile::array& result) {
       poison(result);
-      upload(argument, std::as_const(starts_.contains(argument) ? starts_.at(argument) : result).bytes());
+      upload(argument, memory_for(argument, starts_.contains(argument) ? starts_.at(argument) : result));
     });
     launch(variant);
-    for_each_output([&](std::size_t argument, pantile::array& result) { download(argument, result.bytes()); });
+    for_each_output([&](std::size_t argument, pantile::array& result) {
+      const pantile::detail::buffer_geometry& geometry = geometries_[argument];
+      std::vector<std::byte> strided(geometry.strides.empty() ? 0 : geometry.span_bytes);
+      download(argument, strided.empty() ? result.bytes() : strided);
+      if (!strided.empty()) pantile::detail::pack_strided(result, strided, geometry.shape, geometry.strides);
+    });
     return arrays_.results;
   }
 
@@ -115,6 +121,13 @@ class device_problem {
   }
 
   [[nodiscard]] const std::vector<const pantile::array*>& arrays_in_order() const { return in_order_; }
+
+  /// What the device holds for an argument. It lasts until the next call.
+  std::span<const std::byte> memory_for(std::size_t argument, const pantile::array& values) {
+    const pantile::detail::buffer_geometry& geometry = geometries_[argument];
+    if (geometry.strides.empty()) return values.bytes();
+    return strided_ = pantile::detail::unpack_strided(values, geometry.shape, geometry.strides);
+  }
 
   /// What a launch takes for an argument whose copy on the device is `copy`. A scalar stays on the host.
   [[nodiscard]] const void* launch_pointer(std::size_t argument, const void* copy) const {
@@ -138,6 +151,8 @@ class device_problem {
   run_arrays arrays_;
   std::map<std::size_t, pantile::array> starts_;  ///< By the position of an updated argument.
   std::vector<const pantile::array*> in_order_;
+  std::vector<pantile::detail::buffer_geometry> geometries_;
+  std::vector<std::byte> strided_;
 };
 
 }  // namespace apps

@@ -9,9 +9,10 @@ class opencl_problem final : public device_problem {
  public:
   opencl_problem(const pantile::package& compiled, const problem_source& source) : device_problem(compiled, source) {
     for (const pantile::array* each : arrays_in_order()) {
-      owners_.emplace_back(pantile::detail::opencl::new_buffer(queue_.get(), each->bytes().size()));
+      const std::span<const std::byte> memory = memory_for(buffers_.size(), *each);
+      owners_.emplace_back(pantile::detail::opencl::new_buffer(queue_.get(), memory.size()));
       buffers_.push_back(launch_pointer(buffers_.size(), owners_.back().get()));
-      opencl_problem::upload(buffers_.size() - 1, each->bytes());
+      opencl_problem::upload(buffers_.size() - 1, memory);
     }
   }
 

@@ -33,7 +33,7 @@ class row_formulas {
         {"cross_entropy", {"M,N M M", &row_formulas::cross_entropy, "N"}},
         {"linear_w8", {scaled, &row_formulas::scaled_linear, "N K"}},
         {"linear_fp8", {scaled, &row_formulas::scaled_linear, "N K"}},
-        {"linear_w4", {"M,K N,Pairs N,Groups M,N", &row_formulas::linear_w4, "N K"}},
+        {"linear_w4", {"M,K N,K_bytes N,Groups M,N", &row_formulas::linear_w4, "N K"}},
         {"transpose", {"M,N N,M", &row_formulas::transpose, "M"}},
         {"embedding", {"V,N M M,N", &row_formulas::embedding, "N"}},
         {"conv2d", {"B,H,W,C KH,KW,C,N B,OH,OW,N", &row_formulas::conv2d, "KH KW C N"}}};
@@ -178,7 +178,7 @@ class row_formulas {
     const line x(read(0, number * size("K"), size("K")), asked_);
     const auto unpack = [&](std::int64_t column) {
       return tabulate(size("K"), [&](std::int64_t k) {
-        const auto pair = static_cast<int>(sources_[1].get((column * size("Pairs")) + (k / 2)));
+        const auto pair = static_cast<int>(sources_[1].get((column * size("K_bytes")) + (k / 2)));
         const int weight = (k % 2 == 0 ? pair % 16 : pair / 16) - 8;
         return rounded(product_of(bounds::exactly(weight), at(2, (column * size("Groups")) + (k / 128))), format());
       });

@@ -13,6 +13,7 @@ struct command_options {
   std::string shape;
   std::string type;
   std::string schedule;
+  std::string strides;
   std::string trace;
   std::vector<std::string> insertions;
   std::vector<std::string> plugins;

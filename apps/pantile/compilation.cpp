@@ -64,6 +64,7 @@ compilation under(const command_options& options, detail::request job,
   if (!options.name.empty()) job.source.name = options.name;
   job.schedule = options.schedule;
   job.trace = options.trace;
+  job.strides = options.strides;
   job.candidates = options.candidates;
   job.plugins = options.plugins;
   job.fast_math = options.fast_math;

@@ -18,6 +18,7 @@ void add_kernel_options(CLI::App& command, apps::command_options& options) {
                      "Extents, as M=512,N=512,K=512; M=dynamic is given at launch. A file's ? are D0, D1, ...");
   command.add_option("--type", options.type, "The element type of the inputs");
   command.add_option("--schedule", options.schedule, "As 'tile=M:128,N:128,K:32'; the rest is chosen");
+  command.add_option("--strides", options.strides, "Of the tensors that are not dense, as 'x=1536,1 y=Pitch,1'");
   command.add_flag("--fast-math", options.fast_math, "Fuse multiply-adds, and let a GPU approximate division and exp");
   command.add_option("--trace", options.trace, "Record every pass in this file, for pantile-inspector");
   command

@@ -25,7 +25,7 @@ std::map<element, kernel_instance> instances_of(const std::vector<std::string>& 
   std::map<element, kernel_instance> instances;
   for (const element type : detail::storable_elements) {
     detail::visit_element(type, [&]<class T>(T value) {
-      if constexpr (detail::float8_element<T> == OfFloat8) {
+      if constexpr (detail::float8_element<T> == OfFloat8 && sizeof(T) <= sizeof(f32)) {
         if constexpr (std::invocable<Pick, T>) instances[type] = instance_of(pick(value), names);
       }
     });
@@ -61,7 +61,7 @@ void derive_half(extents& sizes) {
 }
 
 void derive_packing(extents& sizes) {
-  derive_quotient(sizes, "Pairs", "K", 2);
+  derive_quotient(sizes, "K_bytes", "K", 2);
   derive_quotient(sizes, "Groups", "K", group_size);
 }
 
@@ -114,7 +114,7 @@ std::vector<stock_kernel> make_stock_kernels() {
        matrix_sizes, nullptr, "N"},
       {"linear_w8", "y[M,N] = x[M,K] * w[N,K]' of i8 * scales[N]",
        instances_of(scaled, []<floating_element T>(T) { return &linear_w8<T>; }), product_sizes},
-      {"linear_w4", "y[M,N] = x[M,K] * ((w[N,Pairs] - 8) * scales[N,Groups])'",
+      {"linear_w4", "y[M,N] = x[M,K] * ((w[N,K_bytes] - 8) * scales[N,Groups])'",
        instances_of(scaled, []<floating_element T>(T) { return &linear_w4<T>; }), product_sizes, derive_packing},
       {"linear_fp8", "y[M,N] = x[M,K] * w[N,K]' * scales[N] of f32, in bf16",
        instances_of<true>(scaled, []<class T>(T) { return &linear_fp8<T>; }), product_sizes},

@@ -4,4 +4,5 @@
 #include <pantile/lang/arg_reductions.hpp>
 #include <pantile/lang/loops.hpp>
 #include <pantile/lang/operations.hpp>
+#include <pantile/lang/relations.hpp>
 #include <pantile/lang/tensor.hpp>

@@ -21,9 +21,11 @@ class trial {
   /// `sizes` gives the dynamic extents.
   explicit trial(package compiled, const extents& sizes = {}, unsigned seed = 0) : compiled_(std::move(compiled)) {
     const detail::program& contents = compiled_.detail_contents();
-    const detail::sized_program sized(contents, sizes);
+    extents known = sizes;
+    detail::choose_strides(contents, known);
+    const detail::sized_program sized(contents, known);
     for (std::size_t index = 0; index < contents.extents.size(); ++index)
-      sizes_.set(contents.extents[index].name, sized.values[index]);
+      if (!contents.extents[index].is_stride) sizes_.set(contents.extents[index].name, sized.values[index]);
     std::mt19937 random(seed);
     for (std::size_t index = 0; const package::argument& argument : compiled_.arguments()) {
       array& values = (argument.is_output ? results : sources)
@@ -78,7 +80,7 @@ inline std::vector<extents> awkward_sizes(const package& compiled, int count = 8
   std::vector<extents> all(std::max(count, 1));
   for (extents& sizes : all) {
     for (const detail::extent_info& extent : compiled.detail_contents().extents) {
-      if (extent.size == dynamic && extent.base < 0)
+      if (extent.size == dynamic && extent.base < 0 && !extent.is_stride)
         sizes.set(extent.name, &sizes == all.data() ? 1 : choices.at(random() % choices.size()));
     }
   }

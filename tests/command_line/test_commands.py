@@ -1,7 +1,6 @@
 """list, compile, run and layout."""
 
 import json
-import re
 import unittest
 from xml.etree import ElementTree
 

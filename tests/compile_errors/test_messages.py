@@ -46,6 +46,20 @@ MISTAKES = [
         "+= and its kin cannot change a tile's element type or add a dimension",
     ),
     ("load(bias, n)", "std::get<0>(argmax<K>([&](auto) { return sum; }))", "the body of argmax or argmin must return"),
+    ("store(y,", "when(sum, [] {}), store(y,", "when needs a comparison as its condition"),
+    ("store(y,", "when(sum > 0, [](int) {}), store(y,", "the body of when takes nothing"),
+    ("store(y,", "atomic_add(y,", "atomic_add needs an inout tensor, or a temporary"),
+    ("relu(sum +", "relu(cumsum<K>(sum) +", "the tile lacks the dimension to be summed"),
+    (
+        "load(x, m, k), load(w, n, k), acc",
+        "cast<i64>(load(x, m, k)), cast<i64>(load(w, n, k)), acc",
+        "mma does not take i64",
+    ),
+    (
+        "void linear(",
+        "static_assert(sizeof(out<i4, M>) > 0); void linear(",
+        "i4 and u4 are for inputs with a dimension",
+    ),
     ("in<f16, N> bias,", "in<f16, N> bias, float,", "each parameter of a kernel function is an in<...>"),
 ]
 

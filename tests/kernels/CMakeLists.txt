@@ -1,5 +1,5 @@
 pantile_test_program(kernel-tests products_test.cpp elementwise_test.cpp generated_kernels_test.cpp indices_test.cpp
-                     arguments_test.cpp float8_test.cpp rows_test.cpp)
+                     arguments_test.cpp float8_test.cpp rows_test.cpp control_test.cpp integers_test.cpp strides_test.cpp)
 target_link_libraries(kernel-tests PRIVATE test_support)
 
 foreach(target cpu xe-pvc xe-bmg aie-npu1 aie-npu2 nv-sm90)

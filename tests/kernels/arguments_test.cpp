@@ -29,7 +29,7 @@ TEST_CASE("scalars are given at launch") {
   });
   check_kernel(kernel, {M{dynamic}, N{33}},
                {array_of(element::f32, {}, {scale}), x, array_of(element::i32, {}, {offset}),
-                array_of(element::u8, {}, {negates})},
+                array_of(element::boolean, {}, {negates})},
                {y});
 }
 

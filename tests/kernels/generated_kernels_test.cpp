@@ -32,9 +32,9 @@ void check_recipe(recipe plan, const std::string& schedule) {
 
 TEST_CASE("generated programs", "[generated]") {
   const unsigned seed = GENERATE(seeds(0, 120));
-  const recipe plan = generate_recipe(seed);
+  const recipe plan = generate_recipe(seed, !is_aie() && seed % 4 != 0);
   INFO("seed " << seed << ": " << plan.describe());
-  check_recipe(plan, "");
+  check_recipe(plan, plan.uses_whole_language && seed % 5 == 0 ? "| up_to=M:40 | kernel=1 up_to=N:64,K:64" : "");
 }
 
 // Small problems get small workgroups by default, which would leave most exchanges between subgroups untested.

@@ -30,6 +30,16 @@ value combine(step_kind kind, const value& x, const value& y) {
   }
 }
 
+/// The arguments of a program that uses the whole language.
+struct extras {
+  in<i64, M> ids;
+  in<i4, M, N> packed;
+  in<f8e4m3, N> bytes;
+  in<bool, N> flags;
+  tile<f32> scale;
+  tile<i32> limit;
+};
+
 /// The steps that loop over K, which are the only ones that depend on the operands' types.
 template <class A, class B>
 struct factors {
@@ -37,6 +47,7 @@ struct factors {
   in<A, K, M> at;
   in<B, K, N> b;
   in<B, N, K> bt;
+  const extras* more = nullptr;
 
   value operator()(const step& next, const std::vector<value>& done, const range<M>& m, const range<N>& n) const {
     const auto left = [&](const range<K>& k) {
@@ -49,6 +60,12 @@ struct factors {
       return broadcast(
           fold<K>(zeros<f32>(m), [&](auto k, auto total) { return total + sum<K>(cast<f32>(left(k)) + 1); }), m, n);
     }
+    const auto add_up = [&](auto k, auto total) { return total + sum<K>(cast<f32>(left(k))); };
+    if (next.kind == step_kind::bounded_sum)
+      return broadcast(fold_below<K>(load(more->ids, m), zeros<f32>(m), add_up), m, n);
+    if (next.kind == step_kind::causal_sum)
+      return broadcast(fold_below<K>(m + more->limit, zeros<f32>(m), add_up), m, n);
+    if (next.kind == step_kind::best_position) return broadcast(cast<f32>(std::get<1>(argmax<K>(right))), m, n);
     if (next.kind == step_kind::column_peak) {
       return broadcast(
           fold<K>(full<f32>(-1000, n), [&](auto k, auto peak) { return max(peak, max<K>(cast<f32>(right(k)) - 300)); }),
@@ -76,6 +93,7 @@ struct program_body {
   in<f16, N, P> v;
   out<f32, M, N> y;
   out<f32, Z0, Z1> z;
+  const extras* more = nullptr;
   decltype(temporary<f32, M, N>()) earlier = temporary<f32, M, N>();
 
   [[nodiscard]] value one_step(const step& next, const std::vector<value>& done, const range<M>& m,
@@ -88,9 +106,21 @@ struct program_body {
       case step_kind::column_vector: return cast<f32>(broadcast(load(column, n), m, n));
       case step_kind::coordinates: return cast<f32>(coordinate(m - n));
       case step_kind::earlier_result: return load(earlier, m, n);
+      case step_kind::gathered: return load(c, load(more->ids, m), n);
+      case step_kind::divided: return load(c, m / 3, (n - 4) % 7);
+      case step_kind::padded: return load_or(-3, c, m - 1, n + 2);
+      case step_kind::nibbles: return cast<f32>(load(more->packed, m, n));
+      case step_kind::small_floats: return broadcast(load(more->bytes, n) * more->scale, m, n);
+      case step_kind::hashed: return cast<f32>((cast<i64>(coordinate(m - n)) * hash_factor) >> 60);
+      case step_kind::guarded_product:
+        return when(more->limit > 0, done[next.first],
+                    [&](const value& /*first*/) { return over_k(next, done, m, n); });
+      case step_kind::flagged: return select(load(more->flags, n), done[next.first], done[next.second]);
+      case step_kind::floored: return floor(clamp(4 * done[next.first], -5, 5));
       default:
-        return next.kind < step_kind::add ? over_k(next, done, m, n)
-                                          : combine(next.kind, done[next.first], done[next.second]);
+        return next.kind < step_kind::add || next.kind > step_kind::count
+                   ? over_k(next, done, m, n)
+                   : combine(next.kind, done[next.first], done[next.second]);
     }
   }
 
@@ -117,12 +147,48 @@ struct program_body {
     });
   }
 
+  template <class Kept, class Summed>
+  void store_running_sums() const {
+    parallel<Kept>([&](auto kept) {
+      fold<Summed>(zeros<f32>(kept), [&](auto along, auto before) {
+        const std::tuple ranges{kept, along};
+        const auto& m = std::get<range<M>>(ranges);
+        const auto& n = std::get<range<N>>(ranges);
+        const value last = evaluate(plan.second_kernel, m, n);
+        store(z, before + cumsum<Summed>(last), m + 0, n + 0);
+        return before + sum<Summed>(last);
+      });
+    });
+  }
+
+  void finish_further() const {
+    const auto last = [&](const range<M>& m, const range<N>& n) { return evaluate(plan.second_kernel, m, n); };
+    if (plan.ending == finale::row_running_sums) return store_running_sums<M, N>();
+    if (plan.ending == finale::column_running_sums) return store_running_sums<N, M>();
+    if (plan.ending == finale::whole_rows) {
+      return parallel<M>([&](auto m) {
+        whole<N>([&](auto n) {
+          const value row = last(m, n);
+          store(z, row - max<N>(row), m + 0, n + 0);
+        });
+      });
+    }
+    if (plan.ending == finale::update_in_place) {
+      parallel<M, N>([&](auto m, auto n) { store(earlier, load(earlier, m, n) - last(m, n), m, n); });
+      return parallel<M, N>([&](auto m, auto n) { store(z, load(earlier, m, n), m + 0, n + 0); });
+    }
+    const auto totals = temporary<f32, Z0, Z1>();
+    parallel<M, N>([&](auto m, auto n) { atomic_add(totals, last(m, n), m % 3, n + 0); });
+    parallel<Z0, Z1>([&](auto row, auto column) { store(z, load(totals, row, column), row, column); });
+  }
+
   void emit() const {
     parallel<M, N>([&](auto m, auto n) {
       const value last = evaluate(plan.first_kernel, m, n);
       store(y, last, m, n);
       store(earlier, last, m, n);
     });
+    if (plan.ending > finale::second_product) return finish_further();
     if (plan.ending == finale::row_reductions) return reduce<M, N>();
     if (plan.ending == finale::column_reductions) return reduce<N, M>();
     if (plan.ending == finale::transposed_store) {
@@ -150,7 +216,16 @@ detail::request request_as(const recipe& plan, const options& settings) {
                            out<f32, Z0, Z1> z) {
     program_body{plan, factors<A, B>{a, at, b, bt}, c, ct, row, column, v, y, z}.emit();
   };
-  return request_for(program, sizes, settings);
+  const auto whole_program = [&](in<A, M, K> a, in<A, K, M> at, in<B, K, N> b, in<B, N, K> bt, in<f32, M, N> c,
+                                 in<f16, N, M> ct, in<bf16, M> row, in<f16, N> column, in<f16, N, P> v, in<i64, M> ids,
+                                 in<i4, M, N> packed, in<f8e4m3, N> bytes, in<bool, N> flags, tile<f32> scale,
+                                 tile<i32> limit, out<f32, M, N> y, out<f32, Z0, Z1> z) {
+    const extras more{ids, packed, bytes, flags, scale, limit};
+    program_body{plan, factors<A, B>{a, at, b, bt, &more}, c, ct, row, column, v, y, z, &more}.emit();
+  };
+  options strided = settings;
+  strided.strides = plan.strides;
+  return plan.uses_whole_language ? request_for(whole_program, sizes, strided) : request_for(program, sizes, settings);
 }
 
 }  // namespace

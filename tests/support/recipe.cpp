@@ -72,7 +72,7 @@ class generator {
         data_(seed),
         kind_(std::array{input_kind::ties, input_kind::normal, input_kind::extreme}.at(seed / 3 % 3)) {}
 
-  recipe run() {
+  recipe run(bool uses_whole_language) {
     constexpr std::array<std::array<element, 2>, 8> types{{{element::f16, element::f16},
                                                            {element::f16, element::f16},
                                                            {element::bf16, element::bf16},
@@ -87,13 +87,17 @@ class generator {
     for (const char dimension : {'M', 'N', 'K'}) {
       if (below(5) == 0) plan_.dynamic_dimensions += dimension;
     }
-    plan_.ending = static_cast<finale>(below(4));
+    plan_.uses_whole_language = uses_whole_language;
+    plan_.ending = static_cast<finale>(
+        below(static_cast<std::size_t>(uses_whole_language ? finale::end : finale::row_running_sums)));
+    if (plan_.ending == finale::whole_rows) std::erase(plan_.dynamic_dimensions, 'N');
     a_ = {draw_input(left, plan_.m, plan_.k), draw_input(left, plan_.k, plan_.m)};
     b_ = {draw_input(right, plan_.k, plan_.n), draw_input(right, plan_.n, plan_.k)};
     c_ = {draw_input(element::f32, plan_.m, plan_.n), draw_input(element::f16, plan_.n, plan_.m)};
     row_ = draw_input(element::bf16, 1, plan_.m);
     column_ = draw_input(element::f16, 1, plan_.n);
     const matrix v = draw_input(element::f16, plan_.n, plan_.p);
+    if (uses_whole_language) draw_extras(), draw_strides();
     earlier_ = draw_steps(plan_.first_kernel);
     plan_.results.push_back(tabulate(plan_.m, plan_.n, earlier_));
     plan_.results.push_back(finish(draw_steps(plan_.second_kernel), v));
@@ -118,6 +122,30 @@ class generator {
                      [&](auto row, auto column) { return exactly(drawn.get((row * columns) + column)); });
   }
 
+  void draw_extras() {
+    pantile::array ids(element::i64, {1, plan_.m});
+    for (std::int64_t m = 0; m < plan_.m; ++m)
+      ids.set(m, static_cast<double>(below(plan_.m + 4)) - 2 + (below(10) == 0 ? 0x1p32 : 0));
+    plan_.sources.push_back(ids);
+    ids_ = matrix_of(1, plan_.m, [&](auto /*row*/, auto m) { return exactly(ids.get(m)); });
+    packed_ = draw_input(element::u8, plan_.m, (plan_.n + 1) / 2);
+    bytes_ = draw_input(element::f8e4m3, 1, plan_.n);
+    flags_ = draw_input(element::boolean, 1, plan_.n);
+    scale_ = draw_input(element::f32, 1, 1)(0, 0);
+    limit_ = static_cast<std::int64_t>(below(90)) - 30;
+    plan_.sources.push_back(array_of(element::i32, {}, {static_cast<double>(limit_)}));
+  }
+
+  /// For a, bt, c and the two results.
+  void draw_strides() {
+    for (const int argument : {0, 3, 4, 15, 16}) {
+      const std::array<std::string, 5> kinds{"256,1", "201,1", "1,193", fmt::format("Pitch{},1", argument),
+                                             "Row,Column"};
+      if (const std::size_t kind = below(16); kind < kinds.size())
+        plan_.strides += fmt::format("{}={} ", argument, kinds.at(kind));
+    }
+  }
+
   /// Steps that nothing uses stay in, as they do in real kernels.
   matrix draw_steps(std::vector<step>& steps) {
     std::vector<matrix> done;
@@ -136,6 +164,12 @@ class generator {
                 .offsets_operands = below(4) == 0,
                 .starts_at_first = !done.empty() && pantile::detail::is_floating(plan_.left_type) && coin(),
                 .carries_unused = below(4) == 0};
+      if (plan_.uses_whole_language && below(3) == 0) {
+        constexpr auto first = static_cast<std::size_t>(step_kind::gathered);
+        next.kind = static_cast<step_kind>(
+            first +
+            below(static_cast<std::size_t>(done.empty() ? step_kind::guarded_product : step_kind::end) - first));
+      }
       if (next.kind == step_kind::earlier_result && earlier_.elements.empty()) continue;
       done.push_back(evaluate(next, done));
       steps.push_back(next);
@@ -151,7 +185,7 @@ class generator {
   }
 
   matrix evaluate(step& next, const std::vector<matrix>& done) const {
-    matrix result = next.kind == step_kind::product
+    matrix result = next.kind == step_kind::product || (next.kind == step_kind::guarded_product && limit_ > 0)
                         ? matmul(next, done)
                         : matrix_of(plan_.m, plan_.n, [&](auto m, auto n) { return element_of(next, done, m, n); });
     // A mask stays a mask, and does not make all else tiny.
@@ -176,6 +210,37 @@ class generator {
     });
   }
 
+  [[nodiscard]] enclosure further_element_of(const step& next, const std::vector<matrix>& done, std::int64_t m,
+                                             std::int64_t n) const {
+    const auto id = static_cast<std::int64_t>(ids_(0, m).value);
+    bounds::bounded_sum total;
+    std::int64_t best = 0;
+    switch (next.kind) {
+      case step_kind::gathered: return c_[0](id, n);
+      case step_kind::divided: return c_[0](m / 3, (n + 3) % 7);
+      case step_kind::padded: return m < 1 || n + 2 >= plan_.n ? exactly(-3) : c_[0](m - 1, n + 2);
+      case step_kind::nibbles:
+        return exactly(static_cast<std::int8_t>(static_cast<int>(packed_(m, n / 2).value) << (n % 2 == 0 ? 4 : 0)) >>
+                       4);
+      case step_kind::small_floats: return bytes_(0, n) * scale_;
+      case step_kind::hashed:
+        return exactly(static_cast<double>(static_cast<std::int64_t>((m - n) * hash_factor) >> 60));
+      case step_kind::bounded_sum:
+      case step_kind::causal_sum:
+        for (std::int64_t k = 0; k < std::min(plan_.k, next.kind == step_kind::bounded_sum ? id : m + limit_); ++k)
+          total.add(a(next, m, k));
+        return total.total();
+      case step_kind::best_position:
+        for (std::int64_t k = 1; k < plan_.k; ++k) best = b(next, n, k).value > b(next, n, best).value ? k : best;
+        return exactly(static_cast<double>(best));
+      case step_kind::guarded_product: return done[next.first](m, n);
+      case step_kind::flagged: return done[flags_(0, n).value != 0 ? next.first : next.second](m, n);
+      default:
+        return map_ends(minimum(maximum(done[next.first](m, n) * exactly(4), exactly(-5)), exactly(5)),
+                        [](double x) { return std::floor(x); });
+    }
+  }
+
   [[nodiscard]] enclosure element_of(const step& next, const std::vector<matrix>& done, std::int64_t m,
                                      std::int64_t n) const {
     bounds::bounded_sum total;
@@ -194,11 +259,32 @@ class generator {
       case step_kind::column_peak:
         for (std::int64_t k = 0; k < plan_.k; ++k) peak = maximum(peak, b(next, n, k) - exactly(300));
         return peak;
-      default: return combine(next.kind, done[next.first](m, n), done[next.second](m, n));
+      default:
+        return next.kind > step_kind::count ? further_element_of(next, done, m, n)
+                                            : combine(next.kind, done[next.first](m, n), done[next.second](m, n));
     }
   }
 
+  [[nodiscard]] expected_output finish_further(const matrix& last) const {
+    return tabulate(plan_.ending == finale::atomic_totals ? 3 : plan_.m, plan_.n, [&](auto m, auto n) {
+      if (plan_.ending == finale::update_in_place) return earlier_(m, n) - last(m, n);
+      bounds::bounded_sum total;
+      enclosure peak = last(m, 0);
+      for (std::int64_t column = 0; column < plan_.n; ++column) {
+        peak = maximum(peak, last(m, column));
+        if (plan_.ending == finale::row_running_sums && column <= n) total.add(last(m, column));
+      }
+      for (std::int64_t row = 0; row < plan_.m; ++row) {
+        if (plan_.ending == finale::atomic_totals ? row % 3 == m
+                                                  : plan_.ending == finale::column_running_sums && row <= m)
+          total.add(last(row, n));
+      }
+      return plan_.ending == finale::whole_rows ? last(m, n) - peak : total.total();
+    });
+  }
+
   [[nodiscard]] expected_output finish(const matrix& last, const matrix& v) const {
+    if (plan_.ending > finale::second_product) return finish_further(last);
     if (plan_.ending == finale::transposed_store)
       return tabulate(plan_.n, plan_.m, [&](auto n, auto m) { return last(m, n); });
     if (plan_.ending == finale::second_product) {
@@ -230,13 +316,20 @@ class generator {
   matrix row_;
   matrix column_;
   matrix earlier_;
+  matrix ids_;
+  matrix packed_;
+  matrix bytes_;
+  matrix flags_;
+  enclosure scale_;
+  std::int64_t limit_ = 0;
 };
 
 }  // namespace
 
 std::string recipe::describe() const {
-  std::string text = fmt::format("{} x {}, M={} N={} K={} P={}, dynamic '{}', ending {}", name_of(left_type),
-                                 name_of(right_type), m, n, k, p, dynamic_dimensions, static_cast<int>(ending));
+  std::string text =
+      fmt::format("{} x {}, M={} N={} K={} P={}, dynamic '{}', ending {}, strides '{}'", name_of(left_type),
+                  name_of(right_type), m, n, k, p, dynamic_dimensions, static_cast<int>(ending), strides);
   for (const auto* steps : {&first_kernel, &second_kernel}) {
     text += "; steps";
     for (const step& each : *steps)
@@ -245,6 +338,6 @@ std::string recipe::describe() const {
   return text;
 }
 
-recipe generate_recipe(unsigned seed) { return generator(seed).run(); }
+recipe generate_recipe(unsigned seed, bool uses_whole_language) { return generator(seed).run(uses_whole_language); }
 
 }  // namespace support

@@ -40,7 +40,23 @@ enum class step_kind : std::uint8_t {
   gelu_tanh,
   root,  // sqrt(|first| + 1)
   count,
+  // The rest are beyond the AIE.
+  gathered,         // c[ids[m], n]
+  divided,          // c[m / 3, (n - 4) % 7]
+  padded,           // c[m - 1, n + 2], or -3 outside
+  nibbles,          // packed[m, n]
+  small_floats,     // bytes[n] * scale
+  hashed,           // the upper 4 bits of a product in 64, from m and n
+  bounded_sum,      // sum of a over k < ids[m]
+  causal_sum,       // sum of a over k < m + limit
+  best_position,    // the first k with the largest b
+  guarded_product,  // a product if limit > 0, and otherwise first
+  flagged,          // flags[n] ? first : second
+  floored,          // floor(clamp(4 * first, -5, 5))
+  end,
 };
+
+inline constexpr std::uint64_t hash_factor = 0x1e3779b97f4a7c15;
 
 /// One M x N value, computed from earlier ones.
 struct step {
@@ -56,7 +72,19 @@ struct step {
 };
 
 /// What the second kernel does with its last step.
-enum class finale : std::uint8_t { transposed_store, row_reductions, column_reductions, second_product };
+enum class finale : std::uint8_t {
+  transposed_store,
+  row_reductions,
+  column_reductions,
+  second_product,
+  // The rest are beyond the AIE.
+  row_running_sums,
+  column_running_sums,
+  atomic_totals,
+  update_in_place,
+  whole_rows,
+  end
+};
 
 struct recipe {
   pantile::element left_type = pantile::element::f16;
@@ -69,12 +97,15 @@ struct recipe {
   std::vector<step> first_kernel;
   std::vector<step> second_kernel;
   finale ending = finale::transposed_store;
-  std::vector<pantile::array> sources;   ///< a, at, b, bt, c, ct, row, column, v
+  bool uses_whole_language = false;  ///< Otherwise it lacks the last six sources, and the AIE takes it.
+  std::string strides;
+  std::vector<pantile::array>
+      sources;  ///< a, at, b, bt, c, ct, row, column, v; ids, packed, bytes, flags, scale, limit
   std::vector<expected_output> results;  ///< y, z
 
   [[nodiscard]] std::string describe() const;
 };
 
-recipe generate_recipe(unsigned seed);
+recipe generate_recipe(unsigned seed, bool uses_whole_language = false);
 
 }  // namespace support

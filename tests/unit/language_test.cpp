@@ -97,3 +97,31 @@ TEST_CASE("a bound, a divisor and a whole dimension each have their conditions")
   check_refusal("whole<N> needs a tile that holds all of N, and it has 32",
                 [&] { compile(total, extents{M{8}, N{64}}, xe::pvc, {.schedule = "tile=N:32"}); });
 }
+
+TEST_CASE("atomic additions that would depend on the tiles or race are refused") {
+  const auto check = [](const std::string& text, const std::function<void(inout<i32, N>, range<M>, range<N>)>& body) {
+    const auto kernel = [&](inout<i32, N> y) { parallel<M, N>([&](auto m, auto n) { body(y, m, n); }); };
+    check_refusal(text, [&] { compile(kernel, extents{M{8}, N{8}}, xe::pvc); });
+  };
+  check("once for each tile of M, which the value lacks",
+        [](auto y, auto /*m*/, auto n) { atomic_add(y, coordinate(n), n); });
+  check("so it can neither load it nor store to it",
+        [](auto y, auto m, auto n) { atomic_add(y, load(y, n) + coordinate(m), n); });
+}
+
+TEST_CASE("a running sum that would start again in each tile is refused") {
+  const auto kernel = [](in<i32, N> x, out<i32, N> y) {
+    parallel<>([&] { sequential<N>([&](auto n) { store(y, cumsum<N>(load(x, n)), n); }); });
+  };
+  check_refusal("cumsum<N> covers one tile of N. Carry the sum", [&] { compile(kernel, N{dynamic}, xe::pvc); });
+  check_mistake("M is shared out by parallel",
+                [](source x, result y) { parallel<M>([&](auto m) { store(y, cast<i8>(cumsum<M>(load(x, m))), m); }); });
+}
+
+TEST_CASE("a condition that varies within a tile is refused") {
+  const auto kernel = [](source x, result y) {
+    parallel<M>([&](auto m) { when(m < 3, [&] { store(y, load(x, m), m); }); });
+  };
+  check_refusal("the condition of when must be the same throughout a tile, so M needs a tile of 1",
+                [&] { compile(kernel, M{8}, xe::pvc, {.schedule = "tile=M:4"}); });
+}

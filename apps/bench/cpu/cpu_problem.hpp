@@ -16,9 +16,10 @@ class cpu_problem final : public device_problem {
       : device_problem(compiled, source), device_(pantile::cpu::module(compiled).device_name()) {
     constexpr std::size_t line = 64;
     for (const pantile::array* each : arrays_in_order()) {
-      std::byte* start = copies_.emplace_back(each->bytes().size() + 2 * line).data();
+      const std::span<const std::byte> memory = memory_for(copies_.size(), *each);
+      std::byte* start = copies_.emplace_back(memory.size() + 2 * line).data();
       start += line - reinterpret_cast<std::uintptr_t>(start) % line + (source.misalign ? bytes_of(each->type()) : 0);
-      std::ranges::copy(each->bytes(), places_.emplace_back(start));
+      std::ranges::copy(memory, places_.emplace_back(start));
     }
     pointers_.assign(places_.begin(), places_.end());
   }

@@ -11,9 +11,9 @@ class cuda_problem final : public device_problem {
  public:
   cuda_problem(const pantile::package& compiled, const problem_source& source) : device_problem(compiled, source) {
     for (const pantile::array* each : arrays_in_order()) {
-      const device_array& copy =
-          copies_.emplace_back(each->bytes().size(), source.misalign ? bytes_of(each->type()) : 0);
-      copy.upload(each->bytes(), clock().stream());
+      const std::span<const std::byte> memory = memory_for(copies_.size(), *each);
+      const device_array& copy = copies_.emplace_back(memory.size(), source.misalign ? bytes_of(each->type()) : 0);
+      copy.upload(memory, clock().stream());
       pointers_.push_back(launch_pointer(pointers_.size(), copy.pointer()));
     }
   }

@@ -76,7 +76,7 @@ struct expectation {
         return std::memcmp(&(result.contents.*member)[result.byte_of(row)],
                            &(model.contents.*member)[model.byte_of(row)], model.row_length() * model.type.bytes()) == 0;
       };
-      if (is_same(&memory::bytes) && is_same(&memory::states)) continue;
+      if (result.run_length() == model.row_length() && is_same(&memory::bytes) && is_same(&memory::states)) continue;
       for (std::int64_t position = row; position < row + model.row_length(); ++position) {
         const lane got = element_at(result, position);
         const bounds::outcome outcome = outcome_of(position, got);

@@ -46,6 +46,7 @@ class kernel_checker {
     bool is_result = false;      ///< Garbage in it is a fault, whatever the first stage does.
     bool keeps_padding = false;  ///< Later kernels count on the zeros after its rows.
     std::optional<std::int64_t> followed;
+    std::vector<std::int64_t> strides{};  ///< With which the kernel takes it, if it is not dense.
   };
 
   kernel_checker(std::vector<input> inputs, const checker_settings& settings)
@@ -109,7 +110,9 @@ class kernel_checker {
     run.tensors.reserve(inputs_.size());
     for (const auto& [number, given] : llvm::enumerate(inputs_)) {
       tensor& copy = run.tensors.emplace_back(
-          given.start.with_pitch(now.pitches.empty() ? given.start.pitch : now.pitches[number]));
+          !given.strides.empty()
+              ? given.start.with_strides(given.strides)
+              : given.start.with_pitch(now.pitches.empty() ? given.start.pitch : now.pitches[number]));
       copy.contents.watch = &watch;
       for (std::int64_t position = 0; !options.starts.empty() && position < std::ssize(options.starts[number]);
            ++position) {
@@ -216,6 +219,13 @@ class kernel_checker {
     return {verdict::reference};
   }
 
+  static bool has_stray_stores(const tensor& result) {
+    std::vector<std::uint32_t> writers = result.contents.writers;
+    for (std::int64_t position = 0; position < result.size() && !writers.empty(); ++position)
+      std::fill_n(writers.begin() + result.byte_of(position), result.type.bytes(), 0);
+    return llvm::any_of(writers, [](std::uint32_t writer) { return writer != 0; });
+  }
+
   static bool has_overwritten_padding(const tensor& result) {
     for (std::int64_t row = 0; row < result.size(); row += result.row_length()) {
       for (std::int64_t byte = result.byte_of(row) + (result.row_length() * result.type.bytes());
@@ -229,7 +239,9 @@ class kernel_checker {
   stage_verdict compare(const stage& now, const execution& run) const {
     stage_verdict undecided;
     for (const auto& [given, result, expected, store] : llvm::zip(inputs_, run.tensors, expected_, stores_)) {
-      if (given.keeps_padding && has_overwritten_padding(result))
+      if (!result.strides.empty() && has_stray_stores(result))
+        return {verdict::wrong, fmt::format("it writes between the elements of {}", result.name)};
+      if (given.keeps_padding && result.strides.empty() && has_overwritten_padding(result))
         return {verdict::wrong,
                 fmt::format("it writes between the rows of {}, where later kernels count on zeros", result.name)};
       const auto first = expected.first_difference(result);

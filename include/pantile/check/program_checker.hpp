@@ -40,16 +40,17 @@ class program_checker final : public pass_observer {
     const bool is_kernel_ir = !find_program(module).kernels().front().is_tiled();
     if (is_kernel_ir) tiled_copy_ = tiled_for_checking(module);
     stage_verdict all;
-    for (std::size_t kernel = 0; kernel < contents.kernels.size() && all.result != verdict::wrong; ++kernel) {
+    const sized_program sized(contents, sizes_);
+    for (const auto [kernel, launch] : llvm::enumerate(chosen_launches(contents, sized))) {
+      if (all.result == verdict::wrong) break;
       if (is_first) {
-        checkers_.emplace_back(inputs_for(contents, kernel),
+        checkers_.emplace_back(inputs_for(contents, sized, launch),
                                checker_settings{job_.seconds, writer_.is_traced(), job_.only_pass.empty(), precision_});
       }
-      const stage now =
-          stage_of(is_kernel_ir ? *tiled_copy_ : module, {contents, kernel, sized_program(contents, sizes_)});
+      const stage now = stage_of(is_kernel_ir ? *tiled_copy_ : module, {contents, launch, sized});
       merge(all, checkers_[kernel].check_stage(now));
       if (is_first && all.result != verdict::reference) break;
-      if (is_first) keep_results(contents.kernels[kernel], checkers_[kernel], now);
+      if (is_first) keep_results(contents.kernels[launch], checkers_[kernel], now);
     }
     if (is_first && all.result == verdict::reference) check_first_stage(contents, all);
     // The copy's ops are on no line of the trace.
@@ -107,7 +108,7 @@ class program_checker final : public pass_observer {
     sizes_ = extents_of(contents);
     sources_ = job_.supply(package(contents), sizes_);
     if (round_.kind != input_kind::normal) redraw(sources_, round_.kind, *job_.seed);
-    derive_extents(contents, sizes_);
+    choose_strides(contents, sizes_);
     const sized_program sized(contents, sizes_);
     tensors_.clear();
     enclosures_.assign(contents.buffers.size(), {});
@@ -137,13 +138,14 @@ class program_checker final : public pass_observer {
     followed_->first = input_buffers[followed_->first];
   }
 
-  std::vector<kernel_checker::input> inputs_for(const program& contents, std::size_t kernel) const {
+  std::vector<kernel_checker::input> inputs_for(const program& contents, const sized_program& sized,
+                                                std::size_t kernel) const {
     std::vector<kernel_checker::input> given;
     for (const int buffer : contents.kernels[kernel].buffers) {
       const buffer_role role = contents.buffers[buffer].role;
       const bool is_followed = followed_ && std::cmp_equal(followed_->first, buffer);
       given.push_back({tensors_[buffer], role == buffer_role::output, role != buffer_role::output,
-                       is_followed ? std::optional(followed_->second) : std::nullopt});
+                       is_followed ? std::optional(followed_->second) : std::nullopt, sized.buffers[buffer].strides});
     }
     return given;
   }

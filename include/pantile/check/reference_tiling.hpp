@@ -36,6 +36,8 @@ inline void mark_narrowings(for_op loop) {
   const mlir::ForwardSliceOptions inside([&](mlir::Operation* op) { return loop->isProperAncestor(op); });
   llvm::SetVector<mlir::Operation*> varying;
   for (const mlir::Value carried : loop.getRegionIterArgs()) mlir::getForwardSlice(carried, &varying, inside);
+  for (const scan_op scan : ops_in<scan_op>(loop))
+    mlir::getForwardSlice(static_cast<mlir::Operation*>(scan), &varying, inside);
   for (reduce_op reduction : ops_in<reduce_op>(loop)) {
     if (reduction.axis() == loop.axis()) mlir::getForwardSlice(reduction.getOperation(), &varying, inside);
   }
@@ -57,6 +59,7 @@ inline mlir::OwningOpRef<mlir::Operation*> tiled_for_checking(mlir::Operation* m
         tile.set(loop.dimension, loop.extent);
     }
     for (const named_size& entry : summary.whole) tile.set(entry.name(), std::max<std::int64_t>(entry.size, 2));
+    for (const std::string& dimension : summary.single) tile.set(dimension, 1);
     for (const for_op loop : ops_in<for_op>(kernel)) mark_narrowings(loop);
     write_record(kernel, "tile", tile);
     build_tile_ir(kernel, program);

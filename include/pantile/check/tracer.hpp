@@ -98,7 +98,8 @@ class tracer final : public watcher {
   }
 
   void check_store(const tensor& target, const expectation& expected, const traffic& moved) {
-    for (std::size_t index = 0; index < moved.values.size() && moved.type == target.type; ++index) {
+    for (std::size_t index = 0; index < moved.values.size() && moved.type == target.type && target.strides.empty();
+         ++index) {
       const std::int64_t element = (moved.start / moved.type.bytes()) + static_cast<std::int64_t>(index);
       if (element % target.pitch >= target.row_length()) continue;
       const std::int64_t position = (element / target.pitch * target.row_length()) + (element % target.pitch);

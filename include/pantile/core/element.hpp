@@ -83,9 +83,10 @@ using i8 = std::int8_t;
 using u8 = std::uint8_t;
 using i16 = std::int16_t;
 using i32 = std::int32_t;
+using i64 = std::int64_t;
 
-/// `boolean` is the type of comparisons. It exists in tiles only, never in memory.
-enum class element : std::uint8_t { f16, bf16, f32, i8, u8, i16, i32, boolean, f8e4m3, f8e5m2 };
+/// `boolean` is the type of comparisons. In memory it is a byte, which is true unless it is zero.
+enum class element : std::uint8_t { f16, bf16, f32, i8, u8, i16, i32, boolean, f8e4m3, f8e5m2, i64 };
 
 namespace detail {
 
@@ -123,9 +124,10 @@ inline constexpr std::tuple element_rows{
     element_row<u8>{{element::u8, "u8", number_kind::unsigned_integer, 8, 255, "u1", "uint8_t", 0, 8}},
     element_row<i16>{{element::i16, "i16", number_kind::signed_integer, 16, 32767, "i2", "int16_t", 1, 20}},
     element_row<i32>{{element::i32, "i32", number_kind::signed_integer, 32, 0x7fffffff, "i4", "int32_t", 2, 10}},
-    element_row<bool>{{element::boolean, "bool", number_kind::boolean, 1, 1, "u1", "uint8_t", 0, 8}},
+    element_row<bool>{{element::boolean, "bool", number_kind::boolean, 1, 1, "b1", "uint8_t", 0, 8}},
     element_row<f8e4m3>{{element::f8e4m3, "f8e4m3", number_kind::floating, 8, 448, "", "uint8_t", 0, 28}},
-    element_row<f8e5m2>{{element::f8e5m2, "f8e5m2", number_kind::floating, 8, 57344, "", "uint8_t", 0, 29}}};
+    element_row<f8e5m2>{{element::f8e5m2, "f8e5m2", number_kind::floating, 8, 57344, "", "uint8_t", 0, 29}},
+    element_row<i64>{{element::i64, "i64", number_kind::signed_integer, 64, 0x1p63, "i8", "int64_t", 4, 24}}};
 
 inline constexpr auto element_table =
     std::apply([](const auto&... rows) { return std::array{rows.info...}; }, element_rows);
@@ -188,7 +190,13 @@ constexpr bool is_unsigned(element type) {
 }
 /// No target computes on these, so the IR holds them as bytes, and the builder spells out their conversions.
 constexpr bool is_float8(element type) { return is_floating(type) && info_of(type).bits == 8; }
-constexpr element accumulator_of(element type) { return is_floating(type) ? element::f32 : element::i32; }
+/// The type in which arithmetic on `type` is done.
+constexpr element accumulator_of(element type) {
+  return is_floating(type) ? element::f32 : type == element::i64 ? type : element::i32;
+}
+
+/// What the IR's tensors hold for it.
+constexpr element in_memory(element type) { return type == element::boolean ? element::u8 : type; }
 
 struct integer_range {
   std::int64_t least;
@@ -196,14 +204,20 @@ struct integer_range {
 };
 
 constexpr integer_range range_of(element type) {
-  const std::int64_t count = std::int64_t{1} << info_of(type).bits;
-  const std::int64_t least = is_unsigned(type) ? 0 : -count / 2;
-  return {.least = least, .most = least + count - 1};
+  const auto most =
+      static_cast<std::int64_t>(~std::uint64_t{0} >> (64 - info_of(type).bits + (is_unsigned(type) ? 0 : 1)));
+  return {.least = is_unsigned(type) ? 0 : -most - 1, .most = most};
+}
+
+/// Truncates, and stops at the ends of the range. NaN gives 0.
+constexpr std::int64_t saturated_in(integer_range range, double value) {
+  if (value >= static_cast<double>(range.most)) return range.most;
+  return value > static_cast<double>(range.least) ? static_cast<std::int64_t>(value) : value <= 0 ? range.least : 0;
 }
 
 constexpr std::optional<element> element_named(std::string_view name) {
-  for (const element type : storable_elements) {
-    if (name_of(type) == name) return type;
+  for (const element_info& row : element_table) {
+    if (row.name == name) return row.type;
   }
   return std::nullopt;
 }

@@ -250,6 +250,16 @@ struct load_op : tile_op_base<load_op> {
   }
 };
 
+/// On a store or a scatter that adds to what is there, atomically. Such a store's tile may have axes that its indices
+/// lack, and every position along them adds.
+inline constexpr llvm::StringLiteral atomic_add_attribute = "atomic_add";
+inline bool is_atomic_add(mlir::Operation* op) { return op->hasAttr(atomic_add_attribute); }
+
+inline std::string atomic_flaw(mlir::Operation* op, mlir::Value tile) {
+  const mlir::Type type = mlir::getElementTypeOrSelf(tile);
+  return !is_atomic_add(op) || type.isF32() || type.isInteger(32) ? "" : "adds atomically only f32 or i32";
+}
+
 /// A store past either edge of the tensor is dropped, and so is one past the extent of a loop.
 struct store_op : plain_op<store_op, false> {
   using plain_op::plain_op;
@@ -271,6 +281,7 @@ struct store_op : plain_op<store_op, false> {
   std::string flaw() {
     if (getNumOperands() < 2 || getNumResults() > 0 || !is_access(tile(), tensor()))
       return "takes a tile, and a tensor of its elements";
+    if (std::string flaw = atomic_flaw(*this, tile()); !flaw.empty()) return flaw;
     return indices_flaw(*this, getOperands().drop_front(2), dimensions_of_tensor(tensor().getType()).size(), tile());
   }
 
@@ -304,7 +315,8 @@ inline std::string update_flaw(load_op load, store_op store) {
     const auto are_at_loop = [&](const auto& both) {
       return is_at_loop(std::get<0>(both)) && is_at_loop(std::get<1>(both));
     };
-    if (loop_along(load, loop.axis).index == loop.index && llvm::none_of(llvm::zip(loaded, stored), are_at_loop))
+    if (extent_of(store, loop.axis) != 1 && loop_along(load, loop.axis).index == loop.index &&
+        llvm::none_of(llvm::zip(loaded, stored), are_at_loop))
       return fmt::format(
           "this kernel loads and stores one tensor, so its tiles along {0} would race; index both with "
           "the position along {0} itself, or store to a second tensor",
@@ -315,6 +327,8 @@ inline std::string update_flaw(load_op load, store_op store) {
 
 /// The same for every such pair of a kernel's parameter.
 inline std::string update_flaw(mlir::Value tensor) {
+  if (llvm::any_of(tensor.getUsers(), is_atomic_add) && !llvm::all_of(tensor.getUsers(), is_atomic_add))
+    return "this kernel adds to a tensor atomically, so it can neither load it nor store to it; start another parallel";
   for (mlir::Operation* first : llvm::make_filter_range(tensor.getUsers(), llvm::IsaPred<load_op>)) {
     for (mlir::Operation* second : llvm::make_filter_range(tensor.getUsers(), llvm::IsaPred<store_op>)) {
       if (std::string flaw = update_flaw(mlir::cast<load_op>(first), mlir::cast<store_op>(second)); !flaw.empty())

@@ -2,6 +2,7 @@
 //
 //   #M_K = #pantile.axes<M, K>
 //   memref<512x?xf16, #M_K>      a tensor in memory
+//   memref<512x?xf16, #pantile.axes<M, K by Pitch, 1>>   one with strides, which are numbers or dynamic dimensions
 //   tensor<?x?xf16, #M_K>        a tile whose sizes are not chosen yet
 //   tensor<128x32xf16, #M_K>     a tile
 //   tensor<128x32xf16, #pantile.axes<M, K in #layout>>   a tile that is spread over a GPU's lanes
@@ -67,14 +68,15 @@ class layout_attribute
   [[nodiscard]] const layout& value() const { return getImpl()->value; }
 };
 
-/// The name of each axis of a tile or a tensor, and for a tile on a GPU its layout.
+/// The name of each axis of a tile or a tensor. It adds the layout of a tile on a GPU, or the strides of a tensor that
+/// is not dense.
 class axes_attribute : public mlir::Attribute::AttrBase<axes_attribute, mlir::Attribute, pair_storage> {
  public:
   using Base::Base;
   static constexpr llvm::StringLiteral name = "pantile.axes";
 
   static axes_attribute of(mlir::MLIRContext* context, llvm::ArrayRef<llvm::StringRef> axes,
-                           layout_attribute arrangement = {}) {
+                           mlir::Attribute arrangement = {}) {
     return get(context, attribute_pair{mlir::Builder(context).getStrArrayAttr(axes), arrangement});
   }
 
@@ -82,7 +84,11 @@ class axes_attribute : public mlir::Attribute::AttrBase<axes_attribute, mlir::At
     return names(mlir::cast<mlir::ArrayAttr>(getImpl()->value.first).getAsValueRange<mlir::StringAttr>());
   }
   [[nodiscard]] layout_attribute arrangement() const {
-    return mlir::cast_if_present<layout_attribute>(getImpl()->value.second);
+    return mlir::dyn_cast_if_present<layout_attribute>(getImpl()->value.second);
+  }
+  /// Integers and names. Null for a dense tensor.
+  [[nodiscard]] mlir::ArrayAttr strides() const {
+    return mlir::dyn_cast_if_present<mlir::ArrayAttr>(getImpl()->value.second);
   }
 };
 
@@ -128,6 +134,28 @@ inline names axes_of(mlir::Type type) {
 }
 inline names axes_of(mlir::Value value) { return axes_of(value.getType()); }
 
+/// The distance between neighbours along one axis of a tensor, in elements.
+struct stride {
+  std::int64_t size = dynamic;
+  llvm::StringRef dimension{};  ///< That gives it, if it is dynamic.
+};
+
+/// Empty for a dense tensor.
+inline llvm::SmallVector<stride> strides_of(mlir::Value tensor) {
+  const mlir::ArrayAttr all = find_axes(tensor.getType()).strides();
+  if (!all) return {};
+  return llvm::map_to_vector(all, [](mlir::Attribute each) {
+    const auto number = mlir::dyn_cast<mlir::IntegerAttr>(each);
+    return number ? stride{number.getInt()} : stride{dynamic, mlir::cast<mlir::StringAttr>(each).getValue()};
+  });
+}
+
+/// Whether neighbours along a tensor's last axis are certain to be neighbours in memory.
+inline bool has_contiguous_rows(mlir::Value tensor) {
+  const llvm::SmallVector<stride> strides = strides_of(tensor);
+  return strides.empty() || strides.back().size == 1;
+}
+
 inline mlir::RankedTensorType tile_type(llvm::ArrayRef<std::int64_t> shape, mlir::Type element_type,
                                         llvm::ArrayRef<llvm::StringRef> axes) {
   return mlir::RankedTensorType::get(shape, element_type, axes_attribute::of(element_type.getContext(), axes));
@@ -145,10 +173,11 @@ inline mlir::Type scalar_type_for(mlir::MLIRContext* context, element type) {
   }
 }
 
-/// A number as an integer or a float of `type`. An integer wraps.
+/// A number as an integer or a float of `type`. An integer wraps, but 2^63 stands for the largest i64.
 inline mlir::TypedAttr number_attribute(mlir::Type type, double value) {
   if (type.isFloat()) return mlir::FloatAttr::get(type, value);
-  return mlir::IntegerAttr::get(type, llvm::APInt(64, std::llround(value), true).trunc(type.getIntOrFloatBitWidth()));
+  return mlir::IntegerAttr::get(
+      type, llvm::APInt(64, saturated_in(range_of(element::i64), value), true).trunc(type.getIntOrFloatBitWidth()));
 }
 
 }  // namespace pantile::detail

@@ -92,7 +92,8 @@ class pantile_dialect : public mlir::Dialect {
     context->loadDialect<mlir::arith::ArithDialect, mlir::math::MathDialect, mlir::vector::VectorDialect>();
     addAttributes<axes_attribute, layout_attribute, sizes_attribute>();
     addOperations<program_op, dimension_op, buffer_op, kernel_op, launch_op, yield_op>();
-    addOperations<for_op, extent_op, broadcast_op, transpose_op, reduce_op, mma_op, load_op, store_op, coordinate_op>();
+    addOperations<for_op, extent_op, broadcast_op, transpose_op, reduce_op, scan_op, mma_op>();
+    addOperations<load_op, store_op, coordinate_op>();
     addOperations<read_op, write_op, gather_op, scatter_op, iota_op>();
     addOperations<tensor_op, convert_op, cast_op, extract_op, partial_reduce_op, write_shared_op, read_shared_op>();
     addInterfaces<aliases>();
@@ -109,6 +110,13 @@ class pantile_dialect : public mlir::Dialect {
     if (const auto axes = mlir::dyn_cast<axes_attribute>(attribute)) {
       printer << "axes<" << llvm::join(axes.axes(), ", ");
       if (axes.arrangement()) printer << " in " << mlir::Attribute(axes.arrangement());
+      for (const char* before = " by "; const mlir::Attribute each : axes.strides()
+                                                                         ? axes.strides().getValue()
+                                                                         : llvm::ArrayRef<mlir::Attribute>()) {
+        const auto name = mlir::dyn_cast<mlir::StringAttr>(each);
+        printer << std::exchange(before, ", ")
+                << (name ? name.str() : std::to_string(mlir::cast<mlir::IntegerAttr>(each).getInt()));
+      }
     } else if (const auto sizes = mlir::dyn_cast<sizes_attribute>(attribute)) {
       printer << "sizes<";
       llvm::interleaveComma(sizes.value(), printer,
@@ -137,14 +145,38 @@ class pantile_dialect : public mlir::Dialect {
   }
 
  private:
+  static mlir::ParseResult parse_stride(mlir::AsmParser& parser, mlir::Attribute& result) {
+    std::int64_t size = 0;
+    if (const mlir::OptionalParseResult number = parser.parseOptionalInteger(size); number.has_value()) {
+      result = parser.getBuilder().getI64IntegerAttr(size);
+      return size >= 0 && size <= largest_extent
+                 ? *number
+                 : parser.emitError(parser.getNameLoc(), "expected a stride from 0 to 2^30");
+    }
+    llvm::StringRef name;
+    if (parse_axis(parser, name)) return mlir::failure();
+    result = parser.getBuilder().getStringAttr(name);
+    return mlir::success();
+  }
+
   static mlir::Attribute parse_axes(mlir::AsmParser& parser) {
     names axes;
     layout_attribute arrangement;
+    llvm::SmallVector<mlir::Attribute> strides;
+    const auto parse_strides = [&] {
+      return parser.parseCommaSeparatedList([&] { return parse_stride(parser, strides.emplace_back()); });
+    };
     if (parser.parseOptionalGreater() &&
         (parser.parseCommaSeparatedList([&] { return parse_axis(parser, axes.emplace_back()); }) ||
-         (!parser.parseOptionalKeyword("in") && parser.parseAttribute(arrangement)) || parser.parseGreater()))
+         (!parser.parseOptionalKeyword("in") ? mlir::failed(parser.parseAttribute(arrangement))
+                                             : !parser.parseOptionalKeyword("by") && parse_strides()) ||
+         parser.parseGreater()))
       return {};
-    return axes_attribute::of(parser.getContext(), axes, arrangement);
+    if (strides.empty()) return axes_attribute::of(parser.getContext(), axes, arrangement);
+    if (strides.size() == axes.size())
+      return axes_attribute::of(parser.getContext(), axes, parser.getBuilder().getArrayAttr(strides));
+    parser.emitError(parser.getNameLoc(), "expected a stride for each axis");
+    return {};
   }
 
   static mlir::Attribute parse_sizes(mlir::AsmParser& parser) {
@@ -169,7 +201,10 @@ class pantile_dialect : public mlir::Dialect {
     AliasResult getAlias(mlir::Attribute attribute, llvm::raw_ostream& name) const override {
       if (const auto axes = mlir::dyn_cast<axes_attribute>(attribute)) {
         const names all = without_name(axes.axes(), unit_axis);
-        name << (all.empty() ? "scalar" : llvm::join(all, "_")) << (axes.arrangement() ? "_laid" : "");
+        name << (all.empty() ? "scalar" : llvm::join(all, "_"))
+             << (axes.arrangement() ? "_laid"
+                 : axes.strides()   ? "_strided"
+                                    : "");
       } else if (mlir::isa<layout_attribute>(attribute)) {
         name << "layout";
       } else {

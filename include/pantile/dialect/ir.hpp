@@ -89,14 +89,20 @@ class scalar {
 
 /// Where a loop that has an early `end` may stop, if its dimension has `extent` elements. `range_of` gives the first
 /// and the last position of an enclosing loop's tile, in the type of `extent`. The loop always runs once, since a
-/// target may start its sums in the first step.
-inline scalar emit_loop_end(op_builder& ops, const affine_index& end, scalar extent,
+/// target may start its sums in the first step. `bound`, if it is not null, is an i32 that is added to the end.
+inline scalar emit_loop_end(op_builder& ops, const affine_index& end, mlir::Value bound, scalar extent,
                             llvm::function_ref<std::pair<scalar, scalar>(const loop_index_info&)> range_of) {
   const mlir::Type type = extent.value().getType();
   scalar sum(ops, type, end.constant);
   for (const auto& [loop, factor] : end.terms) {
     const auto [first, last] = range_of(loop);
     sum = (factor > 0 ? last : first) * factor + sum;
+  }
+  if (bound) {
+    // An end beyond every extent is as good as another, and this one cannot overflow.
+    bound = ops.createOrFold<mlir::arith::MinSIOp>(bound, integer_constant(ops, bound.getType(), largest_extent));
+    sum =
+        sum + (type.isIndex() ? scalar(ops, bound).as_index().value() : mlir::arith::ExtSIOp::create(ops, type, bound));
   }
   return scalar(ops, ops.createOrFold<mlir::arith::MaxSIOp>(sum, integer_constant(ops, type, 1))).at_most(extent);
 }

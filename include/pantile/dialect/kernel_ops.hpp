@@ -42,6 +42,11 @@ struct for_op
   bool is_range() { return !(*this)->hasAttr("each"); }
   /// Its tile must hold the whole dimension.
   bool is_whole() { return (*this)->hasAttr("whole"); }
+  /// A `bounded` loop carries last, and unchanged, a tile of i32 that is the same throughout. A loop over tiles adds it
+  /// to its early end. Any other runs no more often than it says, so one over a dimension of 1 is a condition.
+  bool is_bounded() { return (*this)->hasAttr("bounded"); }
+  bool is_condition() { return is_bounded() && !is_range(); }
+  mlir::Value bound() { return getOperands().back(); }
   std::int64_t step() { return attribute<mlir::IntegerAttr>("step") ? integer("step") : 1; }
   /// Of its dimension, or `dynamic`.
   std::int64_t extent() { return extent_of(*this, axis()); }
@@ -61,6 +66,10 @@ struct for_op
     const auto is_carried = [&](mlir::ValueRange values) { return llvm::equal(values.getTypes(), getResultTypes()); };
     if (!is_carried(getInitArgs()) || !is_carried(getRegionIterArgs()) || !is_carried(getYieldedValues()))
       return "must start from, yield and give tiles of the same types";
+    if (is_bounded() && (getNumResults() == 0 || !mlir::getElementTypeOrSelf(bound()).isInteger(32) ||
+                         getYieldedValues().back() != getRegionIterArgs().back() ||
+                         !getRegionIterArgs().back().hasOneUse() || !getResults().back().use_empty()))
+      return "is bounded, so it must carry last a tile of i32 that nothing else uses";
     const auto stays = [&](mlir::Value tile) {
       return is_named_tile(tile) && !llvm::is_contained(axes_of(tile), axis());
     };
@@ -231,10 +240,11 @@ struct reduce_op : tile_op_base<reduce_op> {
       return "must give its operand without the axis that it reduces";
     const mlir::Type type = getType().getElementType();
     const bool is_real = type.isF32() && llvm::is_contained({kind_type::MINIMUMF, kind_type::MAXIMUMF}, kind());
-    const bool is_whole = type.isInteger(32) && llvm::is_contained({kind_type::MINSI, kind_type::MAXSI}, kind());
-    return is_real || is_whole || (kind() == kind_type::ADD && (type.isF32() || type.isInteger(32)))
+    const bool is_integer = type.isInteger(32) || type.isInteger(64);
+    const bool is_whole = is_integer && llvm::is_contained({kind_type::MINSI, kind_type::MAXSI}, kind());
+    return is_real || is_whole || (kind() == kind_type::ADD && (type.isF32() || is_integer))
                ? ""
-               : "is add, minimumf or maximumf of f32, or add, minsi or maxsi of i32";
+               : "is add, minimumf or maximumf of f32, or add, minsi or maxsi of i32 or i64";
   }
 
   static mlir::ParseResult parse(mlir::OpAsmParser& parser, mlir::OperationState& state) {
@@ -259,17 +269,44 @@ struct reduce_op : tile_op_base<reduce_op> {
   }
 };
 
-inline double identity_of(reduce_op::kind_type kind) {
+inline double identity_of(reduce_op::kind_type kind, mlir::Value tile) {
+  const integer_range range = range_of(mlir::getElementTypeOrSelf(tile).isInteger(64) ? element::i64 : element::i32);
   using enum reduce_op::kind_type;
   constexpr double infinity = std::numeric_limits<double>::infinity();
   switch (kind) {
     case MINIMUMF: return infinity;
     case MAXIMUMF: return -infinity;
-    case MINSI: return std::numeric_limits<std::int32_t>::max();
-    case MAXSI: return std::numeric_limits<std::int32_t>::min();
+    case MINSI: return static_cast<double>(range.most);
+    case MAXSI: return static_cast<double>(range.least);
     default: return 0;
   }
 }
+
+/// `pantile.scan %tile {axis = "N"}`: each element is the sum of those up to it, in the part of a dimension that the
+/// tile holds. The sums may be made in any order.
+struct scan_op : tile_op_base<scan_op> {
+  using tile_op_base::tile_op_base;
+  static llvm::StringRef getOperationName() { return "pantile.scan"; }
+
+  static scan_op create(op_builder& ops, mlir::Value tile, llvm::StringRef axis) {
+    return tile_op_base::create(ops, tile.getType(), tile, {{"axis", ops.getStringAttr(axis)}});
+  }
+
+  mlir::Value source() { return getOperand(0); }
+  llvm::StringRef axis() { return text("axis"); }
+  int dimension() {
+    const names axes = axes_of(source());
+    return static_cast<int>(llvm::find(axes, axis()) - axes.begin());
+  }
+
+  std::string flaw() {
+    const mlir::Type type = mlir::getElementTypeOrSelf(value());
+    const bool is_valid = getNumOperands() == 1 && is_named_tile(source()) && source().getType() == value().getType() &&
+                          llvm::is_contained(axes_of(source()), axis()) &&
+                          (type.isF32() || type.isInteger(32) || type.isInteger(64));
+    return is_valid ? "" : "takes and gives a tile of f32, i32 or i64, and names one of its axes";
+  }
+};
 
 /// The part that each dimension plays in a matrix multiplication.
 struct mma_roles {
@@ -329,7 +366,8 @@ struct mma_op : tile_op_base<mma_op> {
       const mlir::Type type = mlir::getElementTypeOrSelf(getOperand(operand));
       return type == scalar_type_for(getContext(), types.at(operand)) || (wide.isInteger() && type == wide);
     };
-    if (!holds(0) || !holds(1) || getType().getElementType() != wide ||
+    if (!holds(0) || !holds(1) || wide.isInteger(64) || llvm::is_contained(types, element::boolean) ||
+        getType().getElementType() != wide ||
         (types[0] != types[1] && (is_floating(types[0]) || is_floating(types[1]))))
       return "multiplies floats of one type into f32, or integers into i32";
     const mma_roles found = roles();

@@ -9,12 +9,26 @@
 
 namespace pantile::detail {
 
-/// On a dynamic dimension: its size is (base * scale + offset) / divisor, rounded down.
+/// On a dynamic dimension: its size is (base * scale + others + offset) / divisor, rounded down.
 struct derivation {
+  struct term {
+    std::string dimension;
+    std::int64_t factor = 1;
+  };
+
   std::string base;
   std::int64_t scale = 1;
   std::int64_t offset = 0;
   std::int64_t divisor = 1;
+  std::vector<term> others{};
+};
+
+/// On a kernel that is one of several variants: when it runs. `kernel_info` explains the fields.
+struct variant_guard {
+  bool is_alternative = false;
+  extents up_to{};
+  int strided_alignment = 0;
+  bool is_unaligned = false;  ///< It is the one for strided tensors that the others' alignment rules out.
 };
 
 /// On a buffer: what the code counts on. `buffer_info` explains the fields.
@@ -27,6 +41,16 @@ struct placement {
 
 void visit_fields(derivation& rule, auto& field) {
   field("base", rule.base), field("scale", rule.scale), field("offset", rule.offset), field("divisor", rule.divisor);
+  field("others", rule.others);
+}
+
+void visit_fields(derivation::term& term, auto& field) {
+  field("dimension", term.dimension), field("factor", term.factor);
+}
+
+void visit_fields(variant_guard& guard, auto& field) {
+  field("alternative", guard.is_alternative), field("up_to", guard.up_to);
+  field("strided_alignment", guard.strided_alignment), field("unaligned", guard.is_unaligned);
 }
 
 void visit_fields(placement& needs, auto& field) {
@@ -48,11 +72,19 @@ void visit_fields(kernel_info& launch, auto& field) {
   field("registers", launch.registers), field("tensor_maps", launch.tensor_maps);
 }
 
+inline variant_guard guard_of(kernel_op kernel) { return read_record<variant_guard>(kernel, "guard"); }
+
+/// Whether a kernel may move boxes of a tensor. Otherwise it takes one element at a time, and counts on no alignment.
+inline bool may_move_boxes(kernel_op kernel, mlir::Value tensor) {
+  return strides_of(tensor).empty() || (has_contiguous_rows(tensor) && !guard_of(kernel).is_unaligned);
+}
+
 /// The dimension that a dynamic one is merely a second name for, or else itself.
 inline llvm::StringRef first_name_of(program_op program, llvm::StringRef dimension) {
   const auto rule = read_record<derivation>(program.find_dimension(dimension), "derived");
-  dimension_op base =
-      rule.scale == 1 && rule.offset == 0 && rule.divisor == 1 ? program.find_dimension(rule.base) : nullptr;
+  dimension_op base = rule.scale == 1 && rule.offset == 0 && rule.divisor == 1 && rule.others.empty()
+                          ? program.find_dimension(rule.base)
+                          : nullptr;
   return base ? base.name() : dimension;
 }
 
@@ -70,13 +102,16 @@ inline int position_of(std::span<const extent_info> table, llvm::StringRef dimen
 inline std::vector<extent_info> describe_extents(program_op program) {
   std::vector<extent_info> table;
   for (dimension_op dimension : program.all<dimension_op>()) {
-    const auto [base, scale, offset, divisor] = read_record<derivation>(dimension, "derived");
+    const auto [base, scale, offset, divisor, others] = read_record<derivation>(dimension, "derived");
     const int earlier = base.empty() ? -1 : position_of(table, base);
-    if (earlier == std::ssize(table) || divisor < 1 || (earlier >= 0 && dimension.size() != dynamic))
+    std::vector<extent_term> terms;
+    for (const auto& [other, factor] : others) terms.push_back({position_of(table, other), factor});
+    if (earlier == std::ssize(table) || std::ranges::count(terms, std::ssize(table), &extent_term::extent) > 0 ||
+        divisor < 1 || (earlier >= 0 && dimension.size() != dynamic))
       refuse_at(place_in(dimension.getLoc()), "only a dynamic dimension is derived, and from an earlier one");
     const auto limit = read_record<std::int64_t>(dimension, "limit");
     table.push_back({dimension.name().str(), dimension.size(), limit == 0 ? largest_extent : limit, earlier, scale,
-                     offset, divisor});
+                     offset, divisor, terms, dimension->hasAttr("stride")});
   }
   return table;
 }
@@ -110,6 +145,8 @@ inline buffer_info describe_buffer(buffer_op buffer, std::span<const extent_info
                    .is_by_value = needs.is_by_value};
   for (const llvm::StringRef axis : without_name(axes_of(buffer.getType()), unit_axis))
     info.dimensions.push_back(position_of(table, axis));
+  for (const auto& [size, dimension] : strides_of(buffer))
+    info.strides.push_back(size == dynamic ? stride_info{position_of(table, dimension)} : stride_info{.size = size});
   if (const mlir::AsmResourceBlob* blob = buffer.values() ? buffer.values().getRawHandle().getBlob() : nullptr)
     info.contents = shared_bytes({blob->getData().data(), blob->getData().size()}, nullptr);
   return info;
@@ -134,6 +171,13 @@ inline kernel_info read_launch(kernel_op kernel, std::span<const extent_info> ta
       !llvm::all_of(launch.grid, is_positive) || launch.cluster < 1 || launch.threads < 1)
     refuse_at(kernel.where(), "its attribute 'launch' does not fit its parallel dimensions and its parameters");
   for (auto [along, axis] : llvm::zip(launch.grid, parallel)) along.extent = position_of(table, axis);
+  const variant_guard guard = guard_of(kernel);
+  std::tie(launch.is_alternative, launch.strided_alignment) = std::pair(guard.is_alternative, guard.strided_alignment);
+  for (const named_size& limit : guard.up_to) {
+    if (launch.up_to.emplace_back(extent_term{position_of(table, limit.name()), limit.size}).extent ==
+        std::ssize(table))
+      refuse_at(kernel.where(), "its attribute 'guard' names {}, which is no dimension of the program", limit.name());
+  }
   return launch;
 }
 

@@ -106,8 +106,12 @@ struct buffer_op : basic_op<buffer_op, mlir::OpTrait::ZeroRegions, mlir::OpTrait
     if (!is_identifier(name())) return "needs a name that is an identifier";
     if (!is_named_tensor((*this)->getResult(0)) || !getType().getLayout().isIdentity())
       return "must be a row-major memref that names its axes";
-    if (!element_named(text("element")) || scalar_type_for(getContext(), element_type()) != getType().getElementType())
+    if (!element_named(text("element")) ||
+        scalar_type_for(getContext(), in_memory(element_type())) != getType().getElementType())
       return "must name an element type that its memref holds";
+    if (!strides_of((*this)->getResult(0)).empty() &&
+        (is_scalar() || (role() != buffer_role::input && role() != buffer_role::output)))
+      return "has strides only if it is a tensor that the caller gives";
     if (is_updated() && role() != buffer_role::output) return "is updated only if it is an output";
     if (is_scalar() && (role() != buffer_role::input || axes_of(getType()) != names{unit_axis}))
       return "is a scalar only if it is an input with no dimension";
@@ -194,6 +198,7 @@ struct kernel_op
 
   /// Empty until the kernel is planned. A dimension that is left out has a tile of 1.
   extents tile() { return read_record<extents>(*this, "tile"); }
+
   /// Whether its tiles have their sizes.
   bool is_tiled() { return (*this)->hasAttr("tiled"); }
   bool has_code() { return !getBody()->without_terminator().empty(); }
@@ -313,6 +318,11 @@ inline program_op find_program(mlir::Operation* module) {
 inline program_op program_of(mlir::Operation* op) {
   while (op->getParentOp() != nullptr) op = op->getParentOp();
   return find_program(op);
+}
+
+/// What the user asked of a kernel's plan, as text. It is the program's, unless `plan` gave the kernel its own.
+inline llvm::StringRef schedule_for(kernel_op kernel) {
+  return kernel->hasAttr("schedule") ? kernel.text("schedule") : program_of(kernel).schedule();
 }
 
 /// The size of a dimension of the program around `op`, or `dynamic`.

@@ -61,6 +61,7 @@ class transfer_view {
                           dimensions().size() == axes_of(tile()).size() && padded.size() == std::ssize(dimensions()) &&
                           llvm::is_sorted(dimensions(), std::less_equal()) && dimensions().front() >= 0 &&
                           dimensions().back() < tensor_type().getRank();
+    if (!has_contiguous_rows(tensor())) return "needs a tensor whose last stride is 1";
     return is_valid ? "" : "must run each axis of its tile along one dimension of the tensor, in order";
   }
 
@@ -149,8 +150,8 @@ struct write_op : plain_op<write_op, false> {
   }
 };
 
-/// What a gather and a scatter share. Their operands start with a tensor, a tile of offsets into it as if it were flat
-/// and dense, and a mask. For a target that moves tiles by DMA they also keep the affine form,
+/// What a gather and a scatter share. Their operands start with a tensor, a tile of offsets from its start in
+/// elements, and a mask. For a target that moves tiles by DMA they also keep the affine form,
 /// if there is one, as named indices.
 template <class Concrete, class Base>
 struct scattered_op : Base {
@@ -168,6 +169,7 @@ struct scattered_op : Base {
         !is_access(static_cast<Concrete*>(this)->tile(), tensor()))
       return "needs a tensor, offsets, a mask, and a tile of the tensor's elements";
     const auto type = mlir::cast<mlir::ShapedType>(static_cast<Concrete*>(this)->tile().getType());
+    if (std::string flaw = atomic_flaw(op, tensor()); !flaw.empty()) return flaw;
     const auto holds = [&](mlir::Value tile, unsigned bits) {
       return tile.getType() == type.cloneWith(std::nullopt, mlir::IntegerType::get(op->getContext(), bits));
     };

@@ -38,12 +38,12 @@ class program_verifier {
       const bool is_argument = buffer.role() == buffer_role::input || buffer.role() == buffer_role::output;
       if (is_argument && has_left_arguments_) return "must come before every temporary and constant";
       has_left_arguments_ = !is_argument;
-      return flaw_of_tensor(buffer.getType());
+      return flaw_of_tensor(buffer);
     }
     if (auto kernel = mlir::dyn_cast<kernel_op>(op)) {
       kernels_[kernel.name()] = kernel;
       for (const mlir::Value parameter : kernel.parameters()) {
-        if (std::string flaw = flaw_of_tensor(parameter.getType()); !flaw.empty()) return flaw;
+        if (std::string flaw = flaw_of_tensor(parameter); !flaw.empty()) return flaw;
         if (std::string flaw = update_flaw(parameter); !flaw.empty()) return "is refused: " + flaw;
         const auto is_lazy = [](mlir::Operation* user) {
           return mlir::isa<read_op, gather_op>(user) && !is_eager(user);
@@ -68,7 +68,13 @@ class program_verifier {
     return "";
   }
 
-  [[nodiscard]] std::string flaw_of_tensor(mlir::Type type) const {
+  [[nodiscard]] std::string flaw_of_tensor(mlir::Value tensor) const {
+    const mlir::Type type = tensor.getType();
+    for (const stride& each : strides_of(tensor)) {
+      if (each.size == dynamic && sizes_.lookup(each.dimension) != dynamic)
+        return fmt::format("has a tensor with the stride {}, which is no dynamic dimension of the program",
+                           each.dimension.str());
+    }
     const names axes = axes_of(type);
     if (axes.empty()) return "has a tensor with no axis; give it the axis 1";
     for (const auto& [axis, size] : llvm::zip(axes, mlir::cast<mlir::ShapedType>(type).getShape())) {
@@ -89,8 +95,10 @@ class program_verifier {
       const auto agree = [&](llvm::StringRef one, llvm::StringRef other) {
         return one == other || (sizes_.lookup(one) != dynamic && sizes_.lookup(one) == sizes_.lookup(other));
       };
-      if (!same_elements(parameter, given) || !llvm::all_of_zip(axes_of(parameter), axes_of(given), agree))
-        return "gives a buffer of another shape or element type than its kernel takes";
+      if (!same_elements(parameter, given) ||
+          find_axes(parameter.getType()).strides() != find_axes(given.getType()).strides() ||
+          !llvm::all_of_zip(axes_of(parameter), axes_of(given), agree))
+        return "gives a buffer of another shape, strides or element type than its kernel takes";
       auto buffer = given.getDefiningOp<buffer_op>();
       if (scalars_.try_emplace(parameter, buffer.is_scalar()).first->second != buffer.is_scalar())
         return "gives a scalar where another launch gives a tensor, or the other way round";
@@ -108,10 +116,20 @@ class program_verifier {
                                                : flaw_of_names({loop.axis()});
     auto reduction = mlir::dyn_cast<reduce_op>(op);
     auto product = mlir::dyn_cast<mma_op>(op);
-    if (reduction || product) {
-      const loop_index_info loop = loop_along(op, reduction ? reduction.axis() : product.roles().depth);
-      if (!loop.index || loop.is_parallel || !loop.is_range)
+    auto scan = mlir::dyn_cast<scan_op>(op);
+    if (reduction || product || scan) {
+      const loop_index_info loop = loop_along(op, reduction ? reduction.axis()
+                                                  : scan    ? scan.axis()
+                                                            : product.roles().depth);
+      // An atomic addition takes its tile's own sum along a parallel dimension.
+      const bool is_partial = reduction && op->getParentOfType<kernel_op>().is_tiled();
+      if (!loop.index || (loop.is_parallel && !is_partial) || !loop.is_range)
         return "must be inside a pantile.for over tiles of the dimension that it sums over";
+    }
+    for (const loop_index_info& loop :
+         mlir::isa<store_op>(op) && is_atomic_add(op) ? loops_around(op) : decltype(loops_around(op))()) {
+      if (loop.is_parallel && !llvm::is_contained(axes_of(op->getOperand(0)), loop.axis))
+        return fmt::format("adds once for each tile along {}, which its tile lacks", loop.axis.str());
     }
     const mlir::Value tile = mlir::isa<store_op>(op) ? op->getOperand(0) : nullptr;
     for (const llvm::StringRef axis : tile ? axes_of(tile) : names()) {

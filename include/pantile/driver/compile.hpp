@@ -9,6 +9,7 @@
 #include <pantile/runtime/package.hpp>
 
 #include <functional>
+#include <pantile/transforms/schedule_sections.hpp>
 #include <string>
 #include <tuple>
 
@@ -40,6 +41,12 @@ struct options {
   /// Fuse multiplications into additions, and let a GPU approximate divisions and exponentials. Two computations of one
   /// value may then differ in their last bits.
   bool fast_math = false;
+  /// For single kernels of a program, or for launches up to some size. Each adds its fields to `schedule`, and a launch
+  /// takes the first that suits it.
+  std::vector<kernel_schedule> schedules{};
+  /// For the arguments that are not dense, by name or position: "x=1536,1 2=Pitch,1". A stride is a number of elements,
+  /// or an extent that the launch gives.
+  std::string strides{};
 };
 
 namespace detail {
@@ -66,6 +73,7 @@ struct request {
   bool fast_math = false;
   std::string reproducer{};  ///< A file to write the IR to before every pass.
   std::string cache_folder{};
+  std::string strides{};
 };
 
 }  // namespace detail
@@ -101,23 +109,22 @@ struct parameter_traits {
 template <buffer_role Role, class T, class... Dimensions>
 struct parameter_traits<basic_tensor<Role, T, Dimensions...>> {
   static package::argument describe() {
-    return {.type = element_of<T>,
+    std::vector<std::string> dimensions{std::string(Dimensions::name)...};
+    if constexpr (packed_element<T>) dimensions.back() = packed_name(dimensions.back());
+    return {.type = held_element<T>,
             .is_output = Role != buffer_role::input,
-            .dimensions = {std::string(Dimensions::name)...},
+            .dimensions = dimensions,
             .is_updated = Role == buffer_role::updated};
   }
 
   static auto declare(place where) {
-    return access::wrap<basic_tensor<Role, T, Dimensions...>>(
-        building(where).tensor(Role, element_of<T>, list<Dimensions...>::names, {}, where));
+    return access::wrap<basic_tensor<Role, T, Dimensions...>>(declare_tensor<T, Dimensions...>(Role, {}, where));
   }
 };
 
 template <class T>
 struct parameter_traits<tile<T>> {
-  static package::argument describe() {
-    return {.type = std::is_same_v<T, bool> ? element::u8 : element_of<T>, .is_scalar = true};
-  }
+  static package::argument describe() { return {.type = element_of<T>, .is_scalar = true}; }
 
   static auto declare(place where) {
     return access::wrap<tile<T>>(building(where).scalar_argument(element_of<T>, where));
@@ -140,7 +147,8 @@ std::function<void()> emitter_of(const Kernel& kernel, place where) {
 inline request make_request(std::function<void()> emit, const extents& sizes, const options& settings) {
   request job;
   job.source = {settings.name, settings.argument_names, sizes, std::move(emit)};
-  job.schedule = settings.schedule;
+  job.schedule = format_sections(settings.schedule, settings.schedules);
+  job.strides = settings.strides;
   job.trace = settings.trace;
   job.candidates = settings.candidates;
   job.passes = settings.passes;

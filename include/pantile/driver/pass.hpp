@@ -15,6 +15,7 @@
 #include <mlir/Pass/PassManager.h>
 
 #include <map>
+#include <pantile/transforms/add_variants.hpp>
 
 namespace pantile::detail {
 
@@ -76,6 +77,7 @@ struct backend {
   std::vector<std::string_view> tile_ir_aliases{};
   /// Whether `plan` ranks plans, and takes the one that the program's attribute `candidate` numbers, from 0.
   bool ranks_plans = false;
+  variant_rules variants{};
   /// Whatever the code depends on besides the IR, such as the host's caches. It is part of the cache's key.
   std::string (*describe_host)() = nullptr;
 };

@@ -24,7 +24,11 @@ class pass_list {
     add(program_pass("merge-kernels", "Drop repeated work, and keep one of each set of equal kernels", merge_kernels)
             .optional());
     plan_position = passes_.size();
-    add(program_pass("plan", "Choose each kernel's tile sizes; plan{SCHEDULE} fixes some", target.plan));
+    add(program_pass("plan", "Choose each kernel's variants and tile sizes; plan{SCHEDULE} fixes some",
+                     [&target](program_op program) {
+                       add_variants(program, target.variants);
+                       target.plan(program);
+                     }));
     add(kernel_pass("check-tiling", "Refuse a kernel whose result would depend on its tile sizes", check_tiling)
             .optional());
     pass& tiling = add(kernel_pass("build-tile-ir", "Give tiles their sizes, and spell out what happens at the edges",

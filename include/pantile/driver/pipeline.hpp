@@ -11,6 +11,7 @@
 #include <pantile/driver/pass_list.hpp>
 #include <pantile/driver/pass_runner.hpp>
 #include <pantile/lang/kernel_ir.hpp>
+#include <pantile/transforms/apply_strides.hpp>
 #include <pantile/transforms/contraction.hpp>
 
 namespace pantile::detail {
@@ -39,6 +40,9 @@ class pipeline {
   /// A listing or IR comes back as the program's `code`.
   program run() {
     if (!job_.only_passes.empty()) return run_listed_passes();
+    if (!job_.strides.empty() && !start_.program().text("after").empty())
+      refuse("{}: strides apply only before the first pass; give them when the IR is written", job_.ir_file);
+    if (!job_.strides.empty()) concerning("strides", [&] { apply_strides(start_.program(), job_.strides); });
     adopt_settings();
     choose_range();
     const compile_cache cache(job_, is_cacheable() ? cache_key() : "");
@@ -130,22 +134,29 @@ class pipeline {
       } catch (const rejected_plan& problem) {
         if (!can_replan()) refuse("{}", problem.what());
         const mlir::SymbolTable kernels(start_.program());
+        llvm::SetVector<kernel_op> alone;
         for (const auto& [name, note] : problem.entries) {
-          const auto kernel = kernels.lookup<kernel_op>(name);
-          add_rejection(kernel, note);
-          if (start_.program().kernels().size() > 1) replan_alone(kernel);
+          const kernel_op kernel = add_rejection(kernels, name, note);
+          // Alone it would lose its position, by which a schedule's sections know it.
+          const bool has_sections = start_.program().schedule().contains('|');
+          if (start_.program().kernels().size() > 1 && !has_sections) alone.insert(kernel);
         }
+        for (const kernel_op kernel : alone) replan_alone(kernels, kernel);
       }
     }
   }
 
-  static void add_rejection(kernel_op kernel, mlir::Attribute note) {
+  /// Returns the kernel that takes the note: the one of that name, or that of which it is a variant.
+  static kernel_op add_rejection(const mlir::SymbolTable& kernels, llvm::StringRef name, mlir::Attribute note) {
+    const llvm::StringRef suffix = kernels.lookup(name) != nullptr ? "" : name.substr(name.rfind(variant_infix));
+    auto kernel = kernels.lookup<kernel_op>(name.drop_back(suffix.size()));
+    const std::string key = "rejected" + suffix.str();
     llvm::SmallVector<mlir::Attribute> notes;
-    if (const auto known = kernel.attribute<mlir::ArrayAttr>("rejected")) notes.assign(known.begin(), known.end());
-    if (llvm::is_contained(notes, note))
-      fail("the plan of {} was rejected, and was then chosen again", kernel.name().str());
+    if (const auto known = kernel.attribute<mlir::ArrayAttr>(key)) notes.assign(known.begin(), known.end());
+    if (llvm::is_contained(notes, note)) fail("the plan of {} was rejected, and was then chosen again", name.str());
     notes.push_back(note);
-    kernel->setAttr("rejected", mlir::ArrayAttr::get(kernel.getContext(), notes));
+    kernel->setAttr(key, mlir::ArrayAttr::get(kernel.getContext(), notes));
+    return kernel;
   }
 
   /// A program of just that kernel's first launch, with the buffers that it takes.
@@ -170,7 +181,7 @@ class pipeline {
     return alone;
   }
 
-  void replan_alone(kernel_op kernel) {
+  void replan_alone(const mlir::SymbolTable& kernels, kernel_op kernel) {
     const request quiet{.on_pass = job_.on_pass, .reproducer = job_.reproducer};
     while (true) {
       try {
@@ -179,7 +190,7 @@ class pipeline {
           runner.run(passes_[position], passes_.label(position));
         return;
       } catch (const rejected_plan& problem) {
-        add_rejection(kernel, problem.entries.front().note);
+        for (const auto& [name, note] : problem.entries) add_rejection(kernels, name, note);
       }
     }
   }

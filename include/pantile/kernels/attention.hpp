@@ -42,9 +42,10 @@ void causal_attention(in<T, B, M, D> q, in<T, B, N, D> k, in<T, B, N, D> v, out<
   attend(q, k, v, o, [](auto m, auto start, auto step) { return fold_below<N>(m + 1, start, step); });
 }
 
-/// Turns element h of each head, together with element Half + h, by the angle of its position. D is twice Half.
+/// Turns element h of each head, together with element Half + h, by the angle of its position.
 template <floating_element T>
 void rope(in<T, B, M, D> x, in<T, M, Half> cosines, in<T, M, Half> sines, out<T, B, M, D> y) {
+  derive<Half>(D{} / 2);
   parallel<B, M, Half>([&](auto b, auto m, auto h) {
     const auto lower = h + 0;
     const auto upper = h + extent<Half>();

@@ -18,9 +18,11 @@ void embedding(in<T, V, N> table, in<i32, M> ids, out<T, M, N> y) {
   parallel<M, N>([&](auto m, auto n) { store(y, load(table, load(ids, m), n), m, n); });
 }
 
-/// N filters over all C channels, with no padding: OH = H - KH + 1.
+/// N filters over all C channels, with no padding.
 template <class T>
 void conv2d(in<T, B, H, W, C> x, in<T, KH, KW, C, N> filter, out<product<T>, B, OH, OW, N> y) {
+  derive<OH>(H{} - KH{} + 1);
+  derive<OW>(W{} - KW{} + 1);
   parallel<B, OH, OW, N>([&](auto batch, auto row, auto column, auto n) {
     const auto total = fold_each<KH>(zeros<wide<T>>(batch, row, column, n), [&](auto down, auto above) {
       return fold_each<KW>(above, [&](auto across, auto before) {

@@ -5,7 +5,6 @@
 
 namespace pantile::kernels {
 
-using Pairs = dim<"Pairs">;
 using Groups = dim<"Groups">;
 
 inline constexpr int group_size = 128;
@@ -20,14 +19,13 @@ void linear_w8(in<T, M, K> x, in<i8, N, K> w, in<T, N> scales, out<T, M, N> y) {
   });
 }
 
-/// y = x * transpose((w - 8) * scales). A byte holds two weights, the first in its low bits, and each 128 along K share
-/// a scale. So Pairs is K / 2 and Groups is K / 128, both rounded up.
+/// y = x * transpose((w - 8) * scales), where each 128 weights along K share a scale.
 template <floating_element T>
-void linear_w4(in<T, M, K> x, in<u8, N, Pairs> w, in<T, N, Groups> scales, out<T, M, N> y) {
+void linear_w4(in<T, M, K> x, in<u4, N, K> w, in<T, N, Groups> scales, out<T, M, N> y) {
+  derive<Groups>((K{} + group_size - 1) / group_size);
   parallel<M, N>([&](auto m, auto n) {
     const auto total = fold<K>(zeros<f32>(m, n), [&](auto k, auto acc) {
-      const auto bits = (load(w, n, k / 2) >> coordinate(4 * (k % 2))) & 15;
-      return mma(load(x, m, k), cast<T>(bits - 8) * load(scales, n, k / group_size), acc);
+      return mma(load(x, m, k), (cast<T>(load(w, n, k)) - 8) * load(scales, n, k / group_size), acc);
     });
     store(y, cast<T>(total), m, n);
   });

@@ -7,6 +7,7 @@
 #include <pantile/core/shared_bytes.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -42,6 +43,21 @@ struct affine_form {
 
 enum class loop_step : std::uint8_t { tile, element, whole };
 
+struct loop_options {
+  loop_step step = loop_step::tile;
+  /// Keeps the positions from this one on out of the loop's reductions and its matmuls.
+  std::optional<affine_form> end{};
+  /// A tile of bool. The loop then has no dimension, and runs once if this holds.
+  std::optional<tile_handle> condition{};
+};
+
+/// (constant + multiples of extents) / divisor, rounded down.
+struct size_form {
+  std::vector<std::pair<std::string_view, std::int64_t>> terms{};
+  std::int64_t constant = 0;
+  std::int64_t divisor = 1;
+};
+
 enum class operation : std::uint8_t {
   add,
   subtract,
@@ -59,7 +75,7 @@ enum class operation : std::uint8_t {
   both,
   either,
   exclusive_or,
-  shift_left,  ///< Shifts are of i32, and take the distance modulo 32.
+  shift_left,  ///< Shifts take the distance modulo 32, or for i64 modulo 64.
   shift_right,
   shift_right_unsigned,
   select,
@@ -89,6 +105,9 @@ enum class operation : std::uint8_t {
   fast_exponential,
 };
 
+/// Of the dimension along which the bytes of 4-bit elements lie.
+inline std::string packed_name(std::string_view dimension) { return fmt::format("{:.17}_bytes", dimension); }
+
 class builder {
  public:
   struct opened_fold {
@@ -113,12 +132,15 @@ class builder {
   /// Refuses two dimensions whose sizes are static and differ.
   virtual void require_same_size(std::string_view from, std::string_view to, place where) = 0;
 
+  /// Gives `dimension` this size, or checks that it has it.
+  virtual void derive(std::string_view dimension, const size_form& size, place where) = 0;
+  /// The dimension of its `packed_name`, which is half as long, rounded up.
+  virtual std::string_view halved(std::string_view dimension, place where) = 0;
+
   virtual std::vector<loop_handle> open_kernel(name_list dimensions, place where) = 0;
   virtual void close_kernel(place where) = 0;
-  virtual opened_fold open_fold(std::string_view dimension, loop_step step, std::span<const tile_handle> initial,
-                                place where) = 0;
-  /// Keeps the positions of the fold that was just opened, from `end` on, out of its reductions and its matmuls.
-  virtual void bound_fold(const affine_form& end, place where) = 0;
+  virtual opened_fold open_fold(std::string_view dimension, const loop_options& options,
+                                std::span<const tile_handle> initial, place where) = 0;
   virtual std::vector<tile_handle> close_fold(std::span<const tile_handle> results, place where) = 0;
 
   virtual tile_handle constant(element type, double value, name_list dimensions, place where) = 0;
@@ -129,6 +151,9 @@ class builder {
   /// `value` has exactly the dimensions of the indices.
   virtual void store(tensor_handle tensor, tile_handle value, std::span<const affine_form> indices, place where) = 0;
 
+  /// `value` has the dimensions of the indices, and perhaps more.
+  virtual void atomic_add(tensor_handle tensor, tile_handle value, std::span<const affine_form> indices,
+                          place where) = 0;
   /// Broadcasts and transposes `value` to `dimensions`, which include all of its own.
   virtual tile_handle arrange(tile_handle value, name_list dimensions, place where) = 0;
   virtual tile_handle cast(tile_handle value, element type, place where) = 0;
@@ -138,6 +163,8 @@ class builder {
   virtual tile_handle apply(operation what, std::span<const tile_handle> operands, place where) = 0;
   /// `how` is `add`, `minimum` or `maximum`.
   virtual tile_handle reduce(operation how, tile_handle value, std::string_view dimension, place where) = 0;
+  /// Running sums of a tile of f32, i32 or i64.
+  virtual tile_handle scan(tile_handle value, std::string_view dimension, place where) = 0;
   virtual tile_handle mma(tile_handle left, tile_handle right, tile_handle accumulator, place where) = 0;
 };
 

@@ -2,7 +2,7 @@
 //
 //   load(image, 2 * row + tap - 1, channel)
 //
-// A tile of i32 is an index too, and so is a quotient or a remainder by a number. These are computed indices:
+// A tile of integers is an index too, and so is a quotient or a remainder by a number. These are computed indices:
 //
 //   load(table, load(ids, m), n)        load(scales, n, k / 128)
 #pragma once
@@ -64,7 +64,14 @@ affine_form form_of(const Index& index) {
     static_assert(integer_element<value_type_of<Index>>,
                   "pantile: a tile that serves as an index must hold integers; convert it with cast<i32>()");
     const place where = building(here()).latest_place();
-    return {.terms = {}, .computed = {{conform<i32, dimensions_of<Index>>(index, where)}}};
+    if constexpr (std::is_same_v<value_type_of<Index>, i64>) {
+      // Wrapping could bring it back into range.
+      const auto low = binary<operation::maximum>(index, range_of(element::i32).least, where);
+      const auto near = binary<operation::minimum>(low, range_of(element::i32).most, where);
+      return {.terms = {}, .computed = {{conform<i32, dimensions_of<Index>>(near, where)}}};
+    } else {
+      return {.terms = {}, .computed = {{conform<i32, dimensions_of<Index>>(index, where)}}};
+    }
   } else {
     return index.form;
   }

@@ -25,20 +25,15 @@ tile_handle carry(const Result& result, place where) {
   return conform<value_type_of<Carried>, dimensions_of<Carried>>(result, where);
 }
 
-struct loop_options {
-  loop_step step = loop_step::tile;
-  std::optional<affine_form> end{};
-};
-
 template <class Index, any_tile... Carried, class Body>
 std::tuple<Carried...> fold_tuple(const std::tuple<Carried...>& initial, const Body& body, const loop_options& options,
                                   place where) {
   return [&]<std::size_t... Each>(std::index_sequence<Each...>) {
     using handles = std::array<tile_handle, sizeof...(Each)>;
     builder& build = building(where);
-    const auto opened = build.open_fold(Index::axis_type::name, options.step,
-                                        handles{access::handle_of(std::get<Each>(initial))...}, where);
-    if (options.end) build.bound_fold(*options.end, where);
+    const auto opened =
+        build.open_fold(Index::axis_type::name, options, handles{access::handle_of(std::get<Each>(initial))...}, where);
+
     [[maybe_unused]] const auto results =
         body(index_of<Index>(opened.loop), access::wrap<Carried>(opened.carried[Each])...);
     [[maybe_unused]] const auto closed =
@@ -104,6 +99,15 @@ void loop_for_stores(const Body& body, loop_step step, place where) {
   }
 }
 
+template <class Condition>
+loop_options under_condition(const Condition& condition) {
+  static_assert(std::is_same_v<value_type_of<Condition>, bool>, "pantile: when needs a comparison as its condition");
+  return {.step = loop_step::element, .condition = access::handle_of(condition)};
+}
+
+/// The index that `when` keeps from its body.
+using no_position = position<dim<"when">>;
+
 }  // namespace detail
 
 /// Runs `body(range<Dimensions>...)` for every tile, in no particular order.
@@ -132,7 +136,8 @@ Initial fold(const Initial& initial, const Body& body, std::source_location call
 }
 
 /// As `fold`, over the positions below `end` only: the others reach no reduction and no `mma` along `Dimension`. `end`
-/// is an index, and may differ from row to row. If it is affine, the loop stops as soon as every row has ended.
+/// is an index, and may differ from row to row. The loop stops as soon as every row has ended, unless `end` has a
+/// loaded part that varies within a tile.
 template <dimension Dimension, detail::index_like End, class Initial, class Body>
 Initial fold_below(const End& end, const Initial& initial, const Body& body,
                    std::source_location caller = std::source_location::current()) {
@@ -157,6 +162,31 @@ void sequential(const Body& body, std::source_location caller = std::source_loca
 template <dimension Dimension, class Body>
 void whole(const Body& body, std::source_location caller = std::source_location::current()) {
   detail::loop_for_stores<Dimension>(body, detail::loop_step::whole, detail::here(caller));
+}
+
+/// Runs `body()`, for its stores, only where `condition` holds. Elsewhere none of its work is done. If the condition
+/// has dimensions, tiles take those one position at a time.
+template <detail::any_tile Condition, class Body>
+void when(const Condition& condition, const Body& body, std::source_location caller = std::source_location::current()) {
+  using namespace detail;
+  if constexpr (std::is_invocable_v<const Body&>) {
+    const auto wrapped = [&](const no_position& /*index*/) {
+      body();
+      return std::tuple{};
+    };
+    fold_tuple<no_position>(std::tuple{}, wrapped, under_condition(condition), here(caller));
+  } else {
+    static_assert(std::is_void_v<Body>, "pantile: the body of when takes nothing, as in [&] { ... }");
+  }
+}
+
+/// Gives `body(tiles...)` where `condition` holds, and elsewhere `tiles`, which is a tile or a tuple of them.
+template <detail::any_tile Condition, class Tiles, class Body>
+Tiles when(const Condition& condition, const Tiles& tiles, const Body& body,
+           std::source_location caller = std::source_location::current()) {
+  using namespace detail;
+  const auto wrapped = [&](const no_position& /*index*/, const auto&... given) { return body(given...); };
+  return fold_over<no_position>(tiles, wrapped, under_condition(condition), here(caller));
 }
 
 }  // namespace pantile

@@ -11,8 +11,8 @@
 namespace pantile {
 
 /// Floats round to nearest even. A float becomes an integer by truncating and saturating, with NaN as 0.
-/// Integers wrap.
-template <storable_element To, class From, class... Dimensions>
+/// Integers wrap. Anything but zero is true.
+template <class To, class From, class... Dimensions>
 tile<To, Dimensions...> cast(const tile<From, Dimensions...>& value, PANTILE_CALLER) {
   using namespace detail;
   return access::wrap<tile<To, Dimensions...>>(conform<To, list<Dimensions...>>(value, here(caller)));
@@ -134,7 +134,8 @@ auto reduce(const tile<T, Dimensions...>& value, place where) {
 }
 
 template <class T>
-using accumulator_type = std::conditional_t<floating_element<T>, f32, i32>;
+using accumulator_type =
+    std::conditional_t<floating_element<T>, f32, std::conditional_t<std::is_same_v<T, i64>, i64, i32>>;
 
 }  // namespace detail
 
@@ -268,7 +269,7 @@ Tile gelu_tanh(const Tile& value, PANTILE_CALLER) {
   });
 }
 
-/// Reductions cover the part of `Dimension` that the tile holds; a `fold` combines the parts. Sums are f32 or i32.
+/// Reductions cover the part of `Dimension` that the tile holds; a `fold` combines the parts. Sums are f32, i32 or i64.
 template <dimension Dimension, class T, class... Dimensions>
 auto sum(const tile<T, Dimensions...>& value, PANTILE_CALLER) {
   using namespace detail;
@@ -285,6 +286,17 @@ auto min(const tile<T, Dimensions...>& value, PANTILE_CALLER) {
   return detail::reduce<detail::operation::minimum, Dimension>(value, detail::here(caller));
 }
 
+/// Each element is the sum of those up to it, in the part of `Dimension` that the tile holds. A `fold` carries the sum
+/// of the earlier parts.
+template <dimension Dimension, class T, class... Dimensions>
+auto cumsum(const tile<T, Dimensions...>& value, PANTILE_CALLER) {
+  using namespace detail;
+  static_assert(list<Dimensions...>::template has<Dimension>, "pantile: the tile lacks the dimension to be summed");
+  const auto terms = cast<accumulator_type<T>>(value, caller);
+  return access::wrap<tile<accumulator_type<T>, Dimensions...>>(
+      building(here(caller)).scan(access::handle_of(terms), Dimension::name, here(caller)));
+}
+
 /// accumulator + left * right, summed over the dimension that both operands have and the accumulator lacks.
 template <detail::any_tile Left, detail::any_tile Right, detail::any_tile Accumulator>
 Accumulator mma(const Left& left, const Right& right, const Accumulator& accumulator, PANTILE_CALLER) {
@@ -294,6 +306,8 @@ Accumulator mma(const Left& left, const Right& right, const Accumulator& accumul
   static_assert((floating_element<a> && std::is_same_v<a, b>) || (float8_element<a> && float8_element<b>) ||
                     (integer_element<a> && integer_element<b>),
                 "pantile: the operands of mma have different element types; convert one with cast<T>()");
+  static_assert(!std::is_same_v<a, i64> && !std::is_same_v<b, i64>,
+                "pantile: mma does not take i64; write sum<K>(a * b)");
   static_assert(std::is_same_v<value_type_of<Accumulator>, accumulator_type<a>>,
                 "pantile: mma accumulates floats in f32 and integers in i32");
   using summed = except<common<dimensions_of<Left>, dimensions_of<Right>>, dimensions_of<Accumulator>>;

@@ -1,4 +1,4 @@
-// Tensors are row-major arrays in device memory, and `load` and `store` move tiles out of and into them.
+// Tensors are arrays in device memory, and `load` and `store` move tiles out of and into them.
 // A load past either edge gives zero; a store there is dropped.
 #pragma once
 
@@ -9,11 +9,36 @@
 #include <tuple>
 
 namespace pantile {
+
+/// Integers of 4 bits, for inputs. Along the last dimension a byte holds two, the first in its low bits, and each row
+/// starts a new byte. The caller passes those bytes as u8, and `load` gives a tile of i8 or u8.
+struct i4 {};
+struct u4 {};
+
 namespace detail {
+
+template <class T>
+concept packed_element = std::same_as<T, i4> || std::same_as<T, u4>;
+
+/// The element type of a tensor's memory.
+template <class T>
+inline constexpr element held_element = element_of<std::conditional_t<packed_element<T>, u8, T>>;
+
+/// Declares a tensor to the builder.
+template <class T, class... Dimensions>
+tensor_handle declare_tensor(buffer_role role, shared_bytes contents, place where) {
+  std::array names = list<Dimensions...>::names;
+  if constexpr (packed_element<T>) names.back() = building(where).halved(names.back(), where);
+  return building(where).tensor(role, held_element<T>, names, std::move(contents), where);
+}
 
 template <buffer_role Role, class T, class... Dimensions>
 class basic_tensor {
-  static_assert(storable_element<T>, "pantile: a tensor holds f8e4m3, f8e5m2, f16, bf16, f32, i8, u8, i16 or i32");
+  static_assert(storable_element<T> || packed_element<T> || std::is_same_v<T, bool>,
+                "pantile: a tensor holds f8e4m3, f8e5m2, f16, bf16, f32, i4, u4, i8, u8, i16, i32, i64 or bool");
+  static_assert(
+      !packed_element<T> || (Role == buffer_role::input && sizeof...(Dimensions) > 0),
+      "pantile: i4 and u4 are for inputs with a dimension; to write them, store bytes of u8 as low | high << 4");
   static_assert((dimension<Dimensions> && ...), "pantile: a tensor's dimensions are types such as dim<\"M\">");
   static_assert(sizeof...(Dimensions) <= largest_rank, "pantile: a tensor has at most 6 dimensions");
 
@@ -45,6 +70,26 @@ constexpr void check_indices(list<Dimensions...> /*tensor*/, const Indices&... /
                 "pantile: an index is on the wrong axis; each must run along the tensor's dimension in that position");
 }
 
+/// `Along` lists the tile's dimensions along which the last index varies, and `row` is the tensor's last dimension.
+template <class T, class Dimensions, class Along>
+auto load_packed(tensor_handle tensor, std::vector<affine_form> forms, std::string_view row, place where) {
+  using enum operation;
+  builder& build = building(where);
+  const auto position = access::wrap<tile_of<i32, Along>>(build.coordinate(forms.back(), Along::names, where));
+  forms.back() = form_of(on_bits<shift_right>(position, 1, where));
+  const auto bytes = access::wrap<tile_of<u8, Dimensions>>(build.load(tensor, forms, Dimensions::names, where));
+  // The last byte of a row of odd length is half padding.
+  const auto is_inside = binary<less>(position, access::wrap<tile<i32>>(build.extent(row, where)), where);
+  const auto mask =
+      binary<multiply>(access::wrap<tile_of<i32, Along>>(conform<i32, Along>(is_inside, where)), 15, where);
+  auto bits = on_bits<both>(
+      on_bits<shift_right>(bytes, on_bits<shift_left>(on_bits<both>(position, 1, where), 2, where), where), mask,
+      where);
+  if constexpr (std::is_same_v<T, i4>) bits = binary<subtract>(on_bits<exclusive_or>(bits, 8, where), 8, where);
+  using type = std::conditional_t<std::is_same_v<T, i4>, i8, u8>;
+  return access::wrap<tile_of<type, Dimensions>>(conform<type, Dimensions>(bits, where));
+}
+
 }  // namespace detail
 
 template <class T, class... Dimensions>
@@ -61,17 +106,17 @@ auto temporary(std::source_location caller = std::source_location::current()) {
   using namespace detail;
   const place where = here(caller);
   return access::wrap<basic_tensor<buffer_role::temporary, T, Dimensions...>>(
-      building(where).tensor(buffer_role::temporary, element_of<T>, list<Dimensions...>::names, {}, where));
+      declare_tensor<T, Dimensions...>(buffer_role::temporary, {}, where));
 }
 
-/// Values, in row-major order, that are saved in the package.
+/// Values, in row-major order, that are saved in the package. Those of 4 bits are given as their bytes.
 template <class T, dimension... Dimensions>
-in<T, Dimensions...> constant(std::span<const std::type_identity_t<T>> values,
+in<T, Dimensions...> constant(std::span<const std::conditional_t<detail::packed_element<T>, u8, T>> values,
                               std::source_location caller = std::source_location::current()) {
   using namespace detail;
   const place where = here(caller);
-  return access::wrap<in<T, Dimensions...>>(building(where).tensor(
-      buffer_role::constant, element_of<T>, list<Dimensions...>::names,
+  return access::wrap<in<T, Dimensions...>>(declare_tensor<T, Dimensions...>(
+      buffer_role::constant,
       shared_bytes(std::string(reinterpret_cast<const char*>(values.data()), values.size_bytes())), where));
 }
 
@@ -105,8 +150,15 @@ auto load(const detail::basic_tensor<Role, T, Dimensions...>& tensor, PANTILE_IN
   check_indices(list<Dimensions...>{}, i0, i1, i2, i3, i4, i5);
   using dimensions = spanned_by<I0, I1, I2, I3, I4, I5>;
   const place where = here(caller);
-  return access::wrap<tile_of<T, dimensions>>(
-      building(where).load(access::handle_of(tensor), forms_of(i0, i1, i2, i3, i4, i5), dimensions::names, where));
+  std::vector<affine_form> forms = forms_of(i0, i1, i2, i3, i4, i5);
+  if constexpr (packed_element<T>) {
+    using along = spanned_by<std::tuple_element_t<sizeof...(Dimensions) - 1, std::tuple<I0, I1, I2, I3, I4, I5>>>;
+    return load_packed<T, dimensions, along>(access::handle_of(tensor), std::move(forms),
+                                             list<Dimensions...>::names.back(), where);
+  } else {
+    return access::wrap<tile_of<T, dimensions>>(
+        building(where).load(access::handle_of(tensor), forms, dimensions::names, where));
+  }
 }
 
 /// As `load`, but an index past an edge gives `outside`, such as minus infinity for a maximum.
@@ -116,7 +168,9 @@ auto load_or(Number outside, const detail::basic_tensor<Role, T, Dimensions...>&
   using dimensions = spanned_by<I0, I1, I2, I3, I4, I5>;
   const place where = here(caller);
   builder& build = building(where);
-  tile_handle result = access::handle_of(load(tensor, i0, i1, i2, i3, i4, i5, caller));
+  const auto loaded = load(tensor, i0, i1, i2, i3, i4, i5, caller);
+  using type = decltype(loaded)::value_type;
+  tile_handle result = access::handle_of(loaded);
   const std::vector<affine_form> forms = forms_of(i0, i1, i2, i3, i4, i5);
   for (std::size_t axis = 0; axis < forms.size(); ++axis) {
     const auto position =
@@ -126,9 +180,9 @@ auto load_or(Number outside, const detail::basic_tensor<Role, T, Dimensions...>&
     const auto is_inside = binary<operation::both>(is_from_zero, binary<operation::less>(position, size, where), where);
     result =
         build.apply(operation::select,
-                    std::array{access::handle_of(is_inside), result, conform<T, dimensions>(outside, where)}, where);
+                    std::array{access::handle_of(is_inside), result, conform<type, dimensions>(outside, where)}, where);
   }
-  return access::wrap<tile_of<T, dimensions>>(result);
+  return access::wrap<tile_of<type, dimensions>>(result);
 }
 
 /// `value` is broadcast and transposed to the dimensions of the indices.
@@ -145,6 +199,23 @@ void store(const detail::basic_tensor<Role, T, Dimensions...>& tensor, const Til
   const place where = here(caller);
   building(where).store(access::handle_of(tensor), conform<T, dimensions>(value, where),
                         forms_of(i0, i1, i2, i3, i4, i5), where);
+}
+
+/// Adds each element of `value` to the tensor's, in no particular order, so indices may meet. `value` has every
+/// dimension of the `parallel`, and may have some that the indices lack.
+template <detail::buffer_role Role, class T, class... Dimensions, detail::any_tile Tile, PANTILE_INDEX_TYPES>
+void atomic_add(const detail::basic_tensor<Role, T, Dimensions...>& tensor, const Tile& value,
+                PANTILE_INDEX_PARAMETERS) {
+  using namespace detail;
+  static_assert(Role == buffer_role::updated || Role == buffer_role::temporary,
+                "pantile: atomic_add needs an inout tensor, or a temporary");
+  static_assert((std::is_same_v<T, f32> || std::is_same_v<T, i32>) && widens_to<value_type_of<Tile>, T>,
+                "pantile: atomic_add adds floats to a tensor of f32, or integers to one of i32");
+  check_indices(list<Dimensions...>{}, i0, i1, i2, i3, i4, i5);
+  using dimensions = joined<spanned_by<I0, I1, I2, I3, I4, I5>, dimensions_of<Tile>>;
+  const place where = here(caller);
+  building(where).atomic_add(access::handle_of(tensor), conform<T, dimensions>(value, where),
+                             forms_of(i0, i1, i2, i3, i4, i5), where);
 }
 
 /// A tile of one value, over the given ranges.

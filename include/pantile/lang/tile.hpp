@@ -7,6 +7,7 @@
 
 #include <array>
 #include <type_traits>
+#include <utility>
 
 namespace pantile {
 
@@ -66,7 +67,8 @@ template <class Narrow, class Wide>
 inline constexpr bool widens_to =
     std::is_void_v<Narrow> || std::is_same_v<Narrow, Wide> || (floating_element<Narrow> && std::is_same_v<Wide, f32>) ||
     (float8_element<Narrow> && (std::is_same_v<Wide, f16> || std::is_same_v<Wide, bf16>)) ||
-    (integer_element<Narrow> && std::is_same_v<Wide, i32>);
+    (integer_element<Narrow> &&
+     (std::is_same_v<Wide, i64> || (std::is_same_v<Wide, i32> && !std::is_same_v<Narrow, i64>)));
 
 /// The element type in which two operands meet. Only widening that loses nothing is implied.
 template <class Left, class Right>
@@ -84,6 +86,15 @@ tile_handle conform(const Operand& value, place where) {
   if constexpr (number<Operand>) {
     static_assert(floating_element<T> || !std::is_floating_point_v<Operand>,
                   "pantile: a floating-point number meets an integer tile; convert the tile with cast<f32>()");
+    if constexpr (std::is_same_v<T, i64> && sizeof(Operand) == sizeof(i64) && std::is_integral_v<Operand>) {
+      // The builder takes doubles, so a number that none holds is made of its halves.
+      const auto part = [&](i64 number) {
+        return build.constant(element::i64, static_cast<double>(number), List::names, where);
+      };
+      const auto low = static_cast<i64>(value & 0xffffffff);
+      if (!std::in_range<i32>(value >> 21))
+        return build.apply(operation::add, std::array{part(static_cast<i64>(value) - low), part(low)}, where);
+    }
     return build.constant(element_of<T>, static_cast<double>(value), List::names, where);
   } else {
     return build.arrange(build.cast(access::handle_of(value), element_of<T>, where), List::names, where);
@@ -157,7 +168,7 @@ struct located {
 template <class T, dimension... Dimensions>
 class tile {
   static_assert(storable_element<T> || std::is_same_v<T, bool>,
-                "pantile: a tile holds f8e4m3, f8e5m2, f16, bf16, f32, i8, u8, i16, i32 or bool");
+                "pantile: a tile holds f8e4m3, f8e5m2, f16, bf16, f32, i8, u8, i16, i32, i64 or bool");
   static_assert(sizeof...(Dimensions) <= detail::largest_rank, "pantile: a tile has at most 6 dimensions");
 
  public:

@@ -18,8 +18,8 @@ inline bool is_load(mlir::Operation* op) { return mlir::isa_and_present<load_op,
 
 inline bool is_store(mlir::Operation* op) { return mlir::isa<store_op, write_op, scatter_op>(op); }
 
-/// A matmul or a reduction.
-inline bool is_reducing(mlir::Operation* op) { return mlir::isa<mma_op, reduce_op>(op); }
+/// A matmul, a reduction or a scan.
+inline bool is_reducing(mlir::Operation* op) { return mlir::isa<mma_op, reduce_op, scan_op>(op); }
 
 inline mlir::Value through_transposes(mlir::Value tile) {
   while (auto transpose = tile.getDefiningOp<transpose_op>()) tile = transpose.source();

@@ -25,7 +25,9 @@ struct fusion_policy {
   bool keeps_costly_tiles = false;
 
   [[nodiscard]] bool is_register_loop(mlir::Operation* op) const {
-    if (!has_register_loops || !mlir::isa_and_present<for_op>(op) || op->getNumResults() != 1) return false;
+    if (!has_register_loops || !mlir::isa_and_present<for_op>(op) || op->getNumResults() != 1 ||
+        mlir::cast<for_op>(op).is_bounded())
+      return false;
     return llvm::none_of(ops_in(op), [](mlir::Operation* inner) {
       return is_store(inner) || is_reducing(inner) || is_eager(inner) ||
              (inner->getNumRegions() > 0 && inner->getNumResults() != 1);

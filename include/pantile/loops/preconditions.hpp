@@ -10,8 +10,8 @@ inline bool is_known_op(mlir::Operation* op) {
   if (auto constant = mlir::dyn_cast<mlir::arith::ConstantOp>(op))
     return !is_tile(constant) || mlir::isa<mlir::SplatElementsAttr>(constant.getValue());
   return (op->hasTrait<mlir::OpTrait::Elementwise>() && op->getNumResults() == 1) ||
-         mlir::isa<for_op, yield_op, extent_op, broadcast_op, transpose_op, iota_op, reduce_op, mma_op, read_op,
-                   write_op, gather_op, scatter_op>(op);
+         mlir::isa<for_op, yield_op, extent_op, broadcast_op, transpose_op, iota_op, reduce_op, scan_op, mma_op,
+                   read_op, write_op, gather_op, scatter_op>(op);
 }
 
 /// What is wrong with one result of an op, or nothing.
@@ -36,6 +36,8 @@ inline std::string_view op_flaw(mlir::Operation* op, const extents& tile) {
   for (const mlir::OpResult result : op->getResults()) {
     if (const std::string_view flaw = result_flaw(result, tile); !flaw.empty()) return flaw;
   }
+  if (auto loop = mlir::dyn_cast<for_op>(op); loop && loop.is_bounded() && !axes_in(loop.bound()).empty())
+    return "must have a bound of one element";
   if (auto loop = mlir::dyn_cast<for_op>(op); loop && loop.is_range())
     return loop.step() == tile.find(loop.axis()).value_or(1) ? "" : "must step by the kernel's tile";
   if (auto reduction = mlir::dyn_cast<reduce_op>(op)) {

@@ -40,7 +40,7 @@ class array {
   [[nodiscard]] std::span<std::byte> bytes() { return bytes_; }
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
 
-  /// The element at a row-major position. A double holds every element type exactly.
+  /// The element at a row-major position. A double holds every element exactly, but for an i64 beyond 2^53.
   [[nodiscard]] double get(std::int64_t position) const {
     return detail::visit_element(type_, [&]<class T>(T value) {
       std::memcpy(static_cast<void*>(&value), &bytes_[offset_of(position)], sizeof value);
@@ -54,13 +54,12 @@ class array {
 
   /// Converts as `cast` does from a float: integers truncate and saturate.
   void set(std::int64_t position, double value) {
-    if (!detail::is_floating(type_)) {
-      const auto range = detail::range_of(type_);
-      value =
-          std::isnan(value) ? 0 : std::clamp(value, static_cast<double>(range.least), static_cast<double>(range.most));
-    }
-    detail::visit_element(type_, [&]<class T>(T /*type*/) {
-      const auto stored = static_cast<T>(value);
+    detail::visit_element(type_, [&]<class T>(T stored) {
+      if constexpr (floating_element<T>) {
+        stored = static_cast<T>(value);
+      } else {
+        stored = static_cast<T>(detail::saturated_in(detail::range_of(type_), value));
+      }
       std::memcpy(&bytes_[offset_of(position)], &stored, sizeof stored);
     });
   }

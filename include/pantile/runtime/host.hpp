@@ -136,6 +136,12 @@ class module {
 
   /// As `launch`, on arrays, whose types and shapes are checked and give the dynamic extents.
   void run(const inputs& sources, const outputs& results) const {
+    if (!std::ranges::all_of(contents().buffers, [](const auto& buffer) { return buffer.strides.empty(); })) {
+      std::vector<detail::cpu::reusable_block> blocks;
+      detail::cpu::host_queue queue(contents(), kernels_, blocks, threads());
+      detail::run_on(queue, compiled_, sources, results);
+      return;
+    }
     extents sizes;
     std::vector<const void*> tensors;
     for (const array* given : detail::match_arguments(compiled_, sources, results, sizes))

@@ -62,24 +62,67 @@ inline void check_arguments(const program& contents, const sized_program& sizes,
                             std::span<const device_address> arguments) {
   const auto count = std::ranges::count_if(contents.buffers, &buffer_info::is_argument);
   if (std::ssize(arguments) != count) refuse("{} takes {} tensors, not {}", contents.name, count, arguments.size());
+  const auto placed = [&](std::size_t index) {
+    const buffer_geometry& geometry = sizes.buffers[index];
+    return placed_tensor{arguments[index], geometry.span_bytes, bytes_of(contents.buffers[index].type), geometry.shape,
+                         geometry.strides};
+  };
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     const buffer_info& buffer = contents.buffers[index];
-    if (arguments[index] == 0) refuse("the pointer for {} is null", buffer.name);
-    for (std::size_t other = 0; other < arguments.size() && buffer.role == buffer_role::output; ++other) {
-      if (other != index && !contents.buffers[other].is_scalar &&
-          arguments[index] < arguments[other] + sizes.buffers[other].dense_bytes() &&
-          arguments[other] < arguments[index] + sizes.buffers[index].dense_bytes()) {
+    const placed_tensor own = placed(index);
+    if (own.start == 0) refuse("the pointer for {} is null", buffer.name);
+    if (!own.strides.empty() && own.start % own.element_bytes != 0)
+      refuse("{} has strides, so its address must be a multiple of its elements' {} bytes", buffer.name,
+             own.element_bytes);
+    if (buffer.role != buffer_role::output) continue;
+    if (!own.strides.empty() && !has_distinct_elements(own.shape, own.strides))
+      refuse("the output {} is {}, so with the strides {} its elements would overlap", buffer.name,
+             format_shape(own.shape), join(own.strides, ", "));
+    for (std::size_t other = 0; other < arguments.size(); ++other) {
+      if (other != index && !contents.buffers[other].is_scalar && may_overlap(own, placed(other)))
         refuse("the output {} overlaps {}; give it memory of its own", buffer.name, contents.buffers[other].name);
-      }
     }
   }
+}
+
+/// Whether a variant's guard holds. With no `addresses`, every buffer starts aligned.
+inline bool suits(const kernel_info& variant, const program& contents, const sized_program& sizes,
+                  std::span<const device_address> addresses) {
+  const auto is_within = [&](const extent_term& limit) { return sizes.values[limit.extent] <= limit.number; };
+  const auto is_aligned = [&](int buffer) {
+    const buffer_info& info = contents.buffers[buffer];
+    const buffer_geometry& geometry = sizes.buffers[buffer];
+    if (info.strides.empty() || info.strides.back().size != 1) return true;
+    for (std::size_t axis = 0; axis + 1 < info.strides.size(); ++axis) {
+      const bool is_even = info.strides[axis].extent < 0 ||
+                           geometry.strides[axis] * bytes_of(info.type) % variant.strided_alignment == 0;
+      if (!is_even || geometry.strides[axis] < geometry.shape.back()) return false;
+    }
+    return addresses.empty() || addresses[buffer] % variant.strided_alignment == 0;
+  };
+  return std::ranges::all_of(variant.up_to, is_within) &&
+         (variant.strided_alignment == 0 || std::ranges::all_of(variant.buffers, is_aligned));
+}
+
+/// The positions in `program::kernels` of the launches that run: one variant of each kernel.
+inline std::vector<std::size_t> chosen_launches(const program& contents, const sized_program& sizes,
+                                                std::span<const device_address> addresses = {}) {
+  std::vector<std::size_t> chosen;
+  chosen.reserve(contents.kernels.size());
+  bool is_settled = false;
+  for (std::size_t launch = 0; launch < contents.kernels.size(); ++launch) {
+    if (is_settled && contents.kernels[launch].is_alternative) continue;
+    is_settled = suits(contents.kernels[launch], contents, sizes, addresses);
+    if (is_settled) chosen.push_back(launch);
+  }
+  return chosen;
 }
 
 /// Where the code finds a dense tensor: in place, or in a copy that has the alignment and padding that it assumes.
 /// Outputs are copied in too, since a kernel may store only part of one.
 inline device_address stage_in(const buffer_info& buffer, const buffer_geometry& geometry, device_address dense,
                                device_queue& queue) {
-  if (!geometry.is_padded() && (dense & (buffer.base_alignment - 1U)) == 0) return dense;
+  if (!geometry.strides.empty() || (!geometry.is_padded() && (dense & (buffer.base_alignment - 1U)) == 0)) return dense;
   const device_address copy = queue.allocate(geometry.padded_bytes());
   if (geometry.is_padded()) queue.clear(copy, geometry.padded_bytes());
   queue.copy_rows({copy, geometry.pitch_bytes}, {dense, geometry.row_bytes}, geometry.row_bytes, geometry.rows);
@@ -92,7 +135,7 @@ inline device_address pass_scalar(const buffer_info& buffer, device_address host
   return buffer.is_by_value ? copy : reinterpret_cast<device_address>(&copy);
 }
 
-/// `arguments` are dense row-major tensors on the device and scalars on the host, in the order of the kernel function's
+/// `arguments` are tensors on the device and scalars on the host, in the order of the kernel function's
 /// parameters.
 inline void enqueue(const program& contents, const arena_plan& arena, const sized_program& sizes,
                     std::span<const device_address> arguments, device_queue& queue) {
@@ -115,8 +158,10 @@ inline void enqueue(const program& contents, const arena_plan& arena, const size
     const device_address start = queue.allocate(bytes);
     for (const int buffer : slot) placed[buffer] = start;
   }
-  for (std::size_t kernel = 0; kernel < contents.kernels.size(); ++kernel) {
-    for (const int buffer : arena.starting[kernel]) {
+  for (const std::size_t kernel : chosen_launches(contents, sizes, placed)) {
+    std::size_t first_variant = kernel;
+    while (contents.kernels[first_variant].is_alternative) --first_variant;
+    for (const int buffer : arena.starting[first_variant]) {
       const buffer_geometry& geometry = sizes.buffers[buffer];
       queue.reuse(placed[buffer], geometry.padded_bytes());
       if (geometry.is_padded() || contents.buffers[buffer].needs_clearing)
@@ -168,6 +213,7 @@ inline std::vector<const array*> match_arguments(const package& compiled, const 
     match_argument(argument, given, sizes, compiled.detail_contents().is_imported);
     ordered.push_back(&given);
   }
+  choose_strides(compiled.detail_contents(), sizes);
   return ordered;
 }
 
@@ -175,20 +221,30 @@ inline std::vector<const array*> match_arguments(const package& compiled, const 
 inline void run_on(device_queue& queue, const package& compiled, const inputs& sources, const outputs& results) {
   const program& contents = compiled.detail_contents();
   extents sizes;
+  const std::vector<const array*> ordered = match_arguments(compiled, sources, results, sizes);
+  const sized_program sized(contents, sizes);
   std::vector<device_address> addresses;
-  for (const array* given : match_arguments(compiled, sources, results, sizes)) {
-    if (contents.buffers[addresses.size()].is_scalar) {
-      addresses.push_back(reinterpret_cast<device_address>(given->bytes().data()));
+  std::vector<std::vector<std::byte>> strided(ordered.size());
+  for (std::size_t index = 0; index < ordered.size(); ++index) {
+    const buffer_geometry& geometry = sized.buffers[index];
+    if (contents.buffers[index].is_scalar) {
+      addresses.push_back(reinterpret_cast<device_address>(ordered[index]->bytes().data()));
       continue;
     }
-    addresses.push_back(queue.allocate(given->bytes().size()));
-    queue.upload(addresses.back(), given->bytes());
+    if (!geometry.strides.empty())
+      strided[index] = concerning(contents.buffers[index].name,
+                                  [&] { return unpack_strided(*ordered[index], geometry.shape, geometry.strides); });
+    addresses.push_back(queue.allocate(geometry.span_bytes));
+    queue.upload(addresses.back(), geometry.strides.empty() ? ordered[index]->bytes() : strided[index]);
   }
-  enqueue(contents, arena_plan(contents), sized_program(contents, sizes), addresses, queue);
+  enqueue(contents, arena_plan(contents), sized, addresses, queue);
   auto result = results.begin();
   for (std::size_t index = 0; index < addresses.size(); ++index) {
-    if (contents.buffers[index].role == buffer_role::output)
-      queue.download((result++)->get().bytes(), addresses[index]);
+    if (contents.buffers[index].role != buffer_role::output) continue;
+    const buffer_geometry& geometry = sized.buffers[index];
+    array& values = *result++;
+    queue.download(geometry.strides.empty() ? values.bytes() : strided[index], addresses[index]);
+    if (!geometry.strides.empty()) pack_strided(values, strided[index], geometry.shape, geometry.strides);
   }
 }
 

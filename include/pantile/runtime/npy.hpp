@@ -36,10 +36,10 @@ class npy_file {
     concerning(name_, [&] { return checked_bytes(element::u8, header_.shape); });
   }
 
-  /// The element type closest to the file's.
+  /// The element type closest to the file's. NumPy's integers have 64 bits by default, and are taken as i32.
   [[nodiscard]] element natural_type() const {
     for (const element type : storable_elements) {
-      if (is_stored_as(type)) return type;
+      if (is_stored_as(type) && type != element::i64) return type;
     }
     if (header_.kind == 'b') return element::u8;
     return header_.kind == 'f' ? element::f32 : element::i32;
@@ -67,12 +67,21 @@ class npy_file {
       std::memcpy(result.bytes().data(), &bytes_[header_.data_offset], result.bytes().size());
       return result;
     }
+    if (is_stored_as(type)) return reordered(std::move(result));
     bool rounded = false;
     bool has_mask = false;
     for (std::int64_t position = 0; position < result.size(); ++position) {
-      const double value = item(header_.fortran_order ? column_major(position) : position);
+      const double value = item(position);
       result.set(position, value);
       const double kept = result.get(position);
+      // From 2^53 on a double hides what is lost, and only an unsigned file can then hold more than an i64.
+      if (type == element::i64 && header_.kind == 'u' && value < 0x1p63) {
+        const std::uint64_t bits = bits_at(position);
+        std::memcpy(&result.bytes()[position * sizeof bits], &bits, sizeof bits);
+        continue;
+      }
+      if (type == element::i64 && value >= 0x1p63)
+        refuse("{}: element {} is {}, which i64 cannot hold", name_, position, value);
       if (kept == value || (std::isnan(kept) && std::isnan(value))) continue;
       if (is_floating(type) && std::isinf(kept) && is_lowest(value)) {
         result.set(position, -info_of(type).largest);
@@ -109,13 +118,30 @@ class npy_file {
     return reversed;
   }
 
-  [[nodiscard]] double item(std::int64_t position) const {
+  /// Of the element at a row-major position.
+  [[nodiscard]] std::uint64_t bits_at(std::int64_t position) const {
     const int size = header_.item_bytes;
-    const char* first = &bytes_[header_.data_offset + (position * size)];
+    const char* first =
+        &bytes_[header_.data_offset + ((header_.fortran_order ? column_major(position) : position) * size)];
     std::uint64_t bits = 0;
     for (int index = 0; index < size; ++index) {
       bits = bits << 8U | static_cast<unsigned char>(first[header_.big_endian ? index : size - 1 - index]);
     }
+    return bits;
+  }
+
+  /// Fills an array of the file's own type, bit for bit.
+  [[nodiscard]] array reordered(array result) const {
+    for (std::int64_t position = 0; position < result.size(); ++position) {
+      const std::uint64_t bits = bits_at(position);
+      std::memcpy(&result.bytes()[position * header_.item_bytes], &bits, header_.item_bytes);
+    }
+    return result;
+  }
+
+  [[nodiscard]] double item(std::int64_t position) const {
+    const int size = header_.item_bytes;
+    const std::uint64_t bits = bits_at(position);
     if (header_.kind == 'i') {
       const int unused = 64 - (8 * size);
       return static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);

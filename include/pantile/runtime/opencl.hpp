@@ -70,9 +70,9 @@ class module {
       addresses.push_back(is_memory ? queue.adopt(buffer) : reinterpret_cast<detail::device_address>(buffer));
       if (!is_memory || index >= sized.buffers.size()) continue;
       if (const std::size_t held = detail::opencl::command_queue::size_of(buffer);
-          held < sized.buffers[index].dense_bytes()) {
+          held < sized.buffers[index].span_bytes) {
         detail::refuse("the buffer for {} has {} bytes, and needs {}", contents.buffers[index].name, held,
-                       sized.buffers[index].dense_bytes());
+                       sized.buffers[index].span_bytes);
       }
     }
     detail::enqueue(contents, built_->arena(), sized, addresses, queue);

@@ -13,15 +13,28 @@
 namespace pantile {
 namespace detail {
 
+/// A number that goes with an extent: a factor of it, or a limit on it.
+struct extent_term {
+  int extent = 0;  ///< A position in `program::extents`.
+  std::int64_t number = 1;
+};
+
 struct extent_info {
   std::string name;
   std::int64_t size = dynamic;
   std::int64_t limit = largest_extent;  ///< The largest dynamic size that the code can address.
-  /// A dynamic size may follow from the earlier extent `base`, as (base * scale + offset) / divisor, rounded down.
+  /// A dynamic size may follow from earlier extents, as (base * scale + others + offset) / divisor, rounded down.
   int base = -1;
   std::int64_t scale = 1;
   std::int64_t offset = 0;
   std::int64_t divisor = 1;
+  std::vector<extent_term> others{};
+  bool is_stride = false;  ///< It is nothing but a stride, and so may be 0.
+};
+
+struct stride_info {
+  int extent = -1;        ///< That gives it, if it is dynamic.
+  std::int64_t size = 0;  ///< Otherwise, in elements.
 };
 
 struct buffer_info {
@@ -38,6 +51,8 @@ struct buffer_info {
   bool is_updated = false;      ///< An output that is also read.
   bool is_scalar = false;       ///< An input of one element, which lies on the host and is read at launch.
   bool is_by_value = false;     ///< Kernels take the scalar's bits, in the place of a pointer.
+
+  std::vector<stride_info> strides{};  ///< Of an argument that is not dense. It is never copied.
 
   [[nodiscard]] bool is_argument() const { return role == buffer_role::input || role == buffer_role::output; }
 };
@@ -72,6 +87,12 @@ struct kernel_info {
   int threads = 1;
   int shared_bytes = 0;  ///< On the CPU, the scratch memory of each thread.
   int registers = 0;     ///< Xe's register file mode.
+  /// Launches in a row may be variants of one kernel. The first whose guard holds runs, and the last has no guard.
+  bool is_alternative = false;       ///< It is a further variant of the launch before it.
+  std::vector<extent_term> up_to{};  ///< Guards the sizes.
+  /// Guards the strided buffers whose last stride is 1: their addresses and other strides must be multiples of this
+  /// many bytes, and those strides no less than a row.
+  int strided_alignment = 0;
 };
 
 /// What a tuner measured of one program.
@@ -103,6 +124,24 @@ constexpr std::int64_t pitch_of(const buffer_info& buffer, std::int64_t row_leng
 
 }  // namespace detail
 
+/// A schedule as text, such as "tile=M:128,N:128". A target's own `schedule` converts to it.
+struct schedule_text {
+  std::string text;
+
+  schedule_text() = default;
+  schedule_text(std::convertible_to<std::string> auto written) : text(std::move(written)) {}
+  template <class Schedule>
+    requires requires(const Schedule& choice) { choice.tile; }
+  schedule_text(const Schedule& choice) : text(to_string(choice)) {}
+};
+
+/// The schedule of one of a program's kernels, or of one variant of it.
+struct kernel_schedule {
+  std::optional<int> kernel{};  ///< Its position among the program's `parallel`s, from 0. With none, every kernel.
+  extents up_to{};              ///< It serves only launches whose extents are no larger than these.
+  schedule_text schedule{};
+};
+
 class package {
  public:
   struct argument {
@@ -113,6 +152,8 @@ class package {
     std::vector<std::int64_t> shape;  ///< `dynamic` where the size is given at launch.
     bool is_updated = false;          ///< An `inout` tensor. It counts as an output.
     bool is_scalar = false;           ///< A launch takes a pointer to it on the host, whatever the device.
+    /// For each dimension a number of elements, or the name of an extent. Empty if it is dense and row-major.
+    std::vector<std::string> strides{};
   };
 
   explicit package(detail::program contents)
@@ -134,10 +175,25 @@ class package {
       next.is_output = buffer.role == detail::buffer_role::output;
       next.is_updated = buffer.is_updated;
       next.is_scalar = buffer.is_scalar;
+      for (const auto& [extent, size] : buffer.strides)
+        next.strides.push_back(extent < 0 ? std::to_string(size) : contents_->extents[extent].name);
       for (const int dimension : buffer.dimensions) {
         next.dimensions.push_back(contents_->extents[dimension].name);
         next.shape.push_back(contents_->extents[dimension].size);
       }
+    }
+    return result;
+  }
+
+  /// What was chosen for each kernel and each of its variants. As `options::schedules`, they give the same code again.
+  [[nodiscard]] std::vector<kernel_schedule> schedules() const {
+    std::vector<kernel_schedule> result;
+    for (int number = -1; const detail::kernel_info& launch : contents_->kernels) {
+      // What follows a variant with no limits is the one for tensors that are not aligned.
+      if (launch.is_alternative && result.back().up_to.count == 0) continue;
+      kernel_schedule& next =
+          result.emplace_back(kernel_schedule{number += launch.is_alternative ? 0 : 1, {}, launch.schedule});
+      for (const auto& [extent, most] : launch.up_to) next.up_to.set(contents_->extents[extent].name, most);
     }
     return result;
   }

@@ -18,11 +18,15 @@ inline constexpr int package_version = 2;
 inline constexpr std::array<std::string_view, 4> role_names{"input", "output", "temporary", "constant"};
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(tuning_info, device, shape, microseconds)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(extent_info, name, size, limit, base, scale, offset, divisor)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(extent_term, extent, number)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(stride_info, extent, size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(extent_info, name, size, limit, base, scale, offset, divisor, others,
+                                                is_stride)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(tensor_map_info, buffer, box, swizzle_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(grid_axis, extent, tile, grain, overhead)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(kernel_info, name, schedule, buffers, tensor_maps, grid, cluster, persistent,
-                                   threads, shared_bytes, registers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(kernel_info, name, schedule, buffers, tensor_maps, grid, cluster,
+                                                persistent, threads, shared_bytes, registers, is_alternative, up_to,
+                                                strided_alignment)
 
 /// 64-bit FNV-1a. It catches damage, not forgery: a package is a program, and is trusted like one.
 inline std::string checksum_of(std::span<const shared_bytes> pieces) {
@@ -98,6 +102,7 @@ inline nlohmann::json encode_manifest(const program& contents, blob_layout& blob
                                    {"updated", buffer.is_updated},
                                    {"scalar", buffer.is_scalar},
                                    {"by_value", buffer.is_by_value},
+                                   {"strides", buffer.strides},
                                    {"contents", blobs.add(buffer.contents)}});
   }
   manifest["tuning"] = contents.tuning;
@@ -170,7 +175,8 @@ inline program decode_manifest(const nlohmann::json& manifest, const shared_byte
                                 .contents = blob(entry.at("contents")),
                                 .is_updated = entry.value("updated", false),
                                 .is_scalar = entry.value("scalar", false),
-                                .is_by_value = entry.value("by_value", false)});
+                                .is_by_value = entry.value("by_value", false),
+                                .strides = entry.value("strides", std::vector<stride_info>())});
   }
   // In version 1 a CPU kernel finds its pointers in a table of all the program's buffers, and constants are not
   // aligned.

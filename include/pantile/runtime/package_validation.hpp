@@ -21,12 +21,19 @@ inline void validate(const program& contents) {
     require(extent.base < &extent - contents.extents.data() && is_small(extent.scale) && is_small(extent.offset) &&
                 extent.divisor >= 1,
             "bad derived extent");
+    for (const auto& [other, factor] : extent.others)
+      require(other >= 0 && other < &extent - contents.extents.data() && is_small(factor), "bad derived extent");
   }
   require(std::ranges::is_partitioned(contents.buffers, &buffer_info::is_argument), "buffers out of order");
   for (const buffer_info& buffer : contents.buffers) {
     require(is_alignment(buffer.base_alignment) && is_alignment(buffer.row_alignment), "bad alignment");
     require(buffer.is_scalar ? buffer.role == buffer_role::input && buffer.dimensions.empty() : !buffer.is_by_value,
             "bad scalar");
+    require(buffer.strides.empty() || (buffer.is_argument() && buffer.strides.size() == buffer.dimensions.size() &&
+                                       buffer.row_alignment == 1),
+            "bad strides");
+    for (const auto& [extent, size] : buffer.strides)
+      require((extent < 0 || within(extent, contents.extents)) && size >= 0 && size <= largest_extent, "bad strides");
     std::vector<std::int64_t> shape;
     for (const int dimension : buffer.dimensions) {
       require(within(dimension, contents.extents), "a buffer names no extent");
@@ -46,6 +53,12 @@ inline void validate(const program& contents) {
     require(kernel.cluster >= 1 && kernel.cluster <= 16 && kernel.threads >= 1 && kernel.threads <= 1024 &&
                 kernel.shared_bytes >= 0 && kernel.shared_bytes <= 1 << 30,
             "bad launch sizes");
+    const bool is_last = &kernel == &contents.kernels.back() || !std::next(&kernel)->is_alternative;
+    require((!kernel.is_alternative || &kernel != contents.kernels.data()) &&
+                (!is_last || (kernel.up_to.empty() && kernel.strided_alignment == 0)) &&
+                (kernel.strided_alignment == 0 || is_alignment(kernel.strided_alignment)),
+            "bad variants");
+    for (const extent_term& limit : kernel.up_to) require(within(limit.extent, contents.extents), "bad variants");
     for (const int buffer : kernel.buffers) require(within(buffer, contents.buffers), "a kernel names no buffer");
     for (const grid_axis& axis : kernel.grid)
       require(within(axis.extent, contents.extents) && axis.tile >= 1 && axis.grain >= 1 && axis.overhead >= 0,

@@ -5,6 +5,7 @@
 #include <pantile/runtime/package.hpp>
 
 #include <limits>
+#include <pantile/runtime/strides.hpp>
 
 namespace pantile::detail {
 
@@ -58,8 +59,15 @@ inline void derive_extents(const program& contents, extents& known) {
     if (extent.base < 0) continue;
     const extent_info& base = contents.extents[extent.base];
     const std::int64_t from = known.find(base.name).value_or(base.size);
-    if (from < 1 || from > largest_extent) continue;
-    const std::int64_t size = ((from * extent.scale) + extent.offset) / extent.divisor;
+    bool is_known = from >= 1 && from <= largest_extent;
+    long double sum = (static_cast<long double>(from) * extent.scale) + extent.offset;
+    for (const auto& [other, factor] : extent.others) {
+      const std::int64_t term = known.find(contents.extents[other].name).value_or(dynamic);
+      is_known &= term >= 1 && term <= largest_extent;
+      sum += static_cast<long double>(term) * factor;
+    }
+    if (!is_known) continue;
+    const auto size = static_cast<std::int64_t>(std::clamp(sum, -0x1p62L, 0x1p62L)) / extent.divisor;
     if (size < 1) refuse("{} is {}, which leaves a tensor of {} with no elements", base.name, from, contents.name);
     if (const std::int64_t given = known.find(extent.name).value_or(dynamic); given != dynamic && given != size)
       refuse("{} is {}, but with {} = {} it must be {}", extent.name, given, base.name, from, size);
@@ -67,10 +75,40 @@ inline void derive_extents(const program& contents, extents& known) {
   }
 }
 
+/// For a run on arrays: gives each stride that is not known the least value with which no two elements meet.
+inline void choose_strides(const program& contents, extents& known) {
+  derive_extents(contents, known);
+  const extents given = known;
+  const auto value_of = [&](int extent) {
+    return std::max<std::int64_t>(known.find(contents.extents[extent].name).value_or(contents.extents[extent].size), 0);
+  };
+  const auto is_open = [&](int extent) {
+    return extent >= 0 && contents.extents[extent].is_stride &&
+           given.find(contents.extents[extent].name).value_or(dynamic) == dynamic;
+  };
+  // Tensors may share a stride, so it is settled for all of them before any that lies further out.
+  for (std::size_t from_end = 1; from_end <= largest_rank; ++from_end) {
+    for (const buffer_info& buffer : contents.buffers) {
+      if (buffer.strides.size() < from_end) continue;
+      const std::size_t own = buffer.strides.size() - from_end;
+      if (!is_open(buffer.strides[own].extent)) continue;
+      std::int64_t span = 1;
+      for (std::size_t axis = 0; axis < buffer.strides.size(); ++axis) {
+        const auto [extent, size] = buffer.strides[axis];
+        if (axis > own || !is_open(extent))
+          span = std::min(span + ((value_of(buffer.dimensions[axis]) - 1) * (extent < 0 ? size : value_of(extent))),
+                          largest_extent + 1);
+      }
+      known.set(contents.extents[buffer.strides[own].extent].name,
+                std::max(span, value_of(buffer.strides[own].extent)));
+    }
+  }
+}
+
 /// Whether a dynamic extent is given as zero, so that a launch has nothing to do. Its pointers may then be null.
 inline bool is_empty_launch(const program& contents, const extents& given) {
   return std::ranges::any_of(contents.extents, [&](const extent_info& extent) {
-    return extent.size == dynamic && given.find(extent.name) == 0;
+    return extent.size == dynamic && !extent.is_stride && given.find(extent.name) == 0;
   });
 }
 
@@ -80,9 +118,11 @@ struct buffer_geometry {
   std::size_t rows = 1;
   std::size_t row_bytes = 0;
   std::size_t pitch_bytes = 0;
+  std::vector<std::int64_t> strides;  ///< In elements. Empty unless the buffer is strided.
+  std::size_t span_bytes = 0;         ///< Of the caller's tensor, from its first byte to its last.
   [[nodiscard]] bool is_padded() const { return pitch_bytes != row_bytes; }
   [[nodiscard]] std::size_t dense_bytes() const { return rows * row_bytes; }
-  [[nodiscard]] std::size_t padded_bytes() const { return rows * pitch_bytes; }
+  [[nodiscard]] std::size_t padded_bytes() const { return strides.empty() ? rows * pitch_bytes : span_bytes; }
 };
 
 /// A program with every extent known.
@@ -102,7 +142,9 @@ struct sized_program {
         refuse("{} was compiled for {} = {}, not {}; make it dynamic to choose at launch", contents.name, extent.name,
                extent.size, size);
       }
-      if (size < 1 || size > extent.limit) refuse("{} is {}; it must be from 1 to {}", extent.name, size, extent.limit);
+      const int least = extent.is_stride ? 0 : 1;
+      if (size < least || size > extent.limit)
+        refuse("{} is {}; it must be from {} to {}", extent.name, size, least, extent.limit);
       if (extent.size == dynamic) dynamic_sizes.push_back(static_cast<std::int32_t>(size));
       values.push_back(size);
     }
@@ -113,6 +155,10 @@ struct sized_program {
       geometry.row_bytes = row_length * bytes_of(buffer.type);
       geometry.pitch_bytes = pitch_of(buffer, row_length) * bytes_of(buffer.type);
       geometry.rows = checked_bytes(buffer.type, geometry.shape) / geometry.row_bytes;
+      for (const auto& [extent, size] : buffer.strides) geometry.strides.push_back(extent < 0 ? size : values[extent]);
+      geometry.span_bytes = geometry.strides.empty() ? geometry.dense_bytes() : concerning(buffer.name, [&] {
+        return span_of(buffer.type, geometry.shape, geometry.strides);
+      });
     }
     for (const kernel_info& kernel : contents.kernels) {
       std::int64_t count = 1;

@@ -6,7 +6,7 @@
 
 namespace pantile::detail::interpreter {
 
-/// A row-major array whose rows may be padded.
+/// A row-major array whose rows may be padded, or one with strides of its own.
 struct tensor {
   std::string name;
   number_type type;
@@ -14,6 +14,7 @@ struct tensor {
   std::vector<std::int64_t> shape;
   std::int64_t pitch = 0;  ///< In elements.
   memory contents;
+  std::vector<std::int64_t> strides;  ///< If there are any, the pitch is not used.
 
   tensor(const std::string& label, number_type element_type, std::vector<std::int64_t> sizes)
       : name(label),
@@ -26,22 +27,41 @@ struct tensor {
   [[nodiscard]] std::int64_t row_length() const { return shape.empty() ? 1 : shape.back(); }
   /// Of the element at a row-major position.
   [[nodiscard]] std::int64_t byte_of(std::int64_t position) const {
+    if (!strides.empty()) return offset_of(position, shape, strides) * type.bytes();
     return ((position / row_length() * pitch) + (position % row_length())) * type.bytes();
+  }
+
+  /// How many elements in a row are certain to be neighbours in memory.
+  [[nodiscard]] std::int64_t run_length() const { return strides.empty() || strides.back() == 1 ? row_length() : 1; }
+
+  /// A copy with these strides. What lies between its elements has never been written.
+  [[nodiscard]] tensor with_strides(std::vector<std::int64_t> distances) const {
+    tensor copy(name, type, {});
+    std::tie(copy.is_unsigned, copy.shape, copy.pitch, copy.strides) =
+        std::tuple(is_unsigned, shape, row_length(), std::move(distances));
+    copy.contents = memory(name, copy.byte_of(size() - 1) + type.bytes());
+    copy.take_elements(*this);
+    return copy;
+  }
+
+  void take_elements(const tensor& source) {
+    const std::int64_t run = std::min(run_length(), source.run_length());
+    for (std::int64_t first = 0; first < size(); first += run)
+      contents.copy(byte_of(first), source.contents, source.byte_of(first), run * type.bytes());
+    contents.writers.clear();
   }
 
   /// A copy with another pitch, padded with zeros.
   [[nodiscard]] tensor with_pitch(std::int64_t elements) const {
     tensor copy(name, type, {});
     std::tie(copy.is_unsigned, copy.shape, copy.pitch) = std::tuple(is_unsigned, shape, elements);
-    if (elements == pitch) {
+    if (elements == pitch && strides.empty()) {
       std::tie(copy.contents.bytes, copy.contents.states) = std::tie(contents.bytes, contents.states);
       return copy;
     }
     copy.contents = memory(name, copy.byte_of(size()));
     copy.contents.clear(0, copy.byte_of(size()));
-    for (std::int64_t row = 0; row < size(); row += row_length())
-      copy.contents.copy(copy.byte_of(row), contents, byte_of(row), row_length() * type.bytes());
-    copy.contents.writers.clear();
+    copy.take_elements(*this);
     return copy;
   }
 };
@@ -98,7 +118,7 @@ inline bool run_tiles(stage_run run, const stage_kernel& kernel, kernel_op op) {
   const routine code(op.getRegion(), run.handlers);
   agent runner(code);
   for (auto [parameter, given] : llvm::zip(op.parameters(), run.tensors))
-    runner.bind(parameter, given.contents, given.shape);
+    runner.bind(parameter, given.contents, given.shape, given.strides);
   const extents tile = op.tile();
   const auto steps =
       llvm::map_to_vector(op.parallel(), [&](llvm::StringRef axis) { return tile.find(axis).value_or(1); });

@@ -72,6 +72,11 @@ inline void translate_reduce(translator& code, mlir::Operation* op) {
             all_lanes(code, reduction.source()));
 }
 
+inline void translate_scan(translator& code, mlir::Operation* op) {
+  auto scan = mlir::cast<scan_op>(op);
+  emit_running_sums(code, scan, scan.source(), scan.dimension());
+}
+
 inline void translate_mma(translator& code, mlir::Operation* op) {
   auto product = mlir::cast<mma_op>(op);
   const mma_roles roles = product.roles();
@@ -94,8 +99,14 @@ inline void add_loop_ops(handler_table& handlers,
                          const std::function<std::int64_t(mlir::Operation*, llvm::StringRef)>& size_of) {
   handlers.add(for_op::getOperationName(), [size_of](translator& code, mlir::Operation* op) {
     auto loop = mlir::cast<for_op>(op);
-    emit_carrying_loop(code, op, loop.getInitArgs(), slot_holding(code, 0),
-                       slot_holding(code, size_of(op, loop.axis())), slot_holding(code, loop.step()));
+    const slot end = slot_holding(code, size_of(op, loop.axis()));
+    if (loop.is_condition()) {
+      code.emit([end, most = size_of(op, loop.axis()), bound = code.slot_of(loop.bound())](agent& self) {
+        self[end] = std::min(most, translator::steering(self[bound]));
+        return true;
+      });
+    }
+    emit_carrying_loop(code, op, loop.getInitArgs(), slot_holding(code, 0), end, slot_holding(code, loop.step()));
   });
   handlers.add(extent_op::getOperationName(), [size_of](translator& code, mlir::Operation* op) {
     const slot result = code.slot_of(op->getResult(0));
@@ -113,12 +124,14 @@ inline void add_tile_ops(handler_table& handlers) {
   });
   handlers.add(scatter_op::getOperationName(), [](translator& code, mlir::Operation* op) {
     auto scatter = mlir::cast<scatter_op>(op);
-    emit_scattered_access(code, {scatter.tensor(), {}, scatter.offsets(), scatter.mask(), scatter.tile(), nullptr});
+    emit_scattered_access(
+        code, {scatter.tensor(), {}, scatter.offsets(), scatter.mask(), scatter.tile(), nullptr, is_atomic_add(op)});
   });
   handlers.add(broadcast_op::getOperationName(), translate_named_view);
   handlers.add(transpose_op::getOperationName(), translate_named_view);
   handlers.add(iota_op::getOperationName(), translate_step);
   handlers.add(reduce_op::getOperationName(), translate_reduce);
+  handlers.add(scan_op::getOperationName(), translate_scan);
   handlers.add(mma_op::getOperationName(), translate_mma);
   handlers.add(cast_op::getOperationName(), pass_on);
   handlers.add(extract_op::getOperationName(), pass_on);

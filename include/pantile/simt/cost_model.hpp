@@ -9,8 +9,6 @@
 
 namespace pantile::detail {
 
-constexpr std::int64_t assumed_extent(const loop_summary& loop) { return loop.extent == dynamic ? 4096 : loop.extent; }
-
 class cost_model {
  public:
   cost_model(const simt_machine& machine, const kernel_summary& kernel, const kernel_plan& plan)
@@ -59,7 +57,7 @@ class cost_model {
     return static_cast<double>(plan_.tile.find(name).value_or(1));
   }
   [[nodiscard]] double extent(std::string_view name) const {
-    return static_cast<double>(assumed_extent(loop_over(name)));
+    return static_cast<double>(loop_over(name).likely_extent);
   }
   [[nodiscard]] double tiles_along(std::string_view name) const { return std::ceil(extent(name) / size(name)); }
   [[nodiscard]] double per_unit(std::string_view name) const {
@@ -82,7 +80,7 @@ class cost_model {
     const bool is_transposed = std::cmp_greater(loop_over(product.depth).contiguous_accesses, kernel_.products.size());
     const bool is_near =
         (extent(product.rows) + extent(product.columns)) * extent(product.depth) * bytes <= speed_.near_cache_bytes;
-    const bool is_aligned = assumed_extent(loop_over(product.depth)) * bytes % cache_line == 0;
+    const bool is_aligned = loop_over(product.depth).likely_extent * bytes % cache_line == 0;
     // The smaller operand is the likelier to be in a cache nearby.
     const double left_cost = extent(product.rows) <= extent(product.columns) ? 0.95 : 1.05;
     product_cost cost{.multiplying = std::max(units, speed_.busy_units) * rows * columns * size(product.depth) / rate,

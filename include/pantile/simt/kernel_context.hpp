@@ -54,6 +54,10 @@ struct kernel_context {
   }
   /// A dimension's size, or `dynamic`.
   [[nodiscard]] std::int64_t extent(llvm::StringRef dimension) const { return extent_of(op, dimension); }
+  /// The most that it can be when this variant runs, or `dynamic`.
+  [[nodiscard]] std::int64_t bound(llvm::StringRef dimension) const {
+    return guard_of(op).up_to.find(dimension).value_or(extent(dimension));
+  }
 };
 
 /// Why a plan was rejected, which tells what other plans would be too.
@@ -93,10 +97,10 @@ void visit_fields(rejection& note, auto& field) {
                           format_extents(kernel.plan.tile), bytes, kernel.machine.shared_bytes));
 }
 
-/// The GPU that a program is for, with what its schedule changes of it.
-using machine_finder = simt_machine (*)(program_op);
+/// The GPU that a kernel is for, with what its schedule changes of it.
+using machine_finder = simt_machine (*)(kernel_op);
 
-inline void for_each_kernel(program_op program, const simt_machine& machine,
+inline void for_each_kernel(program_op program, machine_finder machine_for,
                             llvm::function_ref<void(const kernel_context&)> action) {
   const detail::program contents = describe(program);
   llvm::StringMap<const kernel_info*> first_launches;
@@ -111,17 +115,16 @@ inline void for_each_kernel(program_op program, const simt_machine& machine,
     const kernel_plan plan = read_plan(kernel);
     kernel_info info = read_launch(kernel, contents.extents);
     info.buffers = first_launches.at(kernel.name())->buffers;
-    action({kernel, function, machine, plan, info, contents});
+    action({kernel, function, machine_for(kernel), plan, info, contents});
     write_launch(kernel, info);
   });
 }
 
 inline pass simt_pass(std::string name, std::string summary, machine_finder machine_for,
                       std::function<void(const kernel_context&)> action) {
-  return program_pass(std::move(name), std::move(summary),
-                      [machine_for, action = std::move(action)](program_op program) {
-                        for_each_kernel(program, machine_for(program), action);
-                      });
+  return program_pass(
+      std::move(name), std::move(summary),
+      [machine_for, action = std::move(action)](program_op program) { for_each_kernel(program, machine_for, action); });
 }
 
 }  // namespace pantile::detail

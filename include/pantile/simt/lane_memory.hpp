@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/simt/lane_program.hpp>
+#include <pantile/transforms/atomics.hpp>
 
 namespace pantile::detail {
 
@@ -32,7 +33,7 @@ class lane_memory {
     } else if (auto gather = mlir::dyn_cast<gather_op>(op)) {
       hasten(load(gather, at_offsets(gather.tensor(), gather.offsets(), gather.mask())), gather);
     } else if (auto scatter = mlir::dyn_cast<scatter_op>(op)) {
-      store(scatter.tile(), at_offsets(scatter.tensor(), scatter.offsets(), scatter.mask()));
+      store(scatter.tile(), at_offsets(scatter.tensor(), scatter.offsets(), scatter.mask()), is_atomic_add(op));
     } else if (auto shared_read = mlir::dyn_cast<read_shared_op>(op)) {
       load(op->getResult(0),
            in_shared(op->getResult(0), op->getOperands(), shared_read.memory(), shared_read.integer("offset")))
@@ -97,7 +98,7 @@ class lane_memory {
     const unsigned last = tensor.rank() - 1;
     std::int64_t width = dimensions.back() == last ? longest_run(tile, last_axis) : 1;
     width = std::gcd(width, known_divisor(transfer.origin()[last]));
-    if (last > 0) width = std::gcd(width, known_divisor(tensor.stride(last - 1)));
+    for (unsigned outer = 0; outer < last; ++outer) width = std::gcd(width, known_divisor(tensor.stride(outer)));
     if (transfer.is_padded(last_axis)) width = std::gcd(width, known_divisor(tensor.extent(last)));
 
     llvm::SmallVector<scalar> start =
@@ -160,15 +161,17 @@ class lane_memory {
     });
   }
 
-  void store(mlir::Value tile, const addressing& where) {
+  void store(mlir::Value tile, const addressing& where, bool adds = false) {
     fragment& values = code_.of(tile);
     const scalar is_chosen = code_.is_first_copy(values.arrangement());
     for (int slot = 0; slot < values.size(); ++slot) {
       if (values.offset_of(slot).at(where.dimension) % where.width != 0) continue;
       const mlir::Value run = values.gather(run_around(values, slot, where));
       const location target = where.locate(slot);
-      only_if(ops_, target.is_inside & is_chosen,
-              [&] { mlir::LLVM::StoreOp::create(ops_, run, target.pointer, where.width * element_bytes(tile)); });
+      only_if(ops_, target.is_inside & is_chosen, [&] {
+        if (adds) emit_atomic_add(ops_, target.pointer, run, "device");
+        if (!adds) mlir::LLVM::StoreOp::create(ops_, run, target.pointer, where.width * element_bytes(tile));
+      });
     }
   }
 

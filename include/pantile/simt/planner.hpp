@@ -24,7 +24,8 @@ class planner {
       }
       fixed_.tile.set(entry.name(), size);
     }
-    // One schedule serves every kernel of a program, so each takes the part that concerns it.
+    for (const std::string& dimension : kernel_.single) fixed_.tile.set(dimension, 1);
+    // One schedule may serve every kernel of a program, so each takes the part that concerns it.
     for (const named_size& entry : choice.tile) {
       if (find_loop(entry.name()) != nullptr) fixed_.tile.set(entry.name(), entry.size);
     }
@@ -49,7 +50,7 @@ class planner {
 
   /// A power of two, no larger than `most` nor than is needed to cover the dimension.
   [[nodiscard]] std::int64_t covering(std::string_view name, std::int64_t most) const {
-    const auto needed = std::bit_ceil<std::uint64_t>(assumed_extent(*find_loop(name)));
+    const auto needed = std::bit_ceil<std::uint64_t>(find_loop(name)->likely_extent);
     return static_cast<std::int64_t>(std::min(needed, std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 1))));
   }
 
@@ -71,10 +72,10 @@ class planner {
     kernel_plan plan = blank_plan();
     const std::int64_t per_subgroup = std::int64_t{machine_.lanes} * plan.vector_width * (kernel_.accesses > 6 ? 1 : 2);
     std::int64_t room = 8 * per_subgroup / product_of(fixed_.tile);
-    for (const auto& [dimension, extent, is_parallel, contiguous_accesses] : loops) {
+    for (const auto& [dimension, extent, is_parallel, contiguous_accesses, likely_extent] : loops) {
       // A transposing kernel has two contiguous dimensions, and both need length.
       const bool shares = &dimension == &loops.front().dimension && loops.size() > 1;
-      const std::int64_t most = !shares ? room : std::min(room, loops[1].contiguous_accesses > 1 ? 64 : per_subgroup);
+      const std::int64_t most = !shares ? room : std::min(room, loops[1].contiguous_accesses > 0 ? 64 : per_subgroup);
       const auto given = fixed_.tile.find(dimension);
       const std::int64_t size = given.value_or(covering(dimension, most));
       plan.tile.set(dimension, size);

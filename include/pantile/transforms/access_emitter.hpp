@@ -14,6 +14,8 @@ struct tensor_access {
   llvm::DenseMap<mlir::Value, tile_value> tiles{};
   llvm::SmallVector<loop_index_info> computed_along{};  ///< The loops along which those tiles vary.
 
+  bool may_be_box = true;
+
   /// Each index with the dimension that it addresses.
   [[nodiscard]] auto by_dimension() const { return llvm::zip(indices, dimensions_of_tensor(tensor.getType())); }
 };
@@ -75,7 +77,8 @@ class access_emitter : public tile_emitter {
     return result;
   }
 
-  void store(const tensor_access& access, const tile_value& tile) {
+  /// `adds` makes it an atomic addition.
+  void store(const tensor_access& access, const tile_value& tile, bool adds) {
     // The tensor's edge drops a tile's overhang only if it comes no later than the loop's.
     auto unguarded = llvm::filter_to_vector(access.computed_along, [&](const auto& loop) { return overhangs(loop); });
     for (const auto& [index, dimension] : access.by_dimension()) {
@@ -84,7 +87,7 @@ class access_emitter : public tile_emitter {
           unguarded.push_back(loop);
       }
     }
-    if (auto found = unguarded.empty() ? as_box(access, tile.dimensions) : std::nullopt) {
+    if (auto found = unguarded.empty() && !adds ? as_box(access, tile.dimensions) : std::nullopt) {
       found->operands.insert(found->operands.begin(), tile.value);
       write_op::create(ops, {}, found->operands, found->attributes);
       return;
@@ -94,6 +97,7 @@ class access_emitter : public tile_emitter {
     for (const loop_index_info& loop : unguarded)
       mask = ops.createOrFold<mlir::arith::AndIOp>(arrange(within_extent(loop), tile.dimensions).value, mask);
     each.operands.push_back(tile.value);
+    if (adds) each.attributes.emplace_back(atomic_add_attribute, ops.getUnitAttr());
     scatter_op::create(ops, {}, each.operands, each.attributes);
   }
 
@@ -172,7 +176,7 @@ class access_emitter : public tile_emitter {
   }
 
   std::optional<lowered_access> as_box(const tensor_access& access, const names& dimensions) {
-    if (has_computed(access.indices)) return std::nullopt;
+    if (!access.may_be_box || has_computed(access.indices)) return std::nullopt;
     names axes;
     llvm::SmallVector<int> along;
     llvm::SmallVector<bool> padded;
@@ -208,13 +212,25 @@ class access_emitter : public tile_emitter {
       elements *= bound_of(dimension);
       is_small &= fits_i32(range_of(index).least) && fits_i32(range_of(index).most) && fits_i32(elements);
     }
+    const names shape = dimensions_of_tensor(access.tensor.getType());
+    const llvm::SmallVector<stride> strides = strides_of(access.tensor);
+    long double reach = 0;
+    for (const auto& [distance, dimension] : llvm::zip(strides, shape))
+      reach +=
+          static_cast<long double>(distance.size == dynamic ? largest_extent : distance.size) * bound_of(dimension);
+    is_small &= fits_i32(reach);
     const mlir::Type integer = ops.getIntegerType(is_small ? 32 : 64);
     mlir::Value offsets = splat(type_for(dimensions, integer), 0);
     mlir::Value mask = splat(type_for(dimensions, ops.getI1Type()), 1);
     // Each index is scaled and tested over its own few dimensions, before it is broadcast.
     tile_value stride{splat(type_for({}, integer), 1)};
-    const names shape = dimensions_of_tensor(access.tensor.getType());
-    for (const auto& [index, dimension] : llvm::reverse(llvm::zip(access.indices, shape))) {
+    for (const std::size_t axis : llvm::reverse(llvm::seq(shape.size()))) {
+      const affine_index& index = access.indices[axis];
+      const llvm::StringRef dimension = shape[axis];
+      if (!strides.empty())
+        stride = uniform(
+            strides[axis].size == dynamic ? extent(strides[axis].dimension) : index_constant(strides[axis].size), {},
+            integer);
       const tile_value position = position_of(index, access, integer);
       const auto widened = [&](mlir::Value part) { return arrange({part, position.dimensions}, dimensions).value; };
       const tile_value size = uniform(extent(dimension), {}, integer);

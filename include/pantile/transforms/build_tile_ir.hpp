@@ -61,7 +61,7 @@ class kernel_tiler {
   }
 
   tensor_access access_of(mlir::Operation* op, mlir::Value tensor, const index_list& indices) {
-    tensor_access access{tensor, moved(indices)};
+    tensor_access access{.tensor = tensor, .indices = moved(indices), .may_be_box = may_move_boxes(kernel_, tensor)};
     for (const affine_index& index : indices) {
       if (!index.computed) continue;
       access.tiles[index.computed] = tiles_.at(index.computed);
@@ -75,15 +75,18 @@ class kernel_tiler {
     ops_.setLoc(op->getLoc());
     if (auto loop = mlir::dyn_cast<for_op>(op)) return lower_loop(loop);
     if (auto product = mlir::dyn_cast<mma_op>(op)) return lower_mma(product);
-    if (auto store = mlir::dyn_cast<store_op>(op))
-      return emit_.store(access_of(op, store.tensor(), store.indices()), tiles_.at(store.tile()));
+    if (auto store = mlir::dyn_cast<store_op>(op)) return lower_store(store);
+    if (auto scan = mlir::dyn_cast<scan_op>(op)) {
+      const mlir::Value terms = tiles_.at(scan.source()).value;
+      return (void)define(scan, emit_.tile_size(scan.axis()) == 1 ? terms : scan_op::create(ops_, terms, scan.axis()));
+    }
     if (auto load = mlir::dyn_cast<load_op>(op)) return lower_load(load);
     if (auto position = mlir::dyn_cast<coordinate_op>(op))
       return define(position.value(), emit_.coordinate(moved(index_list{position.index()}).front(), ops_.getI32Type()));
     if (auto extent = mlir::dyn_cast<extent_op>(op)) return scalars_.map(op->getResult(0), emit_.extent(extent.axis()));
     if (auto reduction = mlir::dyn_cast<reduce_op>(op); reduction && op->getNumOperands() == 1) {
       const tile_value terms = emit_.pad(tiles_.at(reduction.source()), moved(loop_along(op, reduction.axis())),
-                                         identity_of(reduction.kind()));
+                                         identity_of(reduction.kind(), reduction.source()));
       return define(reduction.value(), emit_.reduce(reduction.kind(), terms, reduction.axis()));
     }
     if (is_view(op)) return define(op->getResult(0), tiles_.at(op->getOperand(0)));
@@ -100,6 +103,21 @@ class kernel_tiler {
     if (llvm::any_of(load.tensor().getUsers(), llvm::IsaPred<store_op>))
       tile.value.getDefiningOp()->setAttr(eager_attribute, ops_.getUnitAttr());
     define(load.value(), tile);
+  }
+
+  /// What an atomic addition would add to one element from one tile is summed first.
+  void lower_store(store_op store) {
+    const tensor_access access = access_of(store, store.tensor(), store.indices());
+    names indexed = llvm::map_to_vector<largest_rank>(access.computed_along, std::mem_fn(&loop_index_info::axis));
+    for (const affine_index& index : access.indices) {
+      for (const affine_index::term& term : index.terms) indexed.push_back(term.loop.axis);
+    }
+    tile_value tile = tiles_.at(store.tile());
+    for (const llvm::StringRef axis : axes_of(store.tile())) {
+      if (is_atomic_add(store) && !llvm::is_contained(indexed, axis))
+        tile = emit_.reduce(reduce_op::kind_type::ADD, emit_.pad(tile, moved(loop_along(store, axis)), 0), axis);
+    }
+    emit_.store(access, tile, is_atomic_add(store));
   }
 
   void define_uniform(mlir::Value old, mlir::Value each) {
@@ -132,9 +150,18 @@ class kernel_tiler {
   }
 
   void lower_loop(for_op loop) {
-    for_op copy = for_op::create(ops_, loop.axis(), loop.is_range(), values_of(loop.getInitArgs()));
+    // A bound that differs within a tile cannot stop the loop, whose body masks what lies beyond it anyway.
+    const bool drops_bound = loop.is_bounded() && !emit_.kept_axes(axes_of(loop.bound())).empty();
+    if (drops_bound && loop.is_condition())
+      refuse_at(place_in(loop.getLoc()),
+                "the condition of when must be the same throughout a tile, so {0} needs a tile of 1, and cannot be a "
+                "side of an mma; use select, or drop the schedule's tile for {0}",
+                emit_.kept_axes(axes_of(loop.bound())).front().str());
+    const std::size_t count = loop.getNumResults() - (drops_bound ? 1 : 0);
+    for_op copy = for_op::create(ops_, loop.axis(), loop.is_range(), values_of(loop.getInitArgs().take_front(count)));
     if (loop.is_range()) write_record(copy, "step", emit_.tile_size(loop.axis()));
-    if (const auto end = early_end_of(loop)) {
+    if (loop.is_bounded() && !drops_bound) copy->setAttr("bounded", ops_.getUnitAttr());
+    if (const auto end = early_end_of(loop); end && !drops_bound) {
       for (const mlir::NamedAttribute& each : write_named_indices(ops_.getContext(), *end))
         copy->setAttr(each.getName(), each.getValue());
     }
@@ -144,7 +171,7 @@ class kernel_tiler {
     ops_.setInsertionPointToStart(copy.getBody());
     for (mlir::Operation& op : loop.getBody()->without_terminator()) lower(&op);
     ops_.setLoc(loop.getBody()->getTerminator()->getLoc());
-    yield_op::create(ops_, {}, values_of(loop.getYieldedValues()));
+    yield_op::create(ops_, {}, values_of(loop.getYieldedValues().take_front(count)));
     ops_.setInsertionPointAfter(copy);
     for (const auto& [old, result] : llvm::zip(loop.getResults(), copy.getResults())) define(old, result);
   }

@@ -48,6 +48,11 @@ inline bool depends_on_tiles(kernel_op kernel, llvm::StringRef axis) {
     for (mlir::Operation* op : loop.getNumResults() == 0 ? ops_in(loop) : std::vector<mlir::Operation*>()) {
       auto reduction = mlir::dyn_cast<reduce_op>(op);
       auto product = mlir::dyn_cast<mma_op>(op);
+      if (auto scan = mlir::dyn_cast<scan_op>(op); scan && scan.axis() == axis)
+        refuse_at(
+            place_in(op->getLoc()),
+            "{0} cumsum<{1}> covers one tile of {1}. Carry the sum of the earlier tiles in a fold<{1}>, and add it",
+            start, axis.str());
       if ((reduction && reduction.axis() == axis) || (product && product.roles().depth == axis))
         refuse_at(place_in(op->getLoc()),
                   "{0} inside sequential<{1}> this covers one tile of {1}. Reduce with fold<{1}> first, and then store "
@@ -87,7 +92,7 @@ inline bool stores_same_value(kernel_op kernel, store_overlap overlap) {
 
 inline void check_stores(kernel_op kernel, store_op first, store_op second) {
   // Where computed indices meet, either value may stay.
-  if (has_computed(first.indices()) || has_computed(second.indices())) return;
+  if (is_atomic_add(first) || has_computed(first.indices()) || has_computed(second.indices())) return;
   const overlap_search search(first, second);
   if (search.are_apart()) return;
   const extents tile = kernel.tile();

@@ -32,8 +32,14 @@ class upstream_converter {
   static mlir::Type plain(mlir::Type type) {
     const auto shaped = mlir::dyn_cast<mlir::ShapedType>(type);
     if (!shaped) return type;
-    if (mlir::isa<mlir::MemRefType>(type)) return mlir::MemRefType::get(shaped.getShape(), shaped.getElementType());
-    return mlir::VectorType::get(shaped.getShape(), shaped.getElementType());
+    if (!mlir::isa<mlir::MemRefType>(type)) return mlir::VectorType::get(shaped.getShape(), shaped.getElementType());
+    const mlir::ArrayAttr strides = find_axes(type).strides();
+    if (!strides) return mlir::MemRefType::get(shaped.getShape(), shaped.getElementType());
+    const auto known = llvm::map_to_vector(strides, [](mlir::Attribute each) {
+      return mlir::getConstantIntValue(each).value_or(mlir::ShapedType::kDynamic);
+    });
+    return mlir::MemRefType::get(shaped.getShape(), shaped.getElementType(),
+                                 mlir::StridedLayoutAttr::get(type.getContext(), 0, known));
   }
 
   /// It takes the dynamic extents, and then `tensors`. The builder is left before its return.
@@ -94,7 +100,10 @@ class upstream_converter {
 
   mlir::Operation* convert_loop(for_op loop) {
     const mlir::Value lower = index(0);
-    const mlir::Value upper = index(extent(loop.axis()));
+    mlir::Value upper = index(extent(loop.axis()));
+    if (loop.is_condition())
+      upper = mlir::arith::MinSIOp::create(
+          ops_, upper, scalar(ops_, mlir::vector::ExtractOp::create(ops_, values_.lookup(loop.bound()), 0)).as_index());
     auto copy = mlir::scf::ForOp::create(ops_, lower, upper, index(loop.step()), mapped(loop.getInitArgs()));
     const mlir::OpBuilder::InsertionGuard guard(ops_);
     copy.getBody()->clear();
@@ -122,12 +131,52 @@ class upstream_converter {
                                                 llvm::ArrayRef<bool>(in_bounds));
   }
 
-  mlir::Operation* convert_scattered(mlir::ValueRange operands, mlir::Type result) {
-    mlir::Value flat = operands[0];
-    if (const std::int64_t rank = tile_type_of(flat).getRank(); rank > 1) {
-      const mlir::ReassociationIndices all = llvm::to_vector<2>(llvm::seq(rank));
-      flat = mlir::memref::CollapseShapeOp::create(ops_, flat, llvm::ArrayRef<mlir::ReassociationIndices>(all));
+  /// All the memory from a tensor's first element to its last.
+  mlir::Value flattened(mlir::Value tensor) {
+    const auto type = mlir::cast<mlir::MemRefType>(tensor.getType());
+    if (type.getLayout().isIdentity()) {
+      const mlir::ReassociationIndices all = llvm::to_vector<2>(llvm::seq(type.getRank()));
+      return type.getRank() == 1
+                 ? tensor
+                 : mlir::memref::CollapseShapeOp::create(ops_, tensor, llvm::ArrayRef<mlir::ReassociationIndices>(all));
     }
+    auto parts = mlir::memref::ExtractStridedMetadataOp::create(ops_, tensor);
+    scalar span(ops_, index(1));
+    for (const auto& [size, distance] : llvm::zip(parts.getSizes(), parts.getStrides()))
+      span = span + ((scalar(ops_, size) - 1) * distance);
+    return mlir::memref::ReinterpretCastOp::create(
+        ops_, mlir::MemRefType::get(mlir::ShapedType::kDynamic, type.getElementType()), tensor, ops_.getIndexAttr(0),
+        llvm::ArrayRef<mlir::OpFoldResult>{span.value()}, llvm::ArrayRef<mlir::OpFoldResult>{ops_.getIndexAttr(1)});
+  }
+
+  /// Upstream's atomics take one element at a time.
+  mlir::Operation* convert_atomic(mlir::Value flat, mlir::ValueRange tiles) {
+    const std::int64_t count = vector_type_of(tiles[0]).getNumElements();
+    auto loop = mlir::scf::ForOp::create(ops_, index(0), index(count), index(1));
+    const mlir::OpBuilder::InsertionGuard guard(ops_);
+    ops_.setInsertionPointToStart(loop.getBody());
+    const auto own = llvm::map_to_vector(tiles, [&](mlir::Value tile) -> mlir::Value {
+      return mlir::vector::ExtractOp::create(
+          ops_,
+          mlir::vector::ShapeCastOp::create(ops_, mlir::VectorType::get(count, mlir::getElementTypeOrSelf(tile)), tile),
+          loop.getInductionVar());
+    });
+    const auto kind = own[2].getType().isFloat() ? mlir::arith::AtomicRMWKind::addf : mlir::arith::AtomicRMWKind::addi;
+    only_if(ops_, own[1], [&] {
+      mlir::memref::AtomicRMWOp::create(ops_, kind, own[2], flat, scalar(ops_, own[0]).as_index().value());
+    });
+    return loop;
+  }
+
+  mlir::Operation* convert_scan(scan_op scan, mlir::Value terms) {
+    const mlir::VectorType kept = mlir::VectorType::Builder(vector_type_of(terms)).dropDim(scan.dimension());
+    return mlir::vector::ScanOp::create(ops_, mlir::vector::CombiningKind::ADD, terms,
+                                        mlir::arith::ConstantOp::create(ops_, ops_.getZeroAttr(kept)), scan.dimension(),
+                                        true);
+  }
+
+  mlir::Operation* convert_scattered(mlir::ValueRange operands, mlir::Type result) {
+    const mlir::Value flat = flattened(operands[0]);
     const mlir::Value start = index(0);
     if (!result)
       return mlir::vector::ScatterOp::create(ops_, mlir::Type(), flat, start, operands[1], operands[2], operands[3]);
@@ -140,6 +189,8 @@ class upstream_converter {
     namespace vector = mlir::vector;
     const mlir::Type type = op->getNumResults() == 1 ? plain(op->getResult(0).getType()) : nullptr;
     if (const transfer_view transfer = op) return convert_transfer(transfer, operands);
+    if (is_atomic_add(op)) return convert_atomic(flattened(operands[0]), operands.drop_front());
+    if (auto scan = mlir::dyn_cast<scan_op>(op)) return convert_scan(scan, operands[0]);
     if (mlir::isa<gather_op, scatter_op>(op)) return convert_scattered(operands, type);
     if (mlir::isa<extent_op>(op)) return index(0).getDefiningOp();
     if (mlir::isa<iota_op>(op)) return vector::StepOp::create(ops_, mlir::cast<mlir::VectorType>(type));
@@ -194,7 +245,11 @@ class upstream_converter {
     const mlir::ValueRange extents =
         open_function(program_.name(), arguments).getArguments().drop_back(arguments.size());
     for (buffer_op buffer : own) values_.map(buffer->getResult(0), provide(buffer));
+    const mlir::SymbolTable kernels(program_);
     for (launch_op launch : program_.all<launch_op>()) {
+      // The last variant of a kernel serves every launch.
+      const variant_guard guard = guard_of(kernels.lookup<kernel_op>(launch.kernel()));
+      if (guard.up_to.count > 0 || guard.strided_alignment > 0) continue;
       llvm::SmallVector<mlir::Value> operands = extents;
       operands.append(mapped(launch.getOperands()));
       mlir::func::CallOp::create(ops_, launch.kernel(), mlir::TypeRange(), operands);

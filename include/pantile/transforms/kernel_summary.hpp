@@ -13,7 +13,8 @@ struct loop_summary {
   std::string dimension;
   std::int64_t extent = dynamic;
   bool is_parallel = false;
-  int contiguous_accesses = 0;  ///< Loads and stores whose innermost index runs along it.
+  int contiguous_accesses = 0;     ///< Loads and stores whose innermost index runs along it.
+  std::int64_t likely_extent = 1;  ///< What to plan for.
 };
 
 struct product_summary {
@@ -33,8 +34,9 @@ struct kernel_summary {
   int widest_element_bytes = 1;  ///< Among the tensors that it touches.
   int accesses = 0;
   int reductions = 0;
-  extents whole{};          ///< The dimensions that one tile must hold, with their sizes.
-  bool ends_early = false;  ///< Some loop takes fewer steps for some tiles than for others.
+  extents whole{};                    ///< The dimensions that one tile must hold, with their sizes.
+  std::vector<std::string> single{};  ///< The dimensions along which a condition varies. Their tiles must be 1.
+  bool ends_early = false;            ///< Some loop takes fewer steps for some tiles than for others.
 };
 
 }  // namespace pantile::detail

@@ -32,7 +32,8 @@ inline std::string fingerprint_of(kernel_op kernel) {
     const auto type = mlir::cast<mlir::MemRefType>(parameter.getType());
     names axes = axes_of(type);
     for (auto [axis, size] : llvm::zip(axes, type.getShape())) axis = mlir::ShapedType::isDynamic(size) ? axis : "";
-    parameter.setType(mlir::MemRefType::Builder(type).setMemorySpace(axes_attribute::of(type.getContext(), axes)));
+    parameter.setType(mlir::MemRefType::Builder(type).setMemorySpace(
+        axes_attribute::of(type.getContext(), axes, find_axes(type).strides())));
   }
   std::string text;
   llvm::raw_string_ostream stream(text);

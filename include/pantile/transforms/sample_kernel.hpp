@@ -181,7 +181,10 @@ class kernel_sampler {
       auto store = mlir::dyn_cast<store_op>(op);
       if (!store) return op.getNumResults() == 1 && evaluate(&op, op.getResult(0));
       const index_list indices = store.indices();
-      for_each_element(axes_of(store.tile()), [&] { stored_[element_of(store.tensor(), indices)] = at(store.tile()); });
+      for_each_element(axes_of(store.tile()), [&] {
+        double& held = stored_[element_of(store.tensor(), indices)];
+        held = at(store.tile()) + (is_atomic_add(store) ? held : 0);
+      });
       return true;
     });
   }
@@ -203,6 +206,15 @@ class kernel_sampler {
                                       : mlir::vector::stringifyCombiningKind(reduction.kind());
       return define(
           result, [&] { return combine(reduction.axis(), how, std::nullopt, [&] { return at(reduction.source()); }); });
+    }
+    if (auto scan = mlir::dyn_cast<scan_op>(op)) {
+      return define(result, [&] {
+        const std::int64_t own = offsets_.lookup(scan.axis());
+        const double sum = combine(scan.axis(), "addf", 0,
+                                   [&] { return offsets_.lookup(scan.axis()) <= own ? at(scan.source()) : 0; });
+        offsets_[scan.axis()] = own;
+        return sum;
+      });
     }
     if (auto product = mlir::dyn_cast<mma_op>(op)) {
       return define(result, [&, depth = product.roles().depth] {

@@ -1,7 +1,9 @@
 // Reads a `kernel_summary` off a kernel whose tiles have no sizes yet.
 #pragma once
 
+#include <llvm/ADT/SetVector.h>
 #include <pantile/dialect/ir.hpp>
+#include <pantile/dialect/program.hpp>
 #include <pantile/transforms/kernel_summary.hpp>
 
 namespace pantile::detail {
@@ -10,7 +12,8 @@ namespace pantile::detail {
 inline bool is_plain_load(mlir::Value tile) {
   while (is_view(tile.getDefiningOp())) tile = tile.getDefiningOp()->getOperand(0);
   auto load = tile.getDefiningOp<load_op>();
-  return load && llvm::all_of(load.indices(), [](const affine_index& index) { return index.plain() != nullptr; });
+  return load && may_move_boxes(load->getParentOfType<kernel_op>(), load.tensor()) &&
+         llvm::all_of(load.indices(), [](const affine_index& index) { return index.plain() != nullptr; });
 }
 
 inline product_summary summarise(mma_op product) {
@@ -27,32 +30,57 @@ inline product_summary summarise(mma_op product) {
 
 inline kernel_summary summarise(kernel_op kernel) {
   kernel_summary summary{.where = kernel.where()};
+  const extents up_to = guard_of(kernel).up_to;
   const auto add_loop = [&](llvm::StringRef axis, bool is_parallel) {
+    constexpr std::int64_t usual_extent = 4096;
+    const std::int64_t extent = extent_of(kernel, axis);
     if (std::ranges::count(summary.loops, axis.str(), &loop_summary::dimension) == 0)
-      summary.loops.push_back({axis.str(), extent_of(kernel, axis), is_parallel});
+      summary.loops.push_back(
+          {axis.str(), extent, is_parallel, 0, extent != dynamic ? extent : up_to.find(axis).value_or(usual_extent)});
   };
-  const auto add_access = [&](mlir::Value tensor, const index_list& indices) {
+  // For each access, its tile's rank and the loops along which its last index runs.
+  std::vector<std::pair<std::size_t, names>> innermost;
+  const auto add_access = [&](mlir::Value tensor, mlir::Value tile, const index_list& indices) {
     ++summary.accesses;
     if (indices.empty()) return;
     summary.widest_element_bytes = std::max(summary.widest_element_bytes, element_bytes(tensor));
-    names along = indices.back().computed ? axes_of(indices.back().computed) : names();
-    for (const auto& term : indices.back().terms) along.push_back(term.loop.axis);
-    for (loop_summary& loop : summary.loops)
-      loop.contiguous_accesses += llvm::is_contained(along, loop.dimension) ? 1 : 0;
+    const llvm::SmallVector<stride> strides = strides_of(tensor);
+    const auto* unit = std::ranges::find(strides, 1, &stride::size);
+    const affine_index& last =
+        has_contiguous_rows(tensor) || unit == strides.end() ? indices.back() : indices[unit - strides.begin()];
+    names along = last.computed ? axes_of(last.computed) : names();
+    for (const auto& term : last.terms) along.push_back(term.loop.axis);
+    innermost.emplace_back(axes_of(tile).size(), along);
   };
   for (const llvm::StringRef axis : kernel.parallel()) add_loop(axis, true);
   for (mlir::Operation* op : ops_in(kernel)) {
     if (auto loop = mlir::dyn_cast<for_op>(op)) {
       if (loop.is_range()) add_loop(loop.axis(), false);
       if (loop.is_whole() && loop.extent() != dynamic) summary.whole.set(std::string_view(loop.axis()), loop.extent());
-      summary.ends_early |= early_end_of(loop).has_value();
+      summary.ends_early |= early_end_of(loop).has_value() || loop.is_bounded();
+      for (const llvm::StringRef axis : loop.is_condition() ? axes_of(loop.bound()) : names())
+        summary.single.push_back(axis.str());
     }
-    if (auto load = mlir::dyn_cast<load_op>(op)) add_access(load.tensor(), load.indices());
-    if (auto store = mlir::dyn_cast<store_op>(op)) add_access(store.tensor(), store.indices());
+    if (auto load = mlir::dyn_cast<load_op>(op)) add_access(load.tensor(), load.value(), load.indices());
+    if (auto store = mlir::dyn_cast<store_op>(op)) add_access(store.tensor(), store.tile(), store.indices());
     if (auto product = mlir::dyn_cast<mma_op>(op)) summary.products.push_back(summarise(product));
-    if (mlir::isa<reduce_op>(op)) ++summary.reductions;
+    if (mlir::isa<reduce_op, scan_op>(op)) ++summary.reductions;
+  }
+  std::size_t widest = 0;
+  for (const std::size_t rank : llvm::make_first_range(innermost)) widest = std::max(widest, rank);
+  for (const auto& [rank, along] : innermost) {
+    // A bias, or one result for each row, is too small to matter beside the matrix.
+    if (rank < widest && summary.products.empty()) continue;
+    for (loop_summary& loop : summary.loops)
+      loop.contiguous_accesses += llvm::is_contained(along, loop.dimension) ? 1 : 0;
   }
   return summary;
+}
+
+inline llvm::SetVector<llvm::StringRef> distinct_schedules(program_op program) {
+  llvm::SetVector<llvm::StringRef> texts;
+  for (kernel_op kernel : program.kernels()) texts.insert(schedule_for(kernel));
+  return texts;
 }
 
 /// Refuses a schedule that gives a size to a dimension which no kernel takes tiles of.

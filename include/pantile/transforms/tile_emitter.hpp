@@ -72,7 +72,7 @@ class tile_emitter {
     // The result must have an axis.
     if (kept_axes(kept).empty())
       source = broadcast_op::create(ops, with_axes({unit_axis, dimension}, element_type), source);
-    const mlir::Value start = splat(type_for(kept, element_type), identity_of(kind));
+    const mlir::Value start = splat(type_for(kept, element_type), identity_of(kind, source));
     return {reduce_op::create(ops, start.getType(), kind, dimension, {source, start}), kept};
   }
 

@@ -39,6 +39,8 @@ struct float_format {
   }
 };
 
+inline constexpr float_format e4m3_format{0x1p-4, 0x1p-6, 448};  ///< It has NaN in the place of an infinity.
+inline constexpr float_format e5m2_format{0x1p-3, 0x1p-14, 57344};
 inline constexpr float_format f16_format{0x1p-11, 0x1p-14, 0x1.ffcp15};
 inline constexpr float_format bf16_format{0x1p-8, 0x1p-126, 0x1.fep127};
 inline constexpr float_format f32_format{0x1p-24, 0x1p-126, 0x1.fffffep127};

@@ -22,6 +22,8 @@ struct scalar_type {
     type = mlir::getElementTypeOrSelf(type);
     if (type.isIntOrFloat()) bits = std::clamp(static_cast<int>(type.getIntOrFloatBitWidth()), 1, 64);
     if (type.isF16() || type.isBF16()) format = type.isF16() ? f16_format : bf16_format;
+    if (mlir::isa<mlir::Float8E4M3FNType>(type)) format = e4m3_format;
+    if (mlir::isa<mlir::Float8E5M2Type>(type)) format = e5m2_format;
     if (type.isF32() || type.isF64()) format = type.isF32() ? f32_format : f64_format;
   }
 
@@ -122,6 +124,8 @@ inline scalar_function to_float(mlir::Operation* op, llvm::StringRef name, const
       if (may_round_twice) result.include(rounded(rounded(exact, working_format(format)), format));
       if (may_fuse) result.include(exact);
       if (may_be_scaled) result.include(widened(exact, 0.5, format));
+      if (format == e4m3_format && result.reaches_infinity())
+        return result.is_exact() ? exactly(not_a_number) : anything(result.value);
       return result;
     };
   }
@@ -265,6 +269,21 @@ inline scalar_function to_integer(mlir::Operation* op, llvm::StringRef name, int
   };
 }
 
+/// Nothing is known of the bits of a NaN, or of a number that is not exact.
+inline scalar_function reinterpreted(mlir::Operation* op) {
+  return [from = mlir::dyn_cast<mlir::FloatType>(mlir::getElementTypeOrSelf(op->getOperand(0))),
+          to = mlir::dyn_cast<mlir::FloatType>(mlir::getElementTypeOrSelf(op->getResult(0))),
+          type = scalar_type(op->getResult(0).getType())](in x, in, in) mutable {
+    if (!x.is_one_number() || x.may_be_nan || type.bits == 64) return type.unknown();
+    llvm::APFloat real(x.low);
+    if (bool is_rounded = false; from)
+      real.convert(from.getFloatSemantics(), llvm::APFloat::rmNearestTiesToEven, &is_rounded);
+    const llvm::APInt bits =
+        from ? real.bitcastToAPInt() : llvm::APInt(64, static_cast<std::int64_t>(x.low), true).trunc(type.bits);
+    return exactly(to ? llvm::APFloat(to.getFloatSemantics(), bits).convertToDouble() : bits.signedRoundToDouble());
+  };
+}
+
 }  // namespace scalar_ops
 
 /// What an op does to one element of each operand. Empty for one that is not modelled. With `is_fast`, it is as if the
@@ -276,6 +295,7 @@ inline scalar_function scalar_function_of(mlir::Operation* op, bool is_fast = fa
       op->getNumOperands() == 0)
     return nullptr;
   if (name == "select") return selected;
+  if (name == "bitcast") return scalar_ops::reinterpreted(op);
   const scalar_type result(op->getResult(0).getType());
   return result.format ? scalar_ops::to_float(op, name, *result.format, is_fast)
                        : scalar_ops::to_integer(op, name, result.bits);

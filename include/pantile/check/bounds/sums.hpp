@@ -20,7 +20,7 @@ struct precision {
   bool fast_math = false;
 
   static precision of_schedule(std::string_view schedule, bool fast_math = false) {
-    const auto words = split(schedule, " ;\t\r\n");
+    const auto words = split(schedule, " ;|\t\r\n");
     return {std::ranges::count(words, "tf32=1") > 0, std::ranges::count(words, "bfp16=1") > 0, fast_math};
   }
 

@@ -66,7 +66,7 @@ class arithmetic_emitter {
     return make<mlir::arith::CmpIOp>(of_integers.at(which), left, right);
   }
 
-  /// Every conversion goes through f32 or i32.
+  /// Every conversion goes through f32, i32 or i64.
   mlir::Value convert(mlir::Value value, element from, element to) {
     namespace arith = mlir::arith;
     if (from == to) return value;
@@ -74,6 +74,7 @@ class arithmetic_emitter {
     if (is_float8(to)) return encode_float8(convert(value, from, element::f32), to);
     const mlir::ShapedType type = retyped(value, to);
     if (from == element::boolean) return make<arith::SelectOp>(value, splat(type, 1), splat(type, 0));
+    if (to == element::boolean) return compute(operation::not_equal, from, {value, splat_like(value, 0)});
     const element from_wide = accumulator_of(from);
     const element to_wide = accumulator_of(to);
     if (from != from_wide) {
@@ -82,7 +83,11 @@ class arithmetic_emitter {
               : is_unsigned(from) ? ops.createOrFold<arith::ExtUIOp>(location, wide, value)
                                   : ops.createOrFold<arith::ExtSIOp>(location, wide, value);
     }
-    if (from == element::i32 && to == element::bf16) value = rounded_to_odd(value);
+    if (!is_floating(from) && bytes_of(from) >= 4 && to == element::bf16) value = rounded_to_odd(value, from);
+    if (!is_floating(from) && !is_floating(to) && from_wide != to_wide) {
+      if (to == element::i64) return make<arith::ExtSIOp>(type, value);
+      return make<arith::TruncIOp>(type, value);
+    }
     if (from_wide != to_wide) {
       value = is_floating(to) ? make<arith::SIToFPOp>(retyped(value, to_wide), value) : saturate(value, to);
     }
@@ -96,9 +101,10 @@ class arithmetic_emitter {
     return mlir::cast<mlir::ShapedType>(value.getType()).clone(scalar_type(type));
   }
 
-  /// An operation of an i32 and a number.
+  /// An operation of an i32 or an i64, and a number.
   mlir::Value with(operation what, mlir::Value left, double right) {
-    return compute(what, element::i32, {left, splat_like(left, right)});
+    return compute(what, mlir::getElementTypeOrSelf(left).isInteger(64) ? element::i64 : element::i32,
+                   {left, splat_like(left, right)});
   }
 
   /// To the f16 of the same value. e5m2 is the upper byte of one. The bits of e4m3 give one that is 2^8 too small.
@@ -142,19 +148,25 @@ class arithmetic_emitter {
     return convert(on_integers(either, code, sign), element::i32, element::u8);
   }
 
-  /// An i32 with the same nearest bf16, which f32 holds exactly. Rounding a large one to f32 could make it a tie, so
-  /// its low 7 bits are gathered into the next one instead.
-  mlir::Value rounded_to_odd(mlir::Value value) {
+  /// An integer with the same nearest bf16, which f32 holds exactly. Rounding a large one to f32 could make it a tie,
+  /// so its low bits are gathered into the next one instead. From 11 to 24 bits stay.
+  mlir::Value rounded_to_odd(mlir::Value value, element type) {
     using enum operation;
-    const mlir::Value carry = with(add, with(both, value, 0x7f), 0x7f);
-    const mlir::Value gathered = with(both, on_integers(either, value, carry), ~0x7f);
-    return make<mlir::arith::SelectOp>(with(equal, with(both, with(add, value, 0x1p24), -0x1p25), 0), value, gathered);
+    mlir::Value result = value;
+    for (int dropped = 14; dropped + 10 < info_of(type).bits; dropped += 14) {
+      const double unit = std::ldexp(1, dropped);
+      const mlir::Value carry = with(add, with(both, value, unit - 1), unit - 1);
+      const mlir::Value gathered = with(both, on_integers(either, value, carry), -unit);
+      result = make<mlir::arith::SelectOp>(with(equal, with(both, with(add, value, 0x1p10 * unit), -0x1p11 * unit), 0),
+                                           result, gathered);
+    }
+    return result;
   }
 
-  /// f32 to an i32 within the range of `to`. `arith.fptosi` alone is undefined outside its range.
+  /// f32 to an i32 or an i64 within the range of `to`. `arith.fptosi` alone is undefined outside its range.
   mlir::Value saturate(mlir::Value value, element to) {
     using mlir::arith::SelectOp;
-    const mlir::ShapedType type = retyped(value, element::i32);
+    const mlir::ShapedType type = retyped(value, accumulator_of(to));
     const auto least = static_cast<double>(range_of(to).least);
     const auto most = static_cast<double>(range_of(to).most);
     const mlir::Value low = compare(operation::less_equal, value, splat_like(value, least));
@@ -224,7 +236,8 @@ class arithmetic_emitter {
   }
 
   mlir::Value shift_distance(mlir::Value distance) {
-    return ops.createOrFold<mlir::arith::AndIOp>(location, distance, splat_like(distance, 31));
+    return ops.createOrFold<mlir::arith::AndIOp>(
+        location, distance, splat_like(distance, mlir::getElementTypeOrSelf(distance).getIntOrFloatBitWidth() - 1));
   }
 
   /// Padding is zero, so division by zero happens in correct kernels and must be defined. For divisors of 0 and -1,

@@ -35,14 +35,13 @@ class ir_builder final : public builder {
   }
 
   tile_handle scalar_argument(element type, place where) override {
-    const element stored = type == element::boolean ? element::u8 : type;
-    tiles_.push_back({nullptr, type, program_.add_buffer(location_of(where), buffer_role::scalar, stored, {}, {})});
+    tiles_.push_back({nullptr, type, program_.add_buffer(location_of(where), buffer_role::scalar, type, {}, {})});
     return {build_, tiles_.size() - 1};
   }
 
   void require_same_size(std::string_view from, std::string_view to, place where) override {
-    const std::int64_t size = program_.dimension(from, where).size();
-    const std::int64_t other = program_.dimension(to, where).size();
+    const std::int64_t size = program_.dimensions().named(from, where).size();
+    const std::int64_t other = program_.dimensions().named(to, where).size();
     if (size == other || size == dynamic || other == dynamic) return;
     refuse_at(where,
               "rename<{0}, {1}> needs equal sizes, and {0} is {2} but {1} is {3}; to take a part of {0}, index it with "
@@ -50,11 +49,20 @@ class ir_builder final : public builder {
               from, to, size, other);
   }
 
+  void derive(std::string_view dimension, const size_form& size, place where) override {
+    program_.dimensions().derive(dimension, size, program_.has_begun(), where);
+  }
+
+  std::string_view halved(std::string_view dimension, place where) override {
+    return program_.dimensions().derive(packed_name(dimension), {{{dimension, 1}}, 1, 2}, false, where).name();
+  }
+
   std::vector<loop_handle> open_kernel(name_list dimensions, place where) override {
     if (program_.kernel()) refuse_at(where, "parallel cannot be nested; name all its dimensions in one");
     locate(where);
     names axes;
-    for (const std::string_view dimension : dimensions) axes.push_back(program_.dimension(dimension, where).name());
+    for (const std::string_view dimension : dimensions)
+      axes.push_back(program_.dimensions().named(dimension, where).name());
     program_.open_kernel(emit_.location, axes);
     emit_.ops.setInsertionPointToStart(program_.kernel().getBody());
     std::vector<loop_handle> handles;
@@ -71,34 +79,44 @@ class ir_builder final : public builder {
     has_stored_ = false;
   }
 
-  opened_fold open_fold(std::string_view dimension, loop_step step, std::span<const tile_handle> initial,
+  opened_fold open_fold(std::string_view dimension, const loop_options& options, std::span<const tile_handle> initial,
                         place where) override {
     op_builder ops = enter(where);
+    if (options.condition)
+      dimension = program_.dimensions()
+                      .derive(fmt::format("_when{}", open_loops_.size()), {.constant = 1}, false, where)
+                      .name();
     if (find_loop(dimension) != nullptr)
       refuse_at(where, "a loop over {} is already open here; loop over a second dimension and use rename", dimension);
-    dimension_op along = program_.dimension(dimension, where);
-    if (step == loop_step::whole && along.size() == dynamic)
+    dimension_op along = program_.dimensions().named(dimension, where);
+    if (options.step == loop_step::whole && along.size() == dynamic)
       refuse_at(where, "whole<{0}> needs a static size, and {0} is dynamic; loop over it with fold<{0}>", dimension);
-    for_op loop = for_op::create(ops, along.name(), step != loop_step::element, values_of(initial));
-    if (step == loop_step::whole) loop->setAttr("whole", ops.getUnitAttr());
+    affine_index end = options.end ? get(*options.end) : affine_index();
+    const mlir::Value limit = options.end ? emit_.coordinate(end) : nullptr;
+    const mlir::Value bound = options.condition
+                                  ? emit_.convert(get(*options.condition).value, element::boolean, element::i32)
+                                  : std::exchange(end.computed, nullptr);
+    llvm::SmallVector<mlir::Value> start = values_of(initial);
+    if (bound) start.push_back(bound);
+    for_op loop = for_op::create(ops, along.name(), options.step != loop_step::element, start);
+    if (options.step == loop_step::whole) loop->setAttr("whole", ops.getUnitAttr());
+    if (bound) loop->setAttr("bounded", ops.getUnitAttr());
     emit_.ops.setInsertionPointToStart(loop.getBody());
-    return {open_loop({loop.axis(), loop.getInductionVar(), false, loop.is_range()}),
-            like(initial, loop.getRegionIterArgs())};
-  }
-
-  void bound_fold(const affine_form& end, place where) override {
-    enter(where);
-    const affine_index limit = get(end);
-    open_loop_record& open = open_loops_.back();
-    open.inside = emit_.is_below(emit_.coordinate({.terms = {{open.loop, 1}}}), emit_.coordinate(limit));
-    if (limit.computed) return;
-    for (const mlir::NamedAttribute& each : write_named_indices(emit_.ops.getContext(), limit))
-      emit_.ops.getBlock()->getParentOp()->setAttr(each.getName(), each.getValue());
+    const loop_handle handle = open_loop({loop.axis(), loop.getInductionVar(), false, loop.is_range()});
+    if (limit) {
+      open_loops_.back().inside = emit_.is_below(emit_.coordinate({.terms = {{open_loops_.back().loop, 1}}}), limit);
+      for (const mlir::NamedAttribute& each : write_named_indices(ops.getContext(), end))
+        loop->setAttr(each.getName(), each.getValue());
+    }
+    return {handle, like(initial, loop.getRegionIterArgs())};
   }
 
   std::vector<tile_handle> close_fold(std::span<const tile_handle> results, place where) override {
     op_builder ops = enter(where);
-    mlir::Operation* loop = yield_op::create(ops, {}, values_of(results))->getParentOp();
+    auto loop = mlir::cast<for_op>(ops.getBlock()->getParentOp());
+    llvm::SmallVector<mlir::Value> next = values_of(results);
+    if (loop.is_bounded()) next.push_back(loop.getRegionIterArgs().back());
+    yield_op::create(ops, {}, next);
     emit_.ops.setInsertionPointAfter(loop);
     open_loops_.pop_back();
     return like(results, loop->getResults());
@@ -116,7 +134,7 @@ class ir_builder final : public builder {
 
   tile_handle extent(std::string_view dimension, place where) override {
     op_builder ops = enter(where);
-    const mlir::Value size = extent_op::create(ops, program_.dimension(dimension, where).name());
+    const mlir::Value size = extent_op::create(ops, program_.dimensions().named(dimension, where).name());
     const mlir::Value narrow = mlir::arith::IndexCastOp::create(ops, ops.getI32Type(), size);
     return add(emit_.broadcast(narrow, emit_.type_for({}, element::i32)), element::i32);
   }
@@ -133,23 +151,30 @@ class ir_builder final : public builder {
     const index_list positions = get(indices);
     if (buffer.role() == buffer_role::temporary && !stored_.contains(tensor.id))
       refuse_at(where, "this loads a temporary that no earlier kernel stores");
-    const mlir::Type type = emit_.type_for(open_names(dimensions), buffer.element_type());
+    const element held = in_memory(buffer.element_type());
+    const mlir::Type type = emit_.type_for(open_names(dimensions), held);
     const mlir::Value result = load_op::create(ops, type, program_.parameter_for(tensor.id), positions);
     check_race(tensor);
-    return add(result, buffer.element_type());
+    return add(emit_.convert(result, held, buffer.element_type()), buffer.element_type());
   }
 
   void store(tensor_handle tensor, tile_handle value, std::span<const affine_form> indices, place where) override {
-    op_builder ops = enter(where);
-    buffer_op buffer = get(tensor);
-    const index_list positions = get(indices);
-    if (buffer.role() == buffer_role::constant) refuse_at(where, "a constant cannot be stored to");
-    if (llvm::any_of(open_loops_, [](const open_loop_record& open) { return static_cast<bool>(open.inside); }))
-      refuse_at(where, "a fold with a bound cannot store; carry the value out of it");
-    if (!stored_.contains(tensor.id) && covers_all(buffer, positions)) buffer->removeAttr("placement");
-    stored_.insert(tensor.id);
-    has_stored_ = true;
-    store_op::create(ops, get(value).value, program_.parameter_for(tensor.id), positions);
+    const bool is_first = !stored_.contains(tensor.id);
+    store_op made = emit_store(tensor, value, indices, where);
+    if (is_first && covers_all(get(tensor), made)) get(tensor)->removeAttr("placement");
+    check_race(tensor);
+  }
+
+  void atomic_add(tensor_handle tensor, tile_handle value, std::span<const affine_form> indices, place where) override {
+    store_op made = emit_store(tensor, value, indices, where);
+    made->setAttr(atomic_add_attribute, emit_.ops.getUnitAttr());
+    for (const llvm::StringRef axis : program_.kernel().parallel()) {
+      if (!llvm::is_contained(axes_of(made.tile()), axis))
+        refuse_at(where,
+                  "this would add once for each tile of {0}, which the value lacks; broadcast it along {0}, or add it "
+                  "in a parallel without {0}",
+                  axis.str());
+    }
     check_race(tensor);
   }
 
@@ -191,11 +216,18 @@ class ir_builder final : public builder {
     const auto most = is_floating(wide) ? MAXIMUMF : MAXSI;
     const auto kind = how == operation::add ? ADD : how == operation::minimum ? least : most;
     if (const mlir::Value inside = mask_along(dimension, {terms}))
-      terms = emit_.masked(terms, inside, identity_of(kind));
+      terms = emit_.masked(terms, inside, identity_of(kind, terms));
     op_builder ops = emit_.located();
     const mlir::Value result =
         reduce_op::create(ops, emit_.type_for(without_name(axes_of(source), dimension), wide), kind, dimension, terms);
     return add(emit_.convert(result, wide, type), type);
+  }
+
+  tile_handle scan(tile_handle value, std::string_view dimension, place where) override {
+    op_builder ops = enter(where);
+    require_reducible(dimension);
+    const typed_tile& terms = get(value);
+    return add(scan_op::create(ops, terms.value, dimension), terms.type);
   }
 
   tile_handle mma(tile_handle left, tile_handle right, tile_handle accumulator, place where) override {
@@ -287,7 +319,24 @@ class ir_builder final : public builder {
       refuse_at(where_, "{}", flaw);
   }
 
-  static bool covers_all(buffer_op buffer, const index_list& indices) {
+  store_op emit_store(tensor_handle tensor, tile_handle value, std::span<const affine_form> indices, place where) {
+    op_builder ops = enter(where);
+    buffer_op buffer = get(tensor);
+    const index_list positions = get(indices);
+    if (buffer.role() == buffer_role::constant) refuse_at(where, "a constant cannot be stored to");
+    if (llvm::any_of(open_loops_, [](const open_loop_record& open) { return static_cast<bool>(open.inside); }))
+      refuse_at(where, "a fold with a bound cannot store; carry the value out of it");
+    stored_.insert(tensor.id);
+    has_stored_ = true;
+    const mlir::Value held = emit_.convert(get(value).value, buffer.element_type(), in_memory(buffer.element_type()));
+    return store_op::create(ops, held, program_.parameter_for(tensor.id), positions);
+  }
+
+  static bool covers_all(buffer_op buffer, store_op store) {
+    for (auto loop = store->getParentOfType<for_op>(); loop; loop = loop->getParentOfType<for_op>()) {
+      if (loop.is_condition()) return false;
+    }
+    const index_list indices = store.indices();
     std::set<llvm::StringRef> seen;
     const program_op program = program_of(buffer);
     return llvm::all_of_zip(
@@ -314,10 +363,11 @@ class ir_builder final : public builder {
 
   const typed_tile& load_scalar(const typed_tile& argument) {
     op_builder ops = emit_.located();
-    const element stored = program_.buffer(argument.buffer).element_type();
-    mlir::Value value = load_op::create(ops, emit_.type_for({}, stored), program_.parameter_for(argument.buffer), {});
-    if (stored != argument.type) value = emit_.compare(operation::not_equal, value, emit_.splat_like(value, 0));
-    return tiles_[add(value, argument.type).id];
+    const element stored = in_memory(argument.type);
+    const mlir::Value value =
+        load_op::create(ops, emit_.type_for({}, stored), program_.parameter_for(argument.buffer), {});
+
+    return tiles_[add(emit_.convert(value, stored, argument.type), argument.type).id];
   }
 
   const typed_tile& get(tile_handle tile) {

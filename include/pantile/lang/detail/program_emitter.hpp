@@ -8,6 +8,7 @@
 
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/OwningOpRef.h>
+#include <pantile/lang/detail/dimension_table.hpp>
 
 namespace pantile::detail {
 
@@ -37,60 +38,22 @@ class program_emitter {
   [[nodiscard]] buffer_op buffer(std::size_t number) const { return buffers_[number]; }
   [[nodiscard]] llvm::ArrayRef<buffer_op> buffers() const { return buffers_; }
 
-  /// Refuses a name that the extents lack.
-  dimension_op dimension(std::string_view name, place where) {
-    const dimension_op found = program_.find_dimension(name);
-    if (!found) refuse_at(where, "{} has no size; add {}{{...}} to the extents", name, name);
-    return found;
-  }
+  [[nodiscard]] dimension_table dimensions() const { return dimension_table(program_); }
+  /// Whether a buffer's type or a kernel's code may count on the dimensions as they are.
+  [[nodiscard]] bool has_begun() const { return has_begun_; }
 
-  /// Returns its number.
+  /// Returns its number. The arguments wait until something else is added, since the kernel function may first derive
+  /// their sizes.
   std::size_t add_buffer(mlir::Location location, buffer_role role, element type, name_list dimensions,
                          const shared_bytes& values) {
-    const place where = place_in(location);
-    const char* flag = role == buffer_role::updated ? "updated" : role == buffer_role::scalar ? "scalar" : nullptr;
-    if (flag != nullptr) role = role == buffer_role::updated ? buffer_role::output : buffer_role::input;
-    const std::size_t number = buffers_.size();
-    const bool is_argument = role == buffer_role::input || role == buffer_role::output;
-    const llvm::StringRef keyword = role_keywords.at(static_cast<std::size_t>(role));
-    const std::string name = is_argument && number < source_.argument_names.size()
-                                 ? source_.argument_names[number]
-                                 : fmt::format("{}{}", is_argument ? "argument" : keyword.str(), number);
-    if (!is_identifier(name)) refuse("'{}' cannot name an argument: use letters, digits and _", name);
-    std::vector<std::int64_t> least_shape;
-    llvm::SmallVector<std::int64_t> shape;
-    names axes;
-    for (const std::string_view each : dimensions) {
-      const std::int64_t size = dimension(each, where).size();
-      if (size == dynamic && role == buffer_role::constant)
-        refuse_at(where, "a constant cannot have the dynamic {}", each);
-      least_shape.push_back(std::max<std::int64_t>(size, 1));
-      shape.push_back(size == dynamic ? mlir::ShapedType::kDynamic : size);
-      axes.emplace_back(each);
-    }
-    const std::int64_t bytes = concerning(name, [&] { return checked_bytes(type, least_shape); });
-    if (role == buffer_role::constant && std::ssize(values) != bytes) {
-      refuse_at(where, "a constant of {} needs {} values, not {}", format_shape(least_shape), bytes / bytes_of(type),
-                values.size() / bytes_of(type));
-    }
-    if (axes.empty()) shape = {1}, axes = {unit_axis};
-
-    op_builder ops = op_builder::atBlockEnd(location, program_.getBody());
-    if (!buffers_.empty()) ops.setInsertionPointAfter(buffers_.back());
-    if (buffers_.empty() && kernel_count_ > 0) ops.setInsertionPoint(program_.kernels().front());
-    const auto tensor = mlir::MemRefType::get(shape, scalar_type_for(ops.getContext(), type), mlir::AffineMap(),
-                                              axes_attribute::of(ops.getContext(), axes));
-    buffers_.push_back(buffer_op::create(ops, tensor, {},
-                                         {{"role", ops.getStringAttr(keyword)},
-                                          {"name", ops.getStringAttr(name)},
-                                          {"element", ops.getStringAttr(name_of(type))}}));
-    if (flag != nullptr) buffers_.back()->setAttr(flag, ops.getUnitAttr());
-    if (role == buffer_role::constant) buffers_.back()->setAttr("values", constant_values(tensor, name, values));
-    if (role == buffer_role::temporary) write_record(buffers_.back(), "placement", placement{.needs_clearing = true});
-    return number;
+    if (role == buffer_role::temporary || role == buffer_role::constant) begin();
+    if (has_begun_) return emit_buffer(location, role, type, dimensions, values);
+    waiting_.push_back({location, role, type, {dimensions.begin(), dimensions.end()}});
+    return waiting_.size() - 1;
   }
 
   void open_kernel(mlir::Location location, const names& parallel) {
+    begin();
     op_builder ops = op_builder::atBlockEnd(location, program_.getBody());
     kernel_ = kernel_op::create(ops, fmt::format("{}_{}", source_.name, kernel_count_++), parallel);
     used_.clear();
@@ -114,15 +77,76 @@ class program_emitter {
   }
 
   mlir::OwningOpRef<mlir::ModuleOp> finish() {
+    begin();
     if (kernel_count_ == 0) refuse("{} has no kernel: put its work inside parallel<...>", source_.name);
     return std::move(module_);
   }
 
  private:
+  struct argument {
+    mlir::Location location;
+    buffer_role role;
+    element type;
+    std::vector<std::string> dimensions;
+  };
+
+  void begin() {
+    has_begun_ = true;
+    for (const auto& [location, role, type, dimensions] : std::exchange(waiting_, {}))
+      emit_buffer(location, role, type, std::vector<std::string_view>(dimensions.begin(), dimensions.end()), {});
+  }
+
+  std::size_t emit_buffer(mlir::Location location, buffer_role role, element type, name_list dimensions,
+                          const shared_bytes& values) {
+    const place where = place_in(location);
+    const char* flag = role == buffer_role::updated ? "updated" : role == buffer_role::scalar ? "scalar" : nullptr;
+    if (flag != nullptr) role = role == buffer_role::updated ? buffer_role::output : buffer_role::input;
+    const std::size_t number = buffers_.size();
+    const bool is_argument = role == buffer_role::input || role == buffer_role::output;
+    const llvm::StringRef keyword = role_keywords.at(static_cast<std::size_t>(role));
+    const std::string name = is_argument && number < source_.argument_names.size()
+                                 ? source_.argument_names[number]
+                                 : fmt::format("{}{}", is_argument ? "argument" : keyword.str(), number);
+    if (!is_identifier(name)) refuse("'{}' cannot name an argument: use letters, digits and _", name);
+    std::vector<std::int64_t> least_shape;
+    llvm::SmallVector<std::int64_t> shape;
+    names axes;
+    for (const std::string_view each : dimensions) {
+      const std::int64_t size = dimension_table(program_).named(each, where).size();
+      if (size == dynamic && role == buffer_role::constant)
+        refuse_at(where, "a constant cannot have the dynamic {}", each);
+      least_shape.push_back(std::max<std::int64_t>(size, 1));
+      shape.push_back(size == dynamic ? mlir::ShapedType::kDynamic : size);
+      axes.emplace_back(each);
+    }
+    const std::int64_t bytes = concerning(name, [&] { return checked_bytes(type, least_shape); });
+    if (role == buffer_role::constant && std::ssize(values) != bytes) {
+      refuse_at(where, "a constant of {} needs {} values, not {}", format_shape(least_shape), bytes / bytes_of(type),
+                values.size() / bytes_of(type));
+    }
+    if (axes.empty()) shape = {1}, axes = {unit_axis};
+
+    op_builder ops = op_builder::atBlockEnd(location, program_.getBody());
+    if (!buffers_.empty()) ops.setInsertionPointAfter(buffers_.back());
+    if (buffers_.empty() && kernel_count_ > 0) ops.setInsertionPoint(program_.kernels().front());
+    const auto tensor = mlir::MemRefType::get(shape, scalar_type_for(ops.getContext(), in_memory(type)),
+                                              mlir::AffineMap(), axes_attribute::of(ops.getContext(), axes));
+    buffers_.push_back(buffer_op::create(ops, tensor, {},
+                                         {{"role", ops.getStringAttr(keyword)},
+                                          {"name", ops.getStringAttr(name)},
+                                          {"element", ops.getStringAttr(name_of(type))}}));
+    if (flag != nullptr) buffers_.back()->setAttr(flag, ops.getUnitAttr());
+    if (role == buffer_role::constant) buffers_.back()->setAttr("values", constant_values(tensor, name, values));
+    if (role == buffer_role::temporary) write_record(buffers_.back(), "placement", placement{.needs_clearing = true});
+    return number;
+  }
+
   const program_source& source_;
   mlir::OwningOpRef<mlir::ModuleOp> module_;
   program_op program_;
   std::vector<buffer_op> buffers_;
+  std::vector<argument> waiting_;
+  bool has_begun_ = false;
   kernel_op kernel_;
   int kernel_count_ = 0;
   llvm::SmallVector<mlir::Value> used_;  ///< The buffers of the open kernel.

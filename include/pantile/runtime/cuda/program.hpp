@@ -166,6 +166,9 @@ class loaded_program {
     for (std::size_t dimension = 1; dimension + 1 < shape.size(); ++dimension) {
       strides.push_back(strides.back() * shape[dimension]);
     }
+    for (std::size_t outer = 1; outer < geometry.strides.size(); ++outer)
+      strides[outer - 1] =
+          geometry.strides.rbegin()[static_cast<std::ptrdiff_t>(outer)] * bytes_of(contents().buffers[map.buffer].type);
     const int type = info_of(contents().buffers[map.buffer].type).tensor_map_type;
     const int swizzle = std::bit_width(static_cast<unsigned>(map.swizzle_bytes) / 32);
     // Fetching 256 bytes at a time costs up to 15% where rows straddle cache lines, and gains nothing elsewhere.

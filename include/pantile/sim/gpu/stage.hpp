@@ -86,6 +86,8 @@ inline nv_model::tensor_map encode_map(const tensor_map_info& info, tensor& desc
                            info.swizzle_bytes};
   for (std::size_t dimension = 1; dimension < map.sizes.size(); ++dimension)
     map.strides.push_back(map.strides.back() * (dimension == 1 ? described.pitch : map.sizes[dimension - 1]));
+  for (const auto& [bytes, elements] : llvm::zip(map.strides, llvm::reverse(described.strides)))
+    bytes = elements * described.type.bytes();
   return map;
 }
 

@@ -10,6 +10,12 @@
 
 namespace pantile::detail::interpreter {
 
+/// A double that rounds to the same narrower float as `size` does. The nearest double could be a tie where it is none.
+inline double rounded_to_odd(std::uint64_t size) {
+  constexpr std::uint64_t dropped = 0x7ff;
+  return static_cast<double>(size >> 53U == 0 ? size : (size | ((size & dropped) + dropped)) & ~dropped);
+}
+
 /// One lane of each operand, with the type of the first and the op's predicate.
 struct operands {
   lane a = 0;
@@ -162,8 +168,11 @@ inline const llvm::StringMap<lane_function>& lane_functions() {
       {"arith.cmpi", compare_integers},
       {"arith.cmpf", compare_reals},
       {"arith.select", [](in v) { return v.a != 0 ? v.b : v.c; }},
-      {"arith.sitofp", [](in v) { return lane_of(static_cast<double>(v.a)); }},
-      {"arith.uitofp", [](in v) { return lane_of(static_cast<double>(v.u())); }},
+      {"arith.sitofp",
+       [](in v) {
+         return lane_of(v.a < 0 ? -rounded_to_odd(0 - static_cast<std::uint64_t>(v.a)) : rounded_to_odd(v.a));
+       }},
+      {"arith.uitofp", [](in v) { return lane_of(rounded_to_odd(v.u())); }},
       {"arith.fptosi", truncated},
       {"arith.fptoui", truncated},
       {"arith.addf", [](in v) { return lane_of(v.x() + v.y()); }},

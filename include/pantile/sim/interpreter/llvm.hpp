@@ -103,6 +103,18 @@ inline void translate_masked_access(translator& code, mlir::Operation* op) {
   });
 }
 
+inline void translate_atomic(translator& code, mlir::Operation* op) {
+  auto atomic = mlir::cast<mlir::LLVM::AtomicRMWOp>(op);
+  if (atomic.getBinOp() != mlir::LLVM::AtomicBinOp::add && atomic.getBinOp() != mlir::LLVM::AtomicBinOp::fadd)
+    refuse("{}the interpreter models only atomic additions", place_of(op));
+  code.emit([pointer = pointer_operand(code, atomic.getPtr()), term = code.slot_of(atomic.getVal()),
+             to = code.slot_of(atomic.getRes()), type = number_type(atomic.getType())](agent& self) {
+    const auto [storage, offset] = pointer(self);
+    self[to] = add_in_memory(*storage, offset, type, self[term]);
+    return true;
+  });
+}
+
 /// Garbage becomes some fixed number, here zero.
 inline void translate_freeze(translator& code, mlir::Operation* op) {
   code.emit([from = code.slot_of(op->getOperand(0)), to = code.slot_of(op->getResult(0)),
@@ -250,6 +262,7 @@ inline void add_llvm(handler_table& handlers) {
   handlers.add("llvm.intr.prefetch", ignore);
   handlers.add("llvm.intr.assume", ignore);
   handlers.add("llvm.freeze", translate_freeze);
+  handlers.add("llvm.atomicrmw", translate_atomic);
   handlers.add("llvm.getelementptr", translate_element_pointer);
   handlers.add("llvm.alloca", translate_stack_memory);
   handlers.add("llvm.load", [](translator& code, mlir::Operation* op) {

@@ -238,13 +238,16 @@ class agent {
   }
 
   /// Gives a memref its memory, laid out densely. `shape` is needed only if the type's is dynamic.
-  void bind(mlir::Value memref, memory& storage, llvm::ArrayRef<std::int64_t> shape = {}) {
+  void bind(mlir::Value memref, memory& storage, llvm::ArrayRef<std::int64_t> shape = {},
+            llvm::ArrayRef<std::int64_t> strides = {}) {
     const std::span<lane> lanes = lanes_of(memref);
     if (lanes.empty()) return;
     const auto type = mlir::cast<mlir::MemRefType>(memref.getType());
     const memref_lanes view(lanes.data(), type.getRank());
     view.point_at(storage, 0);
     view.make_dense(shape.empty() ? type.getShape() : shape);
+    for (const auto& [dimension, distance] : llvm::enumerate(strides))
+      view.stride(static_cast<std::int64_t>(dimension)) = distance;
   }
 
   template <class Context>

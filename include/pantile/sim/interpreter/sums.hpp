@@ -135,6 +135,28 @@ inline void emit_fold(translator& code, mlir::Value result, mlir::Value start, m
   });
 }
 
+/// Each element becomes the sum of those up to it along one dimension.
+inline void emit_running_sums(translator& code, mlir::Value result, mlir::Value source, std::size_t dimension) {
+  const std::int64_t step = mlir::computeStrides(shape_of(source))[dimension];
+  std::vector<slot> targets;
+  std::vector<slot> terms;
+  for (const auto& [position, own] : llvm::enumerate(all_lanes(code, result))) {
+    if (static_cast<std::int64_t>(position) / step % shape_of(source)[dimension] == 0) continue;
+    targets.push_back(own);
+    terms.push_back(own - step);
+  }
+  emit_fold(code, result, source, mlir::vector::CombiningKind::ADD, std::move(targets), std::move(terms));
+}
+
+/// Agents take turns, so nothing comes between the read and the write. Returns what was there.
+inline lane add_in_memory(memory& storage, std::int64_t byte, number_type type, lane term) {
+  lane before = 0;
+  storage.read(byte, type, &before, 1);
+  const lane after = combiner(mlir::vector::CombiningKind::ADD, type)(before, term);
+  storage.write(byte, type, &after, 1);
+  return before;
+}
+
 /// `lanes` lists, for each product of a batch, where its left and right operands and its sums are.
 inline void emit_products(translator& code, const matrix_product& shape, std::array<std::vector<slot>, 3> lanes) {
   code.emit([product = std::make_shared<matrix_product>(shape), lanes = std::move(lanes)](agent& self) {

@@ -5,6 +5,7 @@
 #include <pantile/sim/interpreter/windows.hpp>
 
 #include <mlir/Dialect/Vector/IR/VectorOps.h>
+#include <pantile/sim/interpreter/sums.hpp>
 
 namespace pantile::detail::interpreter {
 
@@ -74,13 +75,14 @@ struct scattered_access {
   mlir::Value mask;
   mlir::Value data;  ///< Null for zeros.
   mlir::Value result;
+  bool adds = false;
 };
 
 inline void emit_scattered_access(translator& code, const scattered_access& access) {
   const auto slot_if = [&](mlir::Value value) { return value ? std::optional(code.slot_of(value)) : std::nullopt; };
   code.emit([buffer = memref_operand(code, access.memref), origin = code.slots_of(access.origin),
              offsets = code.slot_of(access.offsets), mask = code.slot_of(access.mask), data = slot_if(access.data),
-             result = slot_if(access.result), count = code.width_of(access.mask)](agent& self) {
+             result = slot_if(access.result), count = code.width_of(access.mask), adds = access.adds](agent& self) {
     const memref_lanes view = buffer(self);
     lane start = 0;
     for (const auto& [dimension, index] : llvm::enumerate(origin)) start += self[index] * view.stride(dimension);
@@ -90,7 +92,8 @@ inline void emit_scattered_access(translator& code, const scattered_access& acce
       const lane address =
           view.offset() + ((start + translator::steering(self[offsets + index])) * buffer.type.bytes());
       if (result) view.storage().read(address, buffer.type, self.at(*result + index), 1);
-      if (!result) view.storage().write(address, buffer.type, self.at(*data + index), 1);
+      if (adds) add_in_memory(view.storage(), address, buffer.type, self[*data + index]);
+      if (!result && !adds) view.storage().write(address, buffer.type, self.at(*data + index), 1);
     }
     return true;
   });

@@ -55,6 +55,7 @@ class interpreted_queue final : public immediate_queue {
       const buffer_info& info = contents_.buffers[buffer];
       tensor& copy = tensors.emplace_back(info.name, number_type(info.type), sizes.buffers[buffer].shape);
       copy.pitch = pitch_of(info, copy.row_length());
+      copy.strides = sizes.buffers[buffer].strides;
       copy.contents = memory(info.name, sizes.buffers[buffer].padded_bytes(), &watch);
       copy.contents.clear(0, std::ssize(copy.contents.bytes));
       download(copy.contents.bytes,

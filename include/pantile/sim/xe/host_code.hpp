@@ -81,14 +81,16 @@ class host_code {
     }
     for (llvm::Instruction& step : llvm::instructions(*function)) {
       if (auto* call = llvm::dyn_cast<llvm::CallInst>(&step)) call->setCallingConv(llvm::CallingConv::C);
-      llvm::Value* pointer = llvm::getLoadStorePointerOperand(&step);
+      auto* atomic = llvm::dyn_cast<llvm::AtomicRMWInst>(&step);
+      llvm::Value* pointer = atomic != nullptr ? atomic->getPointerOperand() : llvm::getLoadStorePointerOperand(&step);
       if (pointer == nullptr || pointer->getType()->getPointerAddressSpace() == 0) continue;
       code.SetInsertPoint(&step);
       call_host(code, &workgroup_runner::check_access,
                 {code.CreatePtrToInt(pointer, code.getInt64Ty()),
-                 code.getInt32(module.getDataLayout().getTypeStoreSize(llvm::getLoadStoreType(&step))),
-                 code.getInt32(llvm::getLoadStoreAlignment(&step).value()),
-                 code.getInt32(llvm::isa<llvm::StoreInst>(step) ? 1 : 0)});
+                 code.getInt32(module.getDataLayout().getTypeStoreSize(
+                     atomic != nullptr ? step.getType() : llvm::getLoadStoreType(&step))),
+                 code.getInt32((atomic != nullptr ? atomic->getAlign() : llvm::getLoadStoreAlignment(&step)).value()),
+                 code.getInt32(llvm::isa<llvm::LoadInst>(step) ? 0 : 1)});
     }
     auto* entry = llvm::Function::Create(llvm::FunctionType::get(code.getVoidTy(), code.getPtrTy(), false),
                                          llvm::Function::ExternalLinkage, entry_name(info), module);

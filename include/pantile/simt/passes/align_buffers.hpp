@@ -48,6 +48,8 @@ inline void align_buffers(program_op program, const alignment_rule& rule) {
     }
   }
   for (buffer_op buffer : program.all<buffer_op>()) {
+    // A strided tensor is never copied. The guards of a kernel's variants say what each counts on.
+    if (!strides_of(buffer).empty()) continue;
     auto needs = read_record<placement>(buffer, "placement");
     needs.base_alignment = rule.base_bytes;
     if (wanted.contains(leader_of(buffer)) && !dense.contains(leader_of(buffer))) {

@@ -25,6 +25,17 @@ inline layout reduced_layout(const layout& source, int dimension) {
   return source.projected(source.rank() - 1, target);
 }
 
+/// The same, but each subgroup holds all of `dimension`, so that a scan along it needs no shared memory.
+inline layout unsplit_layout(const layout& source, int dimension) {
+  layout result(source.rank());
+  for (const digit& each : source.digits()) {
+    const bool is_split = each.along == axis::subgroup && each.dimension == dimension;
+    result = result.with(is_split ? axis::slot : each.along, each.size, each.dimension, each.stride);
+    if (is_split) result = result.repeated(axis::subgroup, each.size, replicated);
+  }
+  return result;
+}
+
 class layout_assigner {
  public:
   explicit layout_assigner(const kernel_context& kernel) : kernel_(kernel), ops_(ops_in(kernel.function)) {}
@@ -92,6 +103,7 @@ class layout_assigner {
       reduced_from_[op] = preferred(reduction.source());
       return reduced_layout(reduced_from_[op], reduction.dimension());
     }
+    if (auto scan = mlir::dyn_cast<scan_op>(op)) return unsplit_layout(preferred(scan.source()), scan.dimension());
     if (auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op)) {
       const auto found = first_anchor({branch.thenYield().getOperand(0), branch.elseYield().getOperand(0)});
       return found ? found : preferred(op->getResult(0));

@@ -12,6 +12,7 @@
 
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Transforms/RegionUtils.h>
+#include <pantile/simt/lane_scan.hpp>
 
 namespace pantile::detail {
 
@@ -62,6 +63,8 @@ class distributor {
     } else if (auto partial = mlir::dyn_cast<partial_reduce_op>(op)) {
       lower_reduction(op, op->getAttrOfType<mlir::vector::CombiningKindAttr>("kind").getValue(),
                       partial.integer("dimension"), {});
+    } else if (auto scan = mlir::dyn_cast<scan_op>(op)) {
+      lower_scan(code_, scan);
     } else if (auto product = mlir::dyn_cast<mma_op>(op)) {
       lower_multiply_adds(product);
     } else if (op->hasTrait<mlir::OpTrait::Elementwise>()) {
@@ -147,9 +150,7 @@ class distributor {
       for (const digit& each : source.arrangement().digits()) {
         if (each.along != axis::lane) continue;
         for (int distance = weight; each.dimension == dimension && distance < weight * each.size; distance *= 2) {
-          auto other = mlir::gpu::ShuffleOp::create(ops_, sum, distance, code_.kernel.machine.lanes,
-                                                    mlir::gpu::ShuffleMode::XOR);
-          sum = combine(sum, other.getShuffleResult());
+          sum = combine(sum, exchange(code_, sum, distance));
         }
         weight *= each.size;
       }

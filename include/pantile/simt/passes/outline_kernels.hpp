@@ -23,6 +23,9 @@ inline constexpr unsigned shared_space = 3;
 inline constexpr llvm::StringLiteral cluster_row_mark = "pantile.cluster_row";
 inline constexpr llvm::StringLiteral cluster_column_mark = "pantile.cluster_column";
 
+/// On a loop that stands for a condition. Any other runs at least once.
+inline constexpr llvm::StringLiteral condition_mark = "pantile.condition";
+
 /// The start of the kernel's shared memory. Its size must be final by now, unless the launch gives it.
 inline mlir::Value shared_memory(op_builder& ops, const kernel_context& kernel) {
   const std::string name = kernel.info.name + "_shared";
@@ -121,6 +124,16 @@ class kernel_outliner {
     return extents_[position_of(kernel_.contents.extents, dimension)];
   }
 
+  /// Gives the bound as a scalar, which the loop then carries no more.
+  static mlir::Value take_bound(op_builder& ops, for_op loop) {
+    const mlir::Value bound = extract_op::create(ops, ops.getI32Type(), loop.bound()).getResult(0);
+    const unsigned last = loop.getNumResults() - 1;
+    loop.getBody()->getTerminator()->eraseOperand(last);
+    loop.getBody()->eraseArgument(last + 1);
+    loop->eraseOperand(last);
+    return bound;
+  }
+
   void lower_loop(for_op loop, const std::optional<affine_index>& end) {
     op_builder ops = builder_before(loop);
     const mlir::Value lower = integer_constant(ops, ops.getIndexType(), 0);
@@ -129,15 +142,19 @@ class kernel_outliner {
       const scalar first(ops, starts_.lookupOrDefault(outer.index));
       return std::pair(first, first + (outer.is_range ? kernel_.plan.tile.find(outer.axis).value_or(1) - 1 : 0));
     };
-    if (end) upper = emit_loop_end(ops, *end, scalar(ops, upper), range_of);
+    const mlir::Value bound = loop.is_bounded() ? take_bound(ops, loop) : nullptr;
+    if (end) upper = emit_loop_end(ops, *end, bound, scalar(ops, upper), range_of);
+    if (loop.is_condition()) upper = mlir::arith::MinSIOp::create(ops, upper, scalar(ops, bound).as_index());
     auto copy = mlir::scf::ForOp::create(ops, lower, upper, integer_constant(ops, ops.getIndexType(), loop.step()),
                                          loop.getInitArgs());
     copy.getRegion().takeBody(loop.getRegion());
+    if (loop.is_condition()) copy->setDiscardableAttr(condition_mark, ops.getUnitAttr());
     mlir::Operation* last = &copy.getBody()->back();
     ops = builder_before(last);
     mlir::scf::YieldOp::create(ops, last->getOperands());
     last->erase();
-    replace(loop, copy.getResults());
+    for (auto [old, result] : llvm::zip(loop.getResults(), copy.getResults())) old.replaceAllUsesWith(result);
+    loop.erase();
   }
 
   mlir::Value describe(int number, mlir::Value pointer, mlir::MemRefType type) {
@@ -149,6 +166,13 @@ class kernel_outliner {
     for (const mlir::Value size : llvm::reverse(llvm::drop_begin(sizes))) {
       const int step = strides.size() == 1 ? std::max(buffer.row_alignment / bytes_of(buffer.type), 1) : 1;
       strides.insert(strides.begin(), (scalar(ops_, size).divided_up(step) * step).as_i64() * strides.front());
+    }
+    const int grain = std::max(kernel_.info.strided_alignment / bytes_of(buffer.type), 1);
+    for (auto [known, given] : llvm::zip(strides, buffer.strides)) {
+      // Dividing and multiplying again shows later passes what the guard has made sure of.
+      known = given.extent < 0                  ? scalar(ops_, ops_.getI64Type(), given.size)
+              : buffer.strides.back().size != 1 ? extents_[given.extent].as_i64()
+                                                : (extents_[given.extent] / grain * grain).as_i64();
     }
     if (buffer.row_alignment > 1) {
       llvm::SmallVector<std::int64_t> known;
@@ -238,10 +262,10 @@ class kernel_outliner {
   mlir::IRMapping starts_;  ///< What each of the kernel's origins has become.
 };
 
-inline void outline_kernels(program_op program, const simt_machine& machine) {
+inline void outline_kernels(program_op program, machine_finder machine_for) {
   op_builder ops = op_builder::atBlockEnd(program.getLoc(), program->getBlock());
   auto device = mlir::gpu::GPUModuleOp::create(ops, "kernels");
-  for_each_kernel(program, machine, [&](const kernel_context& kernel) { kernel_outliner(kernel, device).run(); });
+  for_each_kernel(program, machine_for, [&](const kernel_context& kernel) { kernel_outliner(kernel, device).run(); });
   for (buffer_op buffer : program.all<buffer_op>()) {
     if (buffer.is_scalar()) write_record(buffer, "placement", placement{.is_by_value = true});
   }

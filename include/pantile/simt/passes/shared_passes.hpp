@@ -38,10 +38,9 @@ struct simt_passes {
                                      void (*finish)(const kernel_context&)) const {
     return program_pass("outline-kernels", "Move each kernel into a gpu.func, in which a workgroup finds its tile",
                         [=, finder = machine_for](program_op program) {
-                          const simt_machine machine = finder(program);
-                          if (prepare != nullptr) for_each_kernel(program, machine, prepare);
-                          detail::outline_kernels(program, machine);
-                          if (finish != nullptr) for_each_kernel(program, machine, finish);
+                          if (prepare != nullptr) for_each_kernel(program, finder, prepare);
+                          detail::outline_kernels(program, finder);
+                          if (finish != nullptr) for_each_kernel(program, finder, finish);
                         });
   }
 

@@ -19,9 +19,13 @@ struct core_plan {
 /// On a planned kernel, beside its `tile`: the schedule's field of this name.
 inline constexpr llvm::StringLiteral cores_attribute = "cores";
 
+/// For the fields that all kernels agree on.
+inline pantile::aie::schedule shared_schedule(program_op program) {
+  return parse_schedule(schedule_for(program.kernels().front()));
+}
+
 inline machine machine_for(program_op program) {
-  const machine device{program.target() == llvm::StringRef(pantile::aie::npu2.name),
-                       parse_schedule(program.schedule()).bfp16};
+  const machine device{program.target() == llvm::StringRef(pantile::aie::npu2.name), shared_schedule(program).bfp16};
   if (device.uses_bfp16 && !device.is_npu2) refuse("only aie-npu2 has bfp16; leave it out of the schedule");
   return device;
 }
@@ -87,8 +91,21 @@ inline std::int64_t room_for(kernel_op kernel) {
   return room;
 }
 
-/// Refuses dynamic sizes, and matmuls of types that a core cannot multiply.
+/// Refuses dynamic sizes, and what a core or a DMA engine has no means for.
 inline void check_supported(program_op program) {
+  for (mlir::Operation* op : ops_in(program)) {
+    auto loop = mlir::dyn_cast<for_op>(op);
+    const auto is_wide = [](mlir::Type type) { return mlir::getElementTypeOrSelf(type).isInteger(64); };
+    const char* cause =
+        is_atomic_add(op)             ? "has no atomic addition, since its results leave by DMA; fold over the terms"
+        : mlir::isa<scan_op>(op)      ? "has no cumsum; use fold_each, and store at each position"
+        : loop && loop.is_condition() ? "moves its tiles in a fixed order, so it has no when; use select"
+        : llvm::any_of(op->getResultTypes(), is_wide) ? "has no arithmetic on i64; use i32"
+        : mlir::isa<detail::buffer_op>(op) && !strides_of(op->getResult(0)).empty()
+            ? "takes only dense tensors; leave out the strides"
+            : nullptr;
+    if (cause != nullptr) refuse_at(place_in(op->getLoc()), "the AIE {}", cause);
+  }
   for (dimension_op dimension : program.all<dimension_op>()) {
     if (dimension.size() == dynamic)
       refuse("{} is dynamic, and an AIE design is made for one shape; give it a size", dimension.name().str());

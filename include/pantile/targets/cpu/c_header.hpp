@@ -39,7 +39,7 @@ class c_header {
             fmt::format("{}{}* {}", is_input ? "const " : "", info_of(buffer.type).c_type, buffers.back()));
         checks += fmt::format("  if (!{}) return 2;\n", buffers.back());
         notes += fmt::format(" *   {} {}: {}, {}\n", is_input ? "in " : "out", buffers.back(), name_of(buffer.type),
-                             format_shape(shape_of(buffer)));
+                             format_shape(shape_of(buffer)) + strides_note(buffer));
       } else if (buffer.role == buffer_role::constant) {
         buffers.push_back(constant_symbol(contents_, number));
         declarations += fmt::format("extern const unsigned char {}[];\n", buffers.back());
@@ -58,13 +58,17 @@ class c_header {
       if (extent.size != dynamic) continue;
       if (extent.base < 0) {
         parameters.push_back("int64_t " + size_of(extent));
-        checks = fmt::format("  if ({} == 0) return 0;\n{}", size_of(extent), checks);
+        if (!extent.is_stride) checks = fmt::format("  if ({} == 0) return 0;\n{}", size_of(extent), checks);
       } else {
-        checks += fmt::format("  const int64_t {} = ((int64_t){} * {} + {}) / {};\n", size_of(extent),
-                              size_of(contents_.extents[extent.base]), extent.scale, extent.offset, extent.divisor);
+        std::string sum = fmt::format("(int64_t){} * {}", size_of(contents_.extents[extent.base]), extent.scale);
+        for (const auto& [other, factor] : extent.others)
+          sum += fmt::format(" + (int64_t){} * {}", size_of(contents_.extents[other]), factor);
+        checks +=
+            fmt::format("  const int64_t {} = ({} + {}) / {};\n", size_of(extent), sum, extent.offset, extent.divisor);
       }
       dynamic_sizes.push_back("(int32_t)" + size_of(extent));
-      checks += fmt::format("  if ({0} < 1 || {0} > {1}) return 2;\n", size_of(extent), extent.limit);
+      checks += fmt::format("  if ({0} < {2} || {0} > {1}) return 2;\n", size_of(extent), extent.limit,
+                            extent.is_stride ? 0 : 1);
     }
     std::string calls;
     for (std::size_t launch = 0; launch < symbols.size(); ++launch) {
@@ -140,7 +144,7 @@ extern "C" {{
 }}
 #endif
 
-/* Tensors are dense and row-major, and no output may overlap another tensor.
+/* Tensors are dense and row-major unless they have strides, and no output may overlap another tensor.
 {notes} * Returns 0; or 1 if the processor lacks {isa}, 2 for a null pointer or a size out of range, 3 if memory ran out. */
 static inline int pantile_{name}({parameters}) {{
   int status = 0;
@@ -160,6 +164,14 @@ static inline int pantile_{name}({parameters}) {{
     sizes.reserve(buffer.dimensions.size());
     for (const int dimension : buffer.dimensions) sizes.push_back(size_of(contents_.extents[dimension]));
     return sizes;
+  }
+
+  [[nodiscard]] std::string strides_note(const buffer_info& buffer) const {
+    std::string note;
+    for (const auto& [extent, size] : buffer.strides)
+      note += (note.empty() ? ", with the strides " : ", ") +
+              (extent < 0 ? std::to_string(size) : size_of(contents_.extents[extent]));
+    return note;
   }
 
   /// `one` sets the type that the product is made in.
@@ -186,8 +198,13 @@ static inline int pantile_{name}({parameters}) {{
                                  const packed_arguments<std::string>& arguments,
                                  const std::vector<std::string>& buffers) const {
     const kernel_info& kernel = contents_.kernels[launch];
+    std::string guard = kernel.is_alternative ? "else if (status == 0" : "if (status == 0";
+    for (const auto& [extent, most] : kernel.up_to)
+      guard += fmt::format(" && {} <= {}", size_of(contents_.extents[extent]), most);
+    std::size_t first_variant = launch;
+    while (contents_.kernels[first_variant].is_alternative) --first_variant;
     std::string clearing;
-    for (const int buffer : arena_.starting[launch]) {
+    for (const int buffer : arena_.starting[first_variant]) {
       if (contents_.buffers[buffer].needs_clearing)
         clearing += fmt::format("    memset({}, 0, {});\n", buffers[buffer], bytes_in(buffer));
     }
@@ -201,9 +218,9 @@ static inline int pantile_{name}({parameters}) {{
     for (std::size_t index = 0; index < kernel.grid.size(); ++index)
       grid += fmt::format("{}, {}, ", size_of(contents_.extents[kernel.grid[index].extent]), tiles.step(index));
     return fmt::format(
-        "  if (status == 0) {{\n    const void* const buffers[] = {{{}NULL}};\n    const int64_t grid[] = {{{}0}};\n"
+        "  {}) {{\n    const void* const buffers[] = {{{}NULL}};\n    const int64_t grid[] = {{{}0}};\n"
         "{}    status = run_pantile_tiles({}, buffers, sizes, {}, {}, grid);\n  }}\n",
-        pointers, grid, clearing, symbol, kernel.shared_bytes, kernel.grid.size());
+        guard, pointers, grid, clearing, symbol, kernel.shared_bytes, kernel.grid.size());
   }
 
   const program& contents_;

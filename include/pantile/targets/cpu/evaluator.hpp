@@ -26,7 +26,8 @@ class evaluator final : public loops::evaluator {
       frame_.store(frame_.locate(transfer, where_), value);
     } else if (auto scatter = mlir::dyn_cast<scatter_op>(nest)) {
       const mlir::Value value = (*this)(scatter.tile());
-      frame_.store(locate(scatter.tensor(), scatter.offsets(), scatter.mask(), false), value);
+      const access place = locate(scatter.tensor(), scatter.offsets(), scatter.mask(), false);
+      is_atomic_add(nest) ? frame_.add_atomically(place, value) : frame_.store(place, value);
     } else {
       write(frame_.storage.buffer_of(nest->getResult(0)), compute(nest));
     }

@@ -54,11 +54,15 @@ class kernel_frame : public vector_code {
     return given ? number(given) : number(extent_of(kernel_, dimension));
   }
 
-  /// The position at which a loop stops.
+  /// The position at which a loop stops. The tile that a bounded one carries last must be bound to its i32.
   scalar end_of(for_op loop) {
+    const mlir::Value bound = loop.is_bounded() ? scalars_.at(loop.getRegionIterArgs().back()) : nullptr;
+    if (loop.is_condition())
+      return number(mlir::arith::MinSIOp::create(ops, extent(loop.axis()),
+                                                 mlir::arith::ExtSIOp::create(ops, ops.getI64Type(), bound)));
     const auto end = early_end_of(loop);
     if (!end) return extent(loop.axis());
-    return emit_loop_end(ops, *end, extent(loop.axis()), [&](const loop_index_info& outer) {
+    return emit_loop_end(ops, *end, bound, extent(loop.axis()), [&](const loop_index_info& outer) {
       const scalar first = number(scalar_of(outer.index));
       return std::pair(first, outer.is_range ? first + (live(outer.axis) - 1) : first);
     });
@@ -151,9 +155,13 @@ class kernel_frame : public vector_code {
     access result{start_of(transfer.tensor()), type, number(where.lanes == 1 ? 1 : 0)};
     const llvm::ArrayRef<int> dimensions = transfer.dimensions();
     const names shape = axes_of(transfer.tensor());
+    const auto strides = strides_of(transfer.tensor());
     for (const auto& [dimension, origin] : llvm::enumerate(transfer.origin())) {
       scalar stride = number(1);
       for (const axis_id inner : llvm::drop_begin(shape, dimension + 1)) stride = stride * extent(inner);
+      if (!strides.empty())
+        stride =
+            strides[dimension].size == dynamic ? extent(strides[dimension].dimension) : number(strides[dimension].size);
       scalar index = number(scalar_of(origin));
       if (const unsigned own = llvm::find(dimensions, dimension) - dimensions.begin(); own < dimensions.size()) {
         const axis_id along = axes_of(transfer.tile())[own];

@@ -79,4 +79,38 @@ inline void emit_reduction(kernel_frame& frame, reduce_op reduction) {
   });
 }
 
+inline void emit_scan(kernel_frame& frame, scan_op scan) {
+  const tile_buffer& result = frame.storage.buffer_of(scan.value());
+  const axis_id along = scan.axis();
+  const int lanes = frame.isa.lanes;
+  const auto add = [&](mlir::Value one, mlir::Value other) {
+    return frame.combine(mlir::vector::CombiningKind::ADD, one, other);
+  };
+  // Adding -0 changes no float.
+  const mlir::Value nothing =
+      frame.splat(mlir::arith::ConstantOp::create(frame.ops, number_attribute(result.type, -0.0)), lanes);
+  const auto step = [&](const position& where, const registers& before) {
+    evaluator value_of(frame, where);
+    mlir::Value sums = value_of(scan.source());
+    for (int distance = 1; where.along == along && distance < lanes; distance *= 2)
+      sums = add(sums, frame.shuffle(sums, nothing, lanes,
+                                     [&](int lane) { return lane < distance ? lanes : lane - distance; }));
+    sums = add(before[0], sums);
+    value_of.write(result, sums);
+    return registers{where.along == along ? frame.shuffle(sums, sums, lanes, [&](int /*lane*/) { return lanes - 1; })
+                                          : sums};
+  };
+  const names others = without_name(result.axes, along);
+  if (result.innermost() == along) {
+    for_each_element(frame, others, [&](const position& row) {
+      frame.sweep(row.across(along, lanes), frame.number(0), frame.live(along), {nothing}, step);
+    });
+    return;
+  }
+  for_each_vector(frame, others, result.innermost(), [&](const position& column) {
+    frame.fold(frame.number(0), frame.live(along), 1, {nothing},
+               [&](scalar index, const registers& before) { return step(column.at(along, index), before); });
+  });
+}
+
 }  // namespace pantile::detail::cpu

@@ -189,7 +189,7 @@ class storage_plan {
 
   void fuse_with_loop(mma_op matmul, matmul_plan& plan) const {
     auto loop = mlir::dyn_cast<for_op>(matmul->getParentOp());
-    if (!loop) return;
+    if (!loop || loop.is_condition()) return;
     for (const auto& [start, carried, next, result] :
          llvm::zip(loop.getInitArgs(), loop.getRegionIterArgs(), loop.getYieldedValues(), loop.getResults())) {
       if (assignment.home_of(matmul) != assignment.home_of(carried)) continue;
@@ -217,6 +217,8 @@ class storage_plan {
     };
     // It would overtake the loads of that tensor which follow the loop.
     if (loops::is_store(nest) && is_updated(tensor_of(nest))) return false;
+    // A register tile may repeat its last row, which would then be added twice.
+    if (is_atomic_add(nest)) return false;
     const auto could_overlap = [&](mlir::Operation* other) {
       return other != nest && loops::is_store(other) && loops::is_store(nest) && tensor_of(other) == tensor_of(nest);
     };

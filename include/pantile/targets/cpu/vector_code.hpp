@@ -5,6 +5,7 @@
 #include <pantile/runtime/host/processor.hpp>
 
 #include <mlir/Dialect/LLVMIR/LLVMDialect.h>
+#include <pantile/transforms/atomics.hpp>
 
 namespace pantile::detail::cpu {
 
@@ -200,6 +201,18 @@ class vector_code {
       masked(to.pointer, mask, value, true);
     } else {
       branch(is_full(mask), whole, [&] { return outlined(to.pointer, mask, value, true); });
+    }
+  }
+
+  void add_atomically(const access& to, mlir::Value value) {
+    const int lanes = element_count(value.getType());
+    const mlir::Value mask = mask_of(to, lanes);
+    const mlir::Value pointers = pointers_of(to, lanes);
+    for (int lane = 0; lane < lanes; ++lane) {
+      const auto own = [&](mlir::Value all) -> mlir::Value {
+        return mlir::LLVM::ExtractElementOp::create(ops, all, number(lane));
+      };
+      only_if(ops, own(mask), [&] { emit_atomic_add(ops, own(pointers), own(value)); });
     }
   }
 

@@ -27,11 +27,11 @@ namespace pantile::detail::nv {
 
 inline bool has_aligned_rows(std::span<const std::int64_t> shape) { return shape.back() % copy_alignment == 0; }
 
-inline pantile::nv::schedule schedule_of(mlir::Operation* op) { return parse_schedule(program_of(op).schedule()); }
+inline pantile::nv::schedule schedule_of(kernel_op kernel) { return parse_schedule(schedule_for(kernel)); }
 
-inline simt_machine machine_for(program_op program) {
+inline simt_machine machine_for(kernel_op kernel) {
   simt_machine device = machine;
-  if (schedule_of(program).tf32) device.instruction = instruction_with_tf32;
+  if (schedule_of(kernel).tf32) device.instruction = instruction_with_tf32;
   return device;
 }
 
@@ -117,8 +117,10 @@ const backend& pipeline() {
           },
       .plan =
           [](program_op program) {
-            const pantile::nv::schedule choice = schedule_of(program);
-            plan_kernels(program, machine_for(program), {choice.tile, choice.warpgroups, choice.cluster});
+            plan_kernels(program, machine_for, [](std::string_view text) {
+              const pantile::nv::schedule choice = parse_schedule(text);
+              return tiling_choice{choice.tile, choice.warpgroups, choice.cluster};
+            });
           },
       .passes = in_order({
           passes_to_nvvm(),
@@ -131,7 +133,8 @@ const backend& pipeline() {
                          "loop-mssa(loop-rotate,licm),adce)"),
           {pass{"emit-ptx", "Generate PTX", emit_ptx}.emitting("ptx")},
       }),
-      .ranks_plans = true};
+      .ranks_plans = true,
+      .variants = {.strided_alignment = copy_alignment, .proposes_sizes = true}};
   return all;
 }
 

@@ -21,7 +21,7 @@ inline mlir::scf::ForOp main_loop(const kernel_context& kernel) {
   auto loop = mlir::dyn_cast<mlir::scf::ForOp>(matmuls.back()->getParentOp());
   mlir::Operation* around = loop ? loop->getParentOp() : nullptr;
   if (around != nullptr && kernel.info.persistent) around = around->getParentOp();
-  return around == kernel.function ? loop : nullptr;
+  return around == kernel.function && !loop->hasAttr(condition_mark) ? loop : nullptr;
 }
 
 /// Registers that stay free throughout `loop`.
@@ -45,6 +45,23 @@ inline void hoist_above(mlir::Operation* op, mlir::Operation* place) {
   if (op == nullptr || op->getBlock() != place->getBlock() || !place->isBeforeInBlock(op)) return;
   for (const mlir::Value operand : op->getOperands()) hoist_above(operand.getDefiningOp(), place);
   op->moveBefore(place);
+}
+
+/// Whether one thread can compute a value by itself, from scalars and from loads of single elements.
+inline bool needs_no_other_thread(mlir::Value value) {
+  mlir::Operation* op = value.getDefiningOp();
+  if (!is_tile(value)) return op == nullptr || llvm::all_of(op->getOperands(), needs_no_other_thread);
+  const bool is_local =
+      op != nullptr && !is_eager(op) &&
+      (op->hasTrait<mlir::OpTrait::Elementwise>() || mlir::isa<mlir::arith::ConstantOp, broadcast_op, gather_op>(op));
+  return is_local && tile_type_of(value).getNumElements() == 1 &&
+         llvm::all_of(op->getOperands(), needs_no_other_thread);
+}
+
+/// Whether a producer thread can tell how often `op` runs.
+inline bool has_known_trips(mlir::Operation* op) {
+  auto loop = op->getParentOfType<mlir::scf::ForOp>();
+  return !loop || (needs_no_other_thread(loop.getUpperBound()) && has_known_trips(loop));
 }
 
 /// The wgmma ops of one block that have no loop between them. Their operands arrive together, in one stage of a ring.
@@ -74,7 +91,7 @@ inline llvm::SmallVector<unsigned> pure_accumulators(mlir::scf::ForOp loop) {
   const auto suits = [&](wgmma_op op) {
     return op->getParentOp() == loop && op.getNumResults() == 1 && llvm::all_of(op.matrices(), is_fetched);
   };
-  if (groups.size() != 1 || !llvm::all_of(groups.front(), suits)) return {};
+  if (loop->hasAttr(condition_mark) || groups.size() != 1 || !llvm::all_of(groups.front(), suits)) return {};
   llvm::SmallVector<unsigned> carried;
   std::size_t covered = 0;
   for (const auto& [number, start] : llvm::enumerate(loop.getRegionIterArgs())) {

@@ -150,9 +150,10 @@ inline mlir::Value view(op_builder& ops, shared_type type, mlir::Value address) 
 /// Whether TMA can address a transfer's tensor.
 inline bool suits_tma(transfer_view transfer) {
   auto tensor = transfer.tensor().getDefiningOp<tensor_op>();
-  if (!tensor || !transfer.moves_rows() || tensor.rank() > 5) return false;
+  if (!tensor || !transfer.moves_rows() || tensor.rank() > 5 || element_bytes(transfer.tensor()) > 4) return false;
   const int elements = copy_alignment / element_bytes(transfer.tensor());
-  return is_multiple_of(tensor.stride(tensor.rank() - 2), elements) &&
+  const auto is_aligned = [&](unsigned dimension) { return is_multiple_of(tensor.stride(dimension), elements); };
+  return llvm::all_of(llvm::seq<unsigned>(tensor.rank() - 1), is_aligned) &&
          is_multiple_of(transfer.origin().back(), elements);
 }
 

@@ -14,6 +14,7 @@
 #include <pantile/transforms/expand_math.hpp>
 
 #include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/Support/CommandLine.h>
 #include <mlir/Conversion/GPUToLLVMSPV/GPUToLLVMSPVPass.h>
 #include <mlir/Conversion/MathToXeVM/MathToXeVM.h>
 #include <mlir/Conversion/XeGPUToXeVM/XeGPUToXeVM.h>
@@ -29,11 +30,11 @@ inline bool is_legal_surface(std::span<const std::int64_t> shape) {
   return row >= narrowest_surface && row % pitch_alignment == 0 && slices_align;
 }
 
-inline pantile::xe::schedule schedule_of(mlir::Operation* op) { return parse_schedule(program_of(op).schedule()); }
+inline pantile::xe::schedule schedule_of(kernel_op kernel) { return parse_schedule(schedule_for(kernel)); }
 
-inline simt_machine machine_for(program_op program) {
-  const pantile::xe::schedule choice = schedule_of(program);
-  simt_machine device = machine(program.target() == llvm::StringRef(pantile::xe::pvc.name));
+inline simt_machine machine_for(kernel_op kernel) {
+  const pantile::xe::schedule choice = schedule_of(kernel);
+  simt_machine device = machine(program_of(kernel).target() == llvm::StringRef(pantile::xe::pvc.name));
   if (choice.registers == 128)
     device.register_room = [](int /*subgroups*/) { return register_room(most_subgroups(128)); };
   if (choice.tf32) device.instruction = instruction_with_tf32;
@@ -66,12 +67,16 @@ inline void emit_spirv(compilation_unit& unit) {
   mask_zero_extensions(*unit.llvm);
   llvm::raw_string_ostream bitcode(unit.model);
   llvm::WriteBitcodeToFile(*unit.llvm, bitcode);
-  const llvm_machine generator = spirv_machine(unit.program());
+
   // LLVM 22's SPIR-V back end keeps state from one module to the next, and then now and again defines an id twice. In a
   // child process it always starts fresh.
   unit.code = run_isolated([&](const stage_reporter& report) {
     report("the SPIR-V back end");
-    return generator.emit(*unit.llvm, LLVMObjectFile);
+    // This option is the back end's only way to be given an extension. It is declared only where it is used.
+    llvm::cl::getRegisteredOptions()
+        .lookup("spirv-ext")
+        ->addOccurrence(0, "spirv-ext", "+SPV_EXT_shader_atomic_float_add");
+    return spirv_machine(unit.program()).emit(*unit.llvm, LLVMObjectFile);
   });
   spirv_module(unit.code).validate();
   if (unit.is_traced) unit.listing = spirv_module(unit.code).text();
@@ -141,8 +146,10 @@ const backend& pipeline() {
           },
       .plan =
           [](program_op program) {
-            const pantile::xe::schedule choice = schedule_of(program);
-            plan_kernels(program, machine_for(program), {choice.tile, choice.subgroups});
+            plan_kernels(program, machine_for, [](std::string_view text) {
+              const pantile::xe::schedule choice = parse_schedule(text);
+              return tiling_choice{choice.tile, choice.subgroups};
+            });
           },
       .passes = in_order({
           passes_to_lanes(),
@@ -153,7 +160,8 @@ const backend& pipeline() {
           llvm_ir_passes(spirv_machine, "function(instsimplify,early-cse,simplifycfg,adce)"),
           {pass{"emit-spirv", "Generate SPIR-V, and validate it", emit_spirv}.emitting("spirv")},
       }),
-      .ranks_plans = true};
+      .ranks_plans = true,
+      .variants = {.strided_alignment = surface_alignment, .proposes_sizes = true}};
   return all;
 }
 

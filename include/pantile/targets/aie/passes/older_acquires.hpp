@@ -10,13 +10,14 @@
 
 #include <pantile/dialect/ir.hpp>
 #include <pantile/targets/aie.hpp>
+#include <pantile/targets/aie/core_plan.hpp>
 #include <pantile/targets/aie/dialects.hpp>
 
 namespace pantile::detail::aie {
 
 /// It changes nothing if the module has a program whose schedule does not ask for it.
 inline void use_older_acquires(mlir::ModuleOp module) {
-  if (program_op program = find_program(module); program && !parse_schedule(program.schedule()).older_acquire) return;
+  if (program_op program = find_program(module); program && !shared_schedule(program).older_acquire) return;
   for (acquire_op acquire : ops_in<acquire_op>(module)) {
     if (acquire.is_older()) continue;
     op_builder ops = builder_before(acquire);

@@ -30,12 +30,17 @@ inline extents ragged_tile(const kernel_summary& summary) {
 }
 
 inline void plan_kernels(program_op program) {
-  const pantile::aie::schedule choice = parse_schedule(program.schedule());
   const machine device = machine_for(program);
   check_supported(program);
-  require_tiled(program, choice.tile);
-  require_tiled(program, choice.cores, true);
+  for (const llvm::StringRef text : distinct_schedules(program)) {
+    const pantile::aie::schedule choice = parse_schedule(text);
+    require_tiled(program, choice.tile);
+    require_tiled(program, choice.cores, true);
+    if (choice.bfp16 != device.uses_bfp16 || choice.older_acquire != shared_schedule(program).older_acquire)
+      refuse("all kernels of a design need the same bfp16 and acquire; give them in the schedule's first section");
+  }
   for (kernel_op kernel : program.kernels()) {
+    const pantile::aie::schedule choice = parse_schedule(schedule_for(kernel));
     const kernel_summary summary = summarise(kernel);
     const mlir::OwningOpRef<kernel_op> ragged(kernel.clone());
     write_record(*ragged, "tile", ragged_tile(summary));

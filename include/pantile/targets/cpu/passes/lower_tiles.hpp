@@ -34,6 +34,10 @@ inline void lower_loop(kernel_frame& frame, for_op loop) {
   }
   const std::int64_t step = loop.step();
   const scalar extent = frame.extent(loop.axis());
+  if (loop.is_bounded()) {
+    const mlir::Value bound = loop.getRegionIterArgs().back();
+    frame.bind(bound, frame.first_lane(evaluator(frame, position())(bound)));
+  }
   frame.repeat(frame.number(0), frame.end_of(loop), step, [&](scalar start) {
     frame.bind(loop.getInductionVar(), start);
     if (loop.is_range()) frame.enter(loop.axis(), loop.getInductionVar(), step, start, (extent - start).at_most(step));
@@ -70,6 +74,8 @@ inline void lower_block(kernel_frame& frame, mlir::Block& block) {
       lower_matmul(frame, matmul);
     } else if (auto reduction = mlir::dyn_cast<reduce_op>(op)) {
       emit_reduction(frame, reduction);
+    } else if (auto scan = mlir::dyn_cast<scan_op>(op)) {
+      emit_scan(frame, scan);
     } else if (auto loop = mlir::dyn_cast<for_op>(op); loop && !fusion.is_register_loop(loop)) {
       lower_loop(frame, loop);
     } else {

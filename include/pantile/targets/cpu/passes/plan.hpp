@@ -36,6 +36,7 @@ class planner {
 
   block_plan plan() {
     for (const product_summary& matmul : kernel_.products) limit_matmul(matmul);
+
     if (kernel_.products.empty()) limit_streaming();
     block_plan blocks;
     for (const loop_summary& loop : kernel_.loops) {
@@ -68,6 +69,7 @@ class planner {
     const std::int64_t extent = bound_of(loop.dimension);
     const std::int64_t even = round_up(divide_up(extent, divide_up(extent, most.size)), most.grain);
     const bool is_single = extent <= most.size || kernel_.whole.find(loop.dimension);
+    if (llvm::is_contained(kernel_.single, loop.dimension)) return {fixed_.find(loop.dimension).value_or(1)};
     most.size = fixed_.find(loop.dimension).value_or(is_single ? extent : even);
     if (most.size < most.grain || (most.size < extent && most.size % most.grain != 0))
       most.grain = static_cast<int>(most.size);
@@ -151,11 +153,16 @@ class planner {
 
 /// Refuses a schedule that is malformed, or that does not suit a kernel.
 inline void plan(program_op program) {
-  const pantile::cpu::schedule choice = parse_schedule(program.schedule());
-  const instruction_set& isa = instruction_sets.at(static_cast<std::size_t>(choice.isa));
-  require_tiled(program, choice.tile);
+  const auto first_isa = parse_schedule(schedule_for(program.kernels().front())).isa;
+  const instruction_set& isa = instruction_sets.at(static_cast<std::size_t>(first_isa));
   write_record(program, "instruction_set", std::string(isa.name));
+  for (const llvm::StringRef text : distinct_schedules(program)) {
+    require_tiled(program, parse_schedule(text).tile);
+    if (parse_schedule(text).isa != first_isa)
+      refuse("all kernels of a program need the same isa; give it in the schedule's first section");
+  }
   for (kernel_op kernel : program.kernels()) {
+    const pantile::cpu::schedule choice = parse_schedule(schedule_for(kernel));
     const kernel_summary summary = summarise(kernel);
     const block_plan blocks = planner(isa, level_2_cache_bytes(), summary, choice.tile).plan();
     extents tile;

@@ -1,6 +1,6 @@
 // nv-assign-roles: gives the block a producer, which fills the rings and does nothing else. It runs ahead of the
 // consumers, and so fetches the next tile's operands during this one's epilogue. It has a copy of the loops and of
-// their index arithmetic, which is always possible because no index of a fetch depends on a tile's contents.
+// their index arithmetic, and loads for itself any single elements that their bounds depend on.
 //
 //   scf.for %k {                          scf.if %warp < 8 {
 //     pantile_nv.fill                       scf.for %k { pantile_nv.acquire; pantile_nv.wgmma }
@@ -12,6 +12,7 @@
 #include <pantile/targets/nv/primitives.hpp>
 
 #include <mlir/IR/IRMapping.h>
+#include <pantile/targets/nv/loops.hpp>
 
 namespace pantile::detail::nv {
 
@@ -32,7 +33,7 @@ class producer_writer {
     if (!loop && op->getNumRegions() > 0) fail("a fetch lies within {}", op->getName().getStringRef().str());
     for (const mlir::Value operand :
          loop ? op->getOperands().take_front(loop.getNumControlOperands()) : op->getOperands()) {
-      if (is_tile(operand)) fail("the place of a fetch depends on a tile");
+      if (is_tile(operand) && !needs_no_other_thread(operand)) fail("the place of a fetch depends on a tile");
       require(operand.getDefiningOp());
     }
     require(op->getParentOp());

@@ -77,9 +77,9 @@ class wgmma_selector {
     const int across = which == 0 ? warp_rows * warps_per_group : layout_of(matmul).without(axis::subgroup).extent(1);
     const int panel = std::gcd(widest_panel, bytes * (contiguous == k_dimension ? held.extent(k_dimension) : across));
     const shared_tile tile{{held.extent(0), held.extent(1)}, contiguous, bytes, panel};
-    if (!read || !suits_tma(read)) return {tile};
+    if (!read || !suits_tma(read) || !has_known_trips(matmul)) return {tile};
     if (contiguous != k_dimension) return {tile, read, tile.lines()};
-    return {tile, read, rows_in_use(read, tile.lines(), kernel_.extent(axes_of(operand)[which]))};
+    return {tile, read, rows_in_use(read, tile.lines(), kernel_.bound(axes_of(operand)[which]))};
   }
 
   /// TMA is slower to fill a row with zeros than to copy one. Rows past the end of the only tile along M or N feed just

@@ -102,7 +102,7 @@ class k_splitter {
 
   /// With few rows, the later warps hold nothing that is stored.
   [[nodiscard]] int warps_in_use(const layout& held) const {
-    const std::int64_t rows = kernel_.extent(kernel_.plan.rows);
+    const std::int64_t rows = kernel_.bound(kernel_.plan.rows);
     int warps = kernel_.plan.subgroups;
     while (rows != dynamic && held.offset(axis::subgroup, warps - 1)[0] >= rows) --warps;
     return warps;

@@ -126,7 +126,7 @@ class block_io_selector {
   }
 
   bool is_surface(transfer_view transfer, bool is_store) {
-    if (!transfer.moves_rows()) return false;
+    if (!transfer.moves_rows() || element_bytes(transfer.tensor()) > 4) return false;
     tensor_op tensor = tensor_of(transfer);
     const buffer_info& buffer = kernel_.buffer_of(tensor);
     const int bytes = bytes_of(buffer.type);
@@ -143,7 +143,7 @@ class block_io_selector {
         return false;
     }
     const auto pitch = mlir::getConstantIntValue(tensor.stride(rows));
-    if (pitch ? *pitch * bytes > largest_surface : rows + 1 != last) return false;
+    if (pitch ? *pitch * bytes > largest_surface : rows + 1 != last && buffer.strides.empty()) return false;
     return mlir::getConstantIntValue(tensor.extent(rows)).value_or(0) <= largest_surface;
   }
 
@@ -157,6 +157,8 @@ class block_io_selector {
       limit_extent(program_of(tensor), axes_of(transfer.tensor())[dimension],
                    largest_surface / (dimension == last ? bytes_of(buffer.type) : 1));
     }
+    if (const auto strides = strides_of(transfer.tensor()); !strides.empty() && strides[rows].size == dynamic)
+      limit_extent(program_of(tensor), strides[rows].dimension, largest_surface / bytes_of(buffer.type));
     scalar address(ops, mlir::LLVM::PtrToIntOp::create(ops, ops.getI64Type(), tensor.pointer()));
     for (unsigned dimension = 0; dimension < last; ++dimension) {
       if (dimension == rows) continue;
