@@ -70,11 +70,22 @@ class caller {
     const auto shaped = mlir::dyn_cast<mlir::ShapedType>(type);
     shape = shape.take_back(shaped ? shaped.getRank() : 0);
     const bounds::scalar_type scalar(type);
+    // Two elements of 4 bits come in a byte.
+    index_list unpacked(shape);
+    if (scalar.bits == 4) unpacked.back() = shaped.getShape().back();
+    const std::int64_t row_bytes = shape.empty() ? 1 : shape.back();
+    shape = unpacked;
     std::vector<enclosure>& elements = *arguments_.emplace_back(strided_view::dense(shape, scalar.unknown())).storage;
-    for (std::int64_t position = 0; inputs_.contains(name) && position < given->size(); ++position) {
-      const double value = given->get(position);
+    for (std::int64_t position = 0; inputs_.contains(name) && position < std::ssize(elements); ++position) {
+      const std::int64_t column = scalar.bits == 4 ? position % shape.back() : 0;
+      const double value = scalar.bits != 4
+                               ? given->get(position)
+                               : std::floor(given->get((position / shape.back() * row_bytes) + (column / 2)) /
+                                            (column % 2 == 0 ? 1 : 16));
       const enclosure number = bounds::exactly(scalar.bits == 1 ? static_cast<double>(value != 0) : value);
-      elements.at(position) = scalar.format ? number : wrapped(number, scalar.bits);
+      elements.at(position) = scalar.format              ? number
+                              : std::abs(value) < 0x1p53 ? wrapped(number, scalar.bits)
+                                                         : bounds::any_integer(64, value);
     }
     buffers_.try_emplace(name, arguments_.back().storage, scalar.bits);
     return ops_.getBlock()->addArgument(mlir::MemRefType::get(shape, mlir::getElementTypeOrSelf(type)), ops_.getLoc());

@@ -95,7 +95,12 @@ class scalar_program {
   }
 
   static enclosure enclosure_of(const llvm::APFloat& number) { return bounds::exactly(number.convertToDouble()); }
-  static enclosure enclosure_of(const llvm::APInt& number) { return bounds::exactly(number.signedRoundToDouble()); }
+  static enclosure enclosure_of(const llvm::APInt& number) {
+    const double value = number.signedRoundToDouble();
+    const bool is_exact =
+        number.getSignificantBits() - number.countr_zero() <= 53 || number.isZero() || number.isMaxSignedValue();
+    return is_exact ? bounds::exactly(value) : bounds::any_integer(64, value);
+  }
   static enclosure enclosure_of(mlir::Attribute number) {
     const auto real = mlir::dyn_cast<mlir::FloatAttr>(number);
     return real ? enclosure_of(real.getValue()) : enclosure_of(mlir::cast<mlir::IntegerAttr>(number).getValue());

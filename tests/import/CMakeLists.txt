@@ -12,3 +12,8 @@ pantile_test_script(import/reading test_reading.py)
 pantile_test_program(import-tests library_test.cpp)
 target_link_libraries(import-tests PRIVATE pantile::compiled)
 add_test(NAME import/library COMMAND import-tests)
+
+foreach(target cpu xe-pvc nv-sm90)
+  pantile_test_script(import/elements/${target} test_elements.py)
+  set_tests_properties(import/elements/${target} PROPERTIES ENVIRONMENT PANTILE_TEST_TARGET=${target})
+endforeach()

@@ -83,7 +83,6 @@ class RefusalTest(ImportTest):
             self.assertRegex(self.refusal(case), case.name + causes[case.stem])
 
     def test_errors_name_the_line_in_the_file(self):
-        index = ["%y = tensor.generate {", "^bb0(%i: index):"]
         faults = {
             ":3: math.atan is not supported": on_vectors(
                 "%n = arith.negf %a : T", '%y = math.atan %n : T loc("m.py":9:1)'
@@ -102,22 +101,7 @@ class RefusalTest(ImportTest):
             ":2: 'linalg.elemwise_binary' op needs 2 inputs": on_vectors(
                 "%y = linalg.elemwise_binary ins(%a : T) outs(%a : T) -> T"
             ),
-            ":5: an index here is not a sum": on_vectors(
-                *index,
-                "%j = arith.muli %i, %i : index",
-                "%x = tensor.extract %a[%j] : T",
-                "tensor.yield %x : f32",
-                "} : T",
-            ),
-            ":5: arith.muli here may need 64 bits": on_vectors(
-                *index,
-                "%big = arith.constant 1000000000 : index",
-                "%j = arith.muli %i, %big : index",
-                "%w = arith.index_cast %j : index to i64",
-                "%x = arith.sitofp %w : i64 to f32",
-                "tensor.yield %x : f32",
-                "} : T",
-            ),
+            ":2: arith.addf computes in f8E5M2": on_vectors("%y = arith.addf %a, %a : T").replace("f32", "f8E5M2"),
             ":2: a dimension has the size 0": on_vectors("%y = arith.negf %a : T").replace("<8x", "<0x"),
             ":1: .* exceeds 1 TiB": on_vectors("%y = arith.negf %a : T").replace("<8x", "<1000000x1000000x"),
             ":2: this has 7 dimensions": on_vectors("%y = arith.negf %a : T").replace("<8x", "<" + "2x" * 7),

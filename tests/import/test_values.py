@@ -38,9 +38,8 @@ class ValuesTest(ImportTest):
     def test_cases(self):
         for case in sorted(CASES.glob("values/*.mlir")):
             with self.subTest(case.name):
-                if case.stem == "float_through_i64":
-                    refusal = self.pantile(f"run --target {TARGET}", case, status=2)
-                    self.assertIn(".mlir:7: arith.fptosi to i64 here may need 64 bits", refusal)
+                if case.stem == "float_through_i64" and IS_AIE:
+                    self.assertIn("has no arithmetic on i64", self.pantile(f"run --target {TARGET}", case, status=2))
                     continue
                 arrays = dict(np.load(case.with_suffix(".npz")))
                 inputs, wanted = ([arrays[n] for n in sorted(arrays) if n.startswith(kind)] for kind in ("in", "out"))

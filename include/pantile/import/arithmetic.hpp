@@ -14,6 +14,7 @@ class scalar {
   scalar(double number) : number_(number) {}
 
   [[nodiscard]] formula value() const { return value_; }
+  [[nodiscard]] element type() const { return (*pool_)[value_].type; }
   [[nodiscard]] interval range() const { return pool_->range(value_); }
   [[nodiscard]] bool is_natural() const { return range().least >= 0; }
   [[nodiscard]] std::optional<double> constant() const { return pool_->constant_in(value_); }
@@ -62,7 +63,8 @@ class scalar {
 
 namespace functions {
 
-inline constexpr double sign_bit = std::numeric_limits<std::int32_t>::min();
+/// Of the wider of two integers.
+inline scalar sign_bit(scalar a, scalar b) { return (a + b).same(values_of((a + b).type()).least); }
 
 inline scalar abs(scalar x) { return x.under(operation::absolute); }
 inline scalar exp(scalar x) { return x.under(operation::exponential); }
@@ -130,13 +132,13 @@ inline scalar rounded_quotient(scalar a, scalar b, bool up) {
   return (rest.is_not(0) & (up ? (rest ^ b) >= 0 : (rest ^ b) < 0)).choose((a / b) + (up ? 1 : -1), a / b);
 }
 
-/// Of 32 bits taken as unsigned.
+/// Of bits taken as unsigned.
 inline scalar compare_unsigned(operation what, scalar a, scalar b) {
-  return a.is_natural() && b.is_natural() ? a.with(what, b) : (a ^ sign_bit).with(what, b ^ sign_bit);
+  return a.is_natural() && b.is_natural() ? a.with(what, b) : (a ^ sign_bit(a, b)).with(what, b ^ sign_bit(a, b));
 }
 
 inline scalar unsigned_extreme(operation what, scalar a, scalar b) {
-  return a.is_natural() && b.is_natural() ? a.with(what, b) : compare_unsigned(what, a, b) ^ sign_bit;
+  return a.is_natural() && b.is_natural() ? a.with(what, b) : compare_unsigned(what, a, b) ^ sign_bit(a, b);
 }
 
 /// Half the dividend is positive, and twice its quotient is at most one short.
@@ -148,12 +150,25 @@ inline scalar unsigned_quotient(scalar a, scalar b) {
 
 inline scalar unsigned_to_float(scalar x) {
   if (x.is_natural()) return x.as(element::f32);
+  // Halving loses only a bit that cannot change the rounding, if it is kept in the next.
+  if (x.type() == element::i64)
+    return (x < 0).choose((x.with(operation::shift_right_unsigned, 1) | (x & 1)).as(element::f32) * 2,
+                          x.as(element::f32));
   return (x.with(operation::shift_right_unsigned, 16).as(element::f32) * 0x1p16) + (x & 0xffff).as(element::f32);
+}
+
+/// The language's conversion stops at the largest e4m3, where MLIR's gives NaN.
+inline scalar narrowed(scalar x, element type) {
+  return (type == element::f8e4m3 ? (abs(x) > 464).choose(std::numeric_limits<double>::quiet_NaN(), x) : x).as(type);
+}
+
+inline scalar float_to_unsigned_long(scalar x) {
+  return (x >= 0x1p63).choose((x - 0x1p63).as(element::i64) ^ -0x1p63, x.as(element::i64));
 }
 
 inline scalar float_to_unsigned(scalar x) {
   if (x.range().most < 0x1p31) return x.as(element::i32);
-  return (x >= 0x1p31).choose((x - 0x1p31).as(element::i32) ^ sign_bit, x.as(element::i32));
+  return (x >= 0x1p31).choose((x - 0x1p31).as(element::i32) ^ -0x1p31, x.as(element::i32));
 }
 
 }  // namespace functions

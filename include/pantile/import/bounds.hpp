@@ -19,6 +19,8 @@ inline interval values_of(element type) {
 
 inline double rounded(double number, element type) {
   if (type == element::f32) return static_cast<float>(number);
+  if (is_float8(type))
+    return type == element::f8e4m3 ? static_cast<float>(f8e4m3(number)) : static_cast<float>(f8e5m2(number));
   return type == element::f16 ? static_cast<float>(f16(number)) : static_cast<float>(bf16(number));
 }
 

@@ -113,6 +113,29 @@ class kernel_emitter {
     return type == element::boolean ? applied(operation::not_equal, {stored, number(element::i32, 0)}) : stored;
   }
 
+  /// An i64 stops at the ends of the range of i32, since wrapping could bring it back into the tensor.
+  tile as_position(const tile& value) {
+    if (value.type != element::i64) return value;
+    const interval ends = values_of(element::i32);
+    return applied(operation::minimum, {applied(operation::maximum, {value, number(element::i64, ends.least)}),
+                                        number(element::i64, ends.most)});
+  }
+
+  tile gathered(const expression& read, const tiles& positions) {
+    const std::size_t home = plan_.homes.at(read.number);
+    const planned_buffer& buffer = plan_.buffers[home];
+    std::vector<affine_form> forms(buffer.shape.size());
+    variables axes;
+    for (std::size_t axis = 0; axis < positions.size(); ++axis) {
+      const tile position = as_position(positions[axis]);
+      const std::optional<index> affine = all_.index_in(read.operands[axis]);
+      forms[buffer.slots[axis]] =
+          affine ? form_of(*affine) : affine_form{.computed = {{conformed(position, element::i32, position.axes)}}};
+      std::ranges::copy_if(position.axes, std::back_inserter(axes), [&](variable each) { return !has(axes, each); });
+    }
+    return restored({build_.load(buffers_[home], forms, names_of(axes), where_), buffer.type, axes}, read.type);
+  }
+
   tile loaded(const expression& read) {
     const std::size_t home = plan_.homes.at(read.number);
     const planned_buffer& buffer = plan_.buffers[home];
@@ -135,6 +158,11 @@ class kernel_emitter {
                                          applied(operation::less, {position, limit})});
       }
       case form::read: return loaded(each);
+      case form::gather: return gathered(each, operands);
+      case form::bit_cast:
+        return {build_.bit_cast(conformed(operands.front(), static_cast<element>(each.number), operands.front().axes),
+                                each.narrow, where_),
+                each.narrow, operands.front().axes};
       case form::carried: return carried.at(each.number);
       case form::convert: {
         const tile& source = operands.front();
@@ -194,7 +222,7 @@ class kernel_emitter {
     if (kernel_.roles.tiled) nest.push_back(*kernel_.roles.tiled);
     for (const variable loop : nest) {
       const loop_step step = loop == kernel_.roles.tiled ? loop_step::tile : loop_step::element;
-      const builder::opened_fold opened = build_.open_fold(kernel_.names.at(loop), step, handles_of(carried), where_);
+      const builder::opened_fold opened = build_.open_fold(kernel_.names.at(loop), {step}, handles_of(carried), where_);
       loops_[loop] = opened.loop;
       adopt(opened.carried);
     }

@@ -1,8 +1,9 @@
 // What one element of a tensor is, as a formula of its indices. Equal formulas are stored once, and operands come
 // before their users, so every traversal is a loop and no file can exhaust the stack.
 //
-// Values are f32, i32 or boolean. Narrower types are widened exactly when read. An operation on f16 or bf16 is done in
-// f32 and rounded at once, so its result has the same bits whether it is stored or computed again where it is read.
+// Values are f32, i32, i64 or boolean. Narrower types are widened exactly when read. An operation on f16 or bf16 is
+// done in f32 and rounded at once, so its result has the same bits whether it is stored or computed again where it is
+// read.
 #pragma once
 
 #include <pantile/import/bounds.hpp>
@@ -20,8 +21,10 @@ enum class form : std::uint8_t {
   inside,    ///< Whether an index is from 0 to below the size `number`.
   extent,    ///< The dynamic size `number`.
   read,      ///< An element of the tensor `number`.
+  gather,    ///< The same, at the positions that its operands give.
   carried,   ///< The value `number` that a reduction carries.
   convert,   ///< The operand, rounded or wrapped to `narrow`.
+  bit_cast,  ///< The bits that the operand has as the element type `number`, taken as a `narrow`.
   apply,
 };
 
@@ -33,6 +36,7 @@ struct expression {
   std::int64_t number = 0;
   formulas operands;
   index_list indices;
+  [[nodiscard]] bool reads_memory() const { return kind == form::read || kind == form::gather; }
   auto operator<=>(const expression&) const = default;
 };
 
@@ -67,6 +71,7 @@ class expression_pool : public index_space {
   /// The smallest type that can stand for the value in memory or in a matrix unit.
   [[nodiscard]] element narrowest(formula each) const {
     if ((*this)[each].type == element::f32) return (*this)[each].narrow;
+    if ((*this)[each].type == element::i64) return element::i64;
     for (const element type : {element::i8, element::u8, element::i16}) {
       if (range(each).is_within(values_of(type))) return type;
     }
@@ -80,7 +85,7 @@ class expression_pool : public index_space {
     if (const auto number = constant_in(each)) return rounded(*number, half) == *number || std::isnan(*number);
     const bool is_byte =
         value.kind == form::convert && value.narrow == element::f32 && range(value.operands[0]).is_within({-256, 256});
-    return is_byte || value.narrow == half;
+    return value.narrow == half || (!is_float8(half) && (is_byte || is_float8(value.narrow)));
   }
 
   /// Whether an operation only picks among operands that `half` holds, or changes their signs, and so needs no
@@ -126,6 +131,10 @@ class expression_pool : public index_space {
   formula convert(formula value, element type) {
     const expression& from = (*this)[value];
     const element wide = accumulator_of(type);
+    if (type == element::i64 && from.type != element::f32 && from.type != element::boolean) {
+      if (from.type == type) return value;
+      if (const auto number = constant_in(value)) return constant(type, *number);
+    }
     if (from.type == element::i32 && wide == element::i32) {
       if (range(value).is_within(values_of(type))) return value;
       const bool is_superseded = from.kind == form::convert && bytes_of(from.narrow) >= bytes_of(type) &&
@@ -135,12 +144,25 @@ class expression_pool : public index_space {
     if (const auto number = constant_in(value); number && is_floating(type))
       return constant(wide, rounded(*number, type));
     if (from.type == element::f32 && (type == element::f32 || from.narrow == type)) return value;
-    const bool wraps = from.type == element::i32 && wide == element::i32;
+    const bool wraps = !is_floating(from.type) && from.type != element::boolean && wide == element::i32;
     return intern({.kind = form::convert, .type = wide, .narrow = type, .operands = {value}},
                   wraps ? values_of(type) : converted_bounds(range(value), type));
   }
 
-  formula apply(operation what, const formulas& operands) {
+  formula bit_cast(formula value, element from, element to) {
+    return intern({.kind = form::bit_cast,
+                   .type = accumulator_of(to),
+                   .narrow = to,
+                   .number = static_cast<std::int64_t>(from),
+                   .operands = {value}},
+                  values_of(to));
+  }
+
+  /// Beside an i64, an i32 becomes one.
+  formula apply(operation what, formulas operands) {
+    if (std::ranges::any_of(operands, [&](formula each) { return (*this)[each].type == element::i64; })) {
+      for (formula& each : operands) each = (*this)[each].type == element::i32 ? convert(each, element::i64) : each;
+    }
     if (const auto simpler = simplified(what, operands)) return *simpler;
     const bool compares = what >= operation::less && what <= operation::not_equal;
     const element type = compares ? element::boolean : (*this)[operands.back()].type;
@@ -153,7 +175,7 @@ class expression_pool : public index_space {
     return intern({.kind = form::apply, .type = type, .narrow = narrow, .what = what, .operands = operands},
                   type == element::i32   ? integer_bounds(what, a, b)
                   : type == element::f32 ? float_bounds(what, a, b)
-                                         : interval{0, 1});
+                                         : values_of(type));
   }
 
   /// The result of an operation to which the file gives the type `type`. A float is rounded to that.

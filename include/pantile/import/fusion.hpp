@@ -76,7 +76,7 @@ class fuser {
     if (readers.size() > (ends_reduction_[number] ? 1 : most_recomputations)) return false;
     return std::ranges::all_of(readers, [&](const auto& reader) {
       const draft& host = drafts_[reader.first];
-      if (host.weight + weight > heaviest_kernel) return false;
+      if (host.weight + weight > heaviest_kernel || all_[reader.second].kind == form::gather) return false;
       return !ends_reduction_[number] || (!host.made.reduced && reads_once(reader.second, host.made.loops));
     });
   }
@@ -109,7 +109,7 @@ class fuser {
 
   void note_reads(std::size_t reader, const formulas& roots) {
     for (const formula part : all_.parts_of(roots)) {
-      if (all_[part].kind == form::read) readers_[all_[part].number].emplace(reader, part);
+      if (all_[part].reads_memory()) readers_[all_[part].number].emplace(reader, part);
     }
   }
 

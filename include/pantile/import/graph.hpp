@@ -134,6 +134,38 @@ class graph : public expression_pool {
     return substitute(source.value, pairing(source.axes, indices));
   }
 
+  /// At any positions. Where one is not affine, the source is read from memory.
+  formula element_at(const view& source, const formulas& positions) {
+    index_list indices;
+    for (const formula each : positions) {
+      if (const std::optional<index> known = index_in(each)) indices.push_back(*known);
+    }
+    if (indices.size() == positions.size()) return element_at(source, indices);
+    formula whole = source.value;
+    if ((*this)[whole].kind != form::read) {
+      std::vector<variables> groups;
+      for (const variable axis : source.axes) {
+        if (varies_with(whole, {axis})) groups.push_back({axis});
+      }
+      if (groups.empty()) return whole;
+      whole = add_computed(groups, whole);
+    }
+    expression made = (*this)[whole];
+    for (const index& each : std::exchange(made.indices, {})) {
+      formula sum = constant(element::i32, static_cast<double>(each.constant));
+      for (const auto& [axis, factor] : each.terms) {
+        const formula given = positions.at(std::ranges::find(source.axes, axis) - source.axes.begin());
+        const formula term =
+            factor == 1 ? given
+                        : apply(operation::multiply, {given, constant(element::i32, static_cast<double>(factor))});
+        sum = constant_in(sum) == 0 ? term : apply(operation::add, {term, sum});
+      }
+      made.operands.push_back(sum);
+    }
+    made.kind = form::gather;
+    return gathered(made);
+  }
+
   static substitution pairing(const variables& axes, const index_list& indices) {
     substitution values;
     for (std::size_t number = 0; number < axes.size(); ++number) values[axes[number]] = indices.at(number);
@@ -189,11 +221,19 @@ class graph : public expression_pool {
     return values;
   }
 
+  /// It gives zero outside the tensor.
+  formula gathered(const expression& each) {
+    const interval span = tensors[each.number].span;
+    return intern(each, hull({span.least, span.most, 0}));
+  }
+
   formula rebuilt(const expression& changed) {
     switch (changed.kind) {
       case form::position: return position(changed.indices.front());
       case form::inside: return inside(changed.indices.front(), {changed.number});
       case form::read: return read(changed.number, changed.indices);
+      case form::gather: return gathered(changed);
+      case form::bit_cast: return intern(changed, values_of(changed.narrow));
       case form::convert: return convert(changed.operands.front(), changed.narrow);
       default: return keeping_type(apply(changed.what, changed.operands), changed);
     }

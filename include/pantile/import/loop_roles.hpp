@@ -34,8 +34,8 @@ inline bool slides(const graph& all, const kernel& each, variable loop) {
 inline void find_product(const graph& all, const kernel& each, loop_roles& roles) {
   const formula term = each.reduced->steps.front();
   if (each.reduced->combiner != operation::add || !all.is_application(term, operation::multiply)) return;
-  // A matrix unit cannot round each product to a half.
-  if (all[term].narrow != all[term].type) return;
+  // A matrix unit cannot round each product to a half, and takes no i64.
+  if (all[term].narrow != all[term].type || all[term].type == element::i64) return;
   const std::set<variable> left = all.variables_in({all[term].operands[0]});
   const std::set<variable> right = all.variables_in({all[term].operands[1]});
   const auto among = [&](variables loops, bool in_left, bool in_right) {

@@ -98,7 +98,7 @@ class plan {
   [[nodiscard]] formulas reads_in(const kernel& each) const {
     formulas reads;
     std::ranges::copy_if(all.parts_of(each.roots()), std::back_inserter(reads),
-                         [&](formula part) { return all[part].kind == form::read; });
+                         [&](formula part) { return all[part].reads_memory(); });
     return reads;
   }
 

@@ -1,5 +1,6 @@
 // What each operation of the arith and math dialects does to one element. A signless integer is held sign-extended to
-// 32 bits, so an unsigned operation first clears the upper bits and every result is wrapped to its width.
+// 32 bits, so an unsigned operation first clears the upper bits and every result is wrapped to its width. An i64 or an
+// index is held so too where that is provably the same.
 #pragma once
 
 #include <pantile/import/arithmetic.hpp>
@@ -29,18 +30,21 @@ class scalar_op {
     if (op_->getNumResults() != 1 || operands_.empty() || op_->getNumRegions() != 0) refuse_operation(all_.where, op_);
     const mlir::Type result = mlir::getElementTypeOrSelf(op_->getResult(0));
     const element type = element_for(all_.where, result);
-    if (const auto known = folded()) return all_.constant(wide_of(type), *known);
+    if (const mlir::Attribute known = folded()) return constant_for(all_, known, type);
     if (const auto decided = beside_wide_constant()) return *decided;
-    check_wide_operands();
-    std::optional<scalar> value = on_anything();
-    if (!value) value = source_type().isFloat() || name_ == "math.fpowi" ? on_floats() : on_integers();
-    if (!value) refuse_operation(all_.where, op_);
-    if (is_floating(type)) return value->value() == operands_[0] ? operands_[0] : all_.typed(value->value(), type);
-    if (all_[value->value()].type == element::boolean) return value->value();
-    if (type == element::boolean) return (*value & 1).is_not(0).value();
-    const bool is_new = value->value() != operands_[0];
-    if (is_wide(result) && is_new && all_.may_wrap(value->value()) && !all_.is_of_sizes(value->value())) refuse_wide();
-    return value->as(type).value();
+    check_floats(type);
+    if (needs_64_bits()) widen();
+    scalar value = computed();
+    const bool is_new = value.value() != operands_[0];
+    if (is_wide(result) && is_new && value.type() == element::i32 && all_.may_wrap(value.value()) &&
+        !all_.is_of_sizes(value.value())) {
+      widen();
+      value = computed();
+    }
+    if (is_floating(type)) return is_new ? all_.typed(value.value(), type) : operands_[0];
+    if (value.type() == element::boolean) return value.value();
+    if (type == element::boolean) return (value & 1).is_not(0).value();
+    return is_wide(result) && value.type() == element::i64 ? value.value() : value.as(type).value();
   }
 
  private:
@@ -49,31 +53,42 @@ class scalar_op {
 
   [[nodiscard]] mlir::Type source_type() const { return mlir::getElementTypeOrSelf(op_->getOperands().back()); }
 
-  [[noreturn]] void refuse_wide() const {
-    refuse_at(all_.where, "{} here may need 64 bits, which only constants and indices can have", name_.str());
+  scalar computed() {
+    std::optional<scalar> value = on_anything();
+    if (!value) value = source_type().isFloat() || name_ == "math.fpowi" ? on_floats() : on_integers();
+    if (!value) refuse_operation(all_.where, op_);
+    return *value;
+  }
+
+  void widen() {
+    is_long_ = true;
+    for (const auto [value, type] : llvm::zip(operands_, op_->getOperandTypes())) {
+      if (all_[value].type == element::i32 && is_wide(mlir::getElementTypeOrSelf(type)))
+        value = all_.convert(value, element::i64);
+    }
   }
 
   /// Upstream's own folding, which keeps all 64 bits.
-  std::optional<double> folded() {
+  mlir::Attribute folded() {
     llvm::SmallVector<mlir::Attribute> known;
     for (const auto [value, type] : llvm::zip(operands_, op_->getOperandTypes())) {
       const std::optional<double> number = all_.constant_in(value);
-      if (!number || !type.isIntOrIndexOrFloat()) return std::nullopt;
+      if (!number || !type.isIntOrIndexOrFloat()) return nullptr;
       if (type.isFloat()) {
         known.push_back(mlir::FloatAttr::get(type, *number));
         continue;
       }
-      if (std::abs(*number) >= 0x1p53) return std::nullopt;
+      if (std::abs(*number) >= 0x1p53) return nullptr;
       const llvm::APInt bits(64, static_cast<std::int64_t>(*number), true);
       known.push_back(mlir::IntegerAttr::get(type, bits.trunc(type.isIndex() ? 64 : type.getIntOrFloatBitWidth())));
     }
     // Folding may rewrite an operation in place.
     const mlir::OwningOpRef<mlir::Operation*> copy = op_->clone();
     llvm::SmallVector<mlir::OpFoldResult> results;
-    if (mlir::failed(copy.get()->fold(known, results)) || results.size() != 1) return std::nullopt;
+    if (mlir::failed(copy.get()->fold(known, results)) || results.size() != 1) return nullptr;
     const auto value = mlir::dyn_cast<mlir::Attribute>(results.front());
-    if (!mlir::isa_and_nonnull<mlir::FloatAttr, mlir::IntegerAttr>(value)) return std::nullopt;
-    return number_in(value);
+    if (!mlir::isa_and_nonnull<mlir::FloatAttr, mlir::IntegerAttr>(value)) return nullptr;
+    return value;
   }
 
   /// A minimum, maximum or comparison of a value that fits in 32 bits with a constant that does not. torch-mlir clamps
@@ -83,7 +98,8 @@ class scalar_op {
     for (const std::size_t side : {0U, 1U}) {
       const std::optional<double> number = all_.constant_in(operands_[side]);
       const formula other = operands_[1 - side];
-      if (!number || !all_.may_wrap(operands_[side]) || all_.may_wrap(other)) continue;
+      if (!number || !all_.may_wrap(operands_[side]) || all_.may_wrap(other) || all_[other].type == element::i64)
+        continue;
       if (name_ == (*number > 0 ? "arith.minsi" : "arith.maxsi")) return other;
       auto comparison = mlir::dyn_cast<mlir::arith::CmpIOp>(op_);
       if (!comparison || comparison.getPredicate() > mlir::arith::CmpIPredicate::sge) continue;
@@ -95,25 +111,41 @@ class scalar_op {
     return std::nullopt;
   }
 
-  void check_wide_operands() const {
+  /// Whether its operands show that 32 bits will not do.
+  [[nodiscard]] bool needs_64_bits() {
+    const bool gives_wide = is_wide(mlir::getElementTypeOrSelf(op_->getResult(0)));
     // Every finite f16 fits, and converting any other is undefined.
-    const bool makes_wide_integer =
-        name_.starts_with("arith.fpto") && is_wide(mlir::getElementTypeOrSelf(op_->getResult(0)));
-    if (makes_wide_integer && !all_.fits(operands_[0], element::f16) &&
-        !all_.range(operands_[0]).is_within(values_of(element::i32))) {
-      refuse_at(all_.where,
-                "{} to i64 here may need 64 bits, which only constants and indices can have; clamp the float to the "
-                "range of i32 first, or convert it to i32",
-                name_.str());
-    }
-    const bool only_moves = has(std::array{"arith.extf", "arith.select", "arith.cmpf", "arith.negf"}, name_);
-    if (mlir::getElementTypeOrSelf(op_->getResult(0)).isF64() && !only_moves)
-      refuse_type(all_.where, mlir::getElementTypeOrSelf(op_->getResult(0)));
+    if (name_.starts_with("arith.fpto"))
+      return gives_wide && !(all_.fits(operands_[0], element::f16) && name_ == "arith.fptosi") &&
+             !all_.range(operands_[0]).is_within({name_ == "arith.fptosi" ? -0x1p31 : -1, 0x1p31 - 1});
+    auto comparison = mlir::dyn_cast<mlir::arith::CmpIOp>(op_);
+    const bool is_unsigned = name_.ends_with("ui") || name_ == "arith.uitofp" ||
+                             (comparison && comparison.getPredicate() > mlir::arith::CmpIPredicate::sge);
     for (const auto [value, type] : llvm::zip(operands_, op_->getOperandTypes())) {
+      const bool is_wide_integer = is_wide(mlir::getElementTypeOrSelf(type)) && !is_floating(all_[value].type);
+      if (is_wide_integer && (all_[value].type == element::i64 || (all_.constant_in(value) && all_.may_wrap(value))))
+        return true;
+      if (is_unsigned && (is_wide_integer || (gives_wide && source_type().isInteger(32))) &&
+          all_.range(value).least < 0 && !all_.is_of_sizes(value))
+        return true;
+    }
+    // The hardware's shifts of 32 bits take their distance modulo 32.
+    return name_.starts_with("arith.sh") && gives_wide && !operand(1).range().is_within({0, 31});
+  }
+
+  /// An f64 may only be moved and compared, and an 8-bit float only converted.
+  void check_floats(element result) const {
+    const bool only_moves = has(std::array{"arith.extf", "arith.select", "arith.cmpf", "arith.negf"}, name_);
+    const mlir::Type type = mlir::getElementTypeOrSelf(op_->getResult(0));
+    if (type.isF64() && !only_moves) refuse_type(all_.where, type);
+    if (is_float8(result) && !only_moves && name_ != "arith.truncf" && name_ != "arith.bitcast")
+      refuse_at(all_.where, "{} computes in {}; widen its operands with arith.extf first", name_.str(), text_of(type));
+    for (const auto [value, given] : llvm::zip(operands_, op_->getOperandTypes())) {
       const std::optional<double> number = all_.constant_in(value);
-      if (!number || !is_wide(mlir::getElementTypeOrSelf(type)) || name_ == "arith.truncf") continue;
-      if (all_[value].type == element::i32 ? all_.may_wrap(value) : static_cast<float>(*number) != *number)
-        refuse_wide();
+      if (number && mlir::getElementTypeOrSelf(given).isF64() && name_ != "arith.truncf" &&
+          static_cast<float>(*number) != *number)
+        refuse_at(all_.where, "{} here may need 64 bits, which of the floats only a constant that is narrowed can have",
+                  name_.str());
     }
   }
 
@@ -126,9 +158,8 @@ class scalar_op {
   scalar as_unsigned(std::size_t number) {
     const scalar value = operand(number);
     if (source_type().isInteger(1)) return value.as(element::i32);
-    if (value.is_natural() || source_type().isInteger(32)) return value;
-    if (is_wide(source_type()) && all_.is_of_sizes(value.value())) return value;
-    if (is_wide(source_type())) refuse_wide();
+    if (value.is_natural() || source_type().isInteger(32) || is_wide(source_type())) return value;
+    if (source_type().isInteger(4)) return value & 15;
     return source_type().isInteger(8) ? value.as(element::u8) : value & 0xffff;
   }
 
@@ -138,8 +169,9 @@ class scalar_op {
     const mlir::Type from = source_type();
     const mlir::Type to = mlir::getElementTypeOrSelf(op_->getResult(0));
     const bool only_signs = from.isInteger() && to.isInteger(from.getIntOrFloatBitWidth());
-    if (operands_.size() != 1 || (from != to && !only_signs)) refuse_operation(all_.where, op_);
-    return operand(0);
+    if (operands_.size() == 1 && (from == to || only_signs)) return operand(0);
+    if (name_ != "arith.bitcast" || is_wide(from)) refuse_operation(all_.where, op_);
+    return scalar(all_, all_.bit_cast(operands_[0], element_for(all_.where, from), element_for(all_.where, to)));
   }
 
   std::optional<scalar> on_floats() {
@@ -172,6 +204,8 @@ class scalar_op {
         {"math.powf", power},
         {"math.fpowi", whole_power}};
     if (const std::optional<scalar> faster = with_fast_math()) return faster;
+    if (is_long_ && name_ == "arith.fptosi") return operand(0).as(element::i64);
+    if (is_long_ && name_ == "arith.fptoui") return float_to_unsigned_long(operand(0));
     if (direct.contains(name_)) return scalar(all_, all_.apply(direct.at(name_), operands_));
     if (unary.contains(name_)) return unary.at(name_)(operand(0));
     if (binary.contains(name_)) return binary.at(name_)(operand(0), operand(1));
@@ -182,7 +216,7 @@ class scalar_op {
     auto narrowing = mlir::dyn_cast<mlir::arith::TruncFOp>(op_);
     constexpr auto usual = mlir::arith::RoundingMode::to_nearest_even;
     if (!narrowing || narrowing.getRoundingmode().value_or(usual) != usual) return std::nullopt;
-    return operand(0).as(element_for(all_.where, narrowing.getType()));
+    return narrowed(operand(0), element_for(all_.where, narrowing.getType()));
   }
 
   /// What the operation's own fast-math flags allow. A reduction finds its products by itself.
@@ -255,10 +289,7 @@ class scalar_op {
         {"arith.minui", [](scalar a, scalar b) { return unsigned_extreme(minimum, a, b); }},
         {"arith.maxui", [](scalar a, scalar b) { return unsigned_extreme(maximum, a, b); }},
         {"arith.shrui", [](scalar a, scalar b) { return a.with(shift_right_unsigned, b); }}};
-    // The hardware's shifts take their distance modulo 32.
-    if (name_.starts_with("arith.sh") && is_wide(source_type()) && !operand(1).range().is_within({0, 31}))
-      refuse_wide();
-    if (name_ == "arith.divui" && is_wide(source_type())) return as_unsigned(0) / as_unsigned(1);
+    if (name_ == "arith.divui" && is_wide(source_type()) && !is_long_) return as_unsigned(0) / as_unsigned(1);
     if (bitwise.contains(name_)) return operand(0).with(bitwise.at(name_), operand(1));
     if (direct.contains(name_)) return as_signed(0).with(direct.at(name_), as_signed(1));
     if (of_signed.contains(name_)) return of_signed.at(name_)(as_signed(0), as_signed(1));
@@ -270,14 +301,14 @@ class scalar_op {
     if (name_ == "arith.sitofp") return as_signed(0).as(element_for(all_.where, result));
     if (name_ == "arith.uitofp") return unsigned_to_float(as_unsigned(0)).as(element_for(all_.where, result));
     if (name_ != "arith.extui" && name_ != "arith.index_castui") return std::nullopt;
-    if (is_wide(result) && !as_unsigned(0).is_natural()) refuse_wide();
-    return as_unsigned(0);
+    return is_long_ && source_type().isInteger(32) ? operand(0).as(element::i64) & 0xffffffff : as_unsigned(0);
   }
 
   graph& all_;
   mlir::Operation* op_;
   llvm::StringRef name_;
   formulas operands_;
+  bool is_long_ = false;  ///< Its integers of 64 bits are computed as such.
 };
 
 /// `operands` are the dimensions, then the symbols.

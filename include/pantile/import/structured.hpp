@@ -8,16 +8,6 @@
 
 namespace pantile::detail::importer {
 
-inline index_list indices_in(graph& all, const formulas& positions) {
-  index_list indices;
-  for (const formula each : positions) {
-    const std::optional<index> known = all.index_in(each);
-    if (!known) all.refuse_dynamic("an index here is not a sum of multiples of loop indices, as in a gather");
-    indices.push_back(*known);
-  }
-  return indices;
-}
-
 /// Any operation on scalars. `number_of` gives its scalar operands.
 inline formula scalar_value(value_table& values, mlir::Operation* op,
                             llvm::function_ref<formula(mlir::Value)> number_of) {
@@ -31,7 +21,7 @@ inline formula scalar_value(value_table& values, mlir::Operation* op,
   if (auto constant = mlir::dyn_cast<mlir::arith::ConstantOp>(op))
     return constant_view(all, constant.getValue(), constant.getType()).value;
   if (name == "tensor.extract" || name == "memref.load")
-    return all.element_at(values[op->getOperand(0)], indices_in(all, numbers(op->getOperands().drop_front())));
+    return all.element_at(values[op->getOperand(0)], numbers(op->getOperands().drop_front()));
   if (name == "tensor.dim" || name == "memref.dim") {
     const llvm::ArrayRef<std::int64_t> lengths = dimensions_of(all.where, op->getOperand(0).getType());
     const double given = all.constant_in(number_of(op->getOperand(1))).value_or(-1);
@@ -133,10 +123,12 @@ class structured_result {
     variables reduced = every;
     std::erase_if(reduced, [&](variable loop) { return has(axes, loop); });
     is_reduction_ = !all_.without_units(reduced).empty();
-    body_reader body(values_, *op_.getBlock(), every, positions_, [&](unsigned number) { return argument(number); });
-    const view result =
-        is_reduction_ ? reduce(body, {all_, axes, reduced, rules_of_body()}) : all_.define(axes, body.yielded(slot_));
-    return reshaped(all_, result, all_.shape_of(start.axes));
+    while (true) {
+      body_reader body(values_, *op_.getBlock(), every, positions_, [&](unsigned number) { return argument(number); });
+      const std::optional<view> result =
+          is_reduction_ ? reduce(body, {all_, axes, reduced, rules_of_body()}) : all_.define(axes, body.yielded(slot_));
+      if (result) return reshaped(all_, *result, all_.shape_of(start.axes));
+    }
   }
 
   /// Only what a result depends on is translated, so this sees to the rest of the body. It proves each assertion, and
@@ -151,8 +143,11 @@ class structured_result {
         // Nothing is known of what an output holds while the loops run.
         const mlir::BlockArgument given = op_.getBlock()->getArgument(number);
         const unsigned operand = op_.getMatchingOpOperand(given)->getOperandNumber();
-        return operand < op_.getNumDpsInputs() ? element_of_operand(operand)
-                                               : all_.carried(number, element_for(all_.where, given.getType()));
+        return operand < op_.getNumDpsInputs()
+                   ? element_of_operand(operand)
+                   : all_.carried(number, given.getType().isIntOrIndex() && is_wide(given.getType())
+                                              ? element::i64
+                                              : element_for(all_.where, given.getType()));
       });
       assertion_prover(values_).require(&op, body.value_of(op.getOperand(0)));
       all_.where = outer;
@@ -240,12 +235,17 @@ class structured_result {
     formulas positions;
     for (const mlir::AffineExpr each : maps_[number].getResults())
       positions.push_back(affine_value(all_, each, positions_, positions_.size()));
-    const index_list indices = indices_in(all_, positions);
+    const view source = values_[op_->getOperand(number)];
+    index_list indices;
+    for (const formula each : positions) {
+      const std::optional<index> known = all_.index_in(each);
+      if (!known) return all_.element_at(source, positions);
+      indices.push_back(*known);
+    }
     if (std::ranges::count_if(indices, [&](const index& each) { return overlaps(each); }) > 2) {
       refuse_at(all_.where, "{} is a convolution in three or more dimensions; only one and two are supported",
                 text_of(op_->getName()));
     }
-    const view source = values_[op_->getOperand(number)];
     check_bounds(all_, source, indices);
     return all_.element_at(source, indices);
   }
@@ -262,17 +262,30 @@ class structured_result {
     const unsigned slot = operand - op_.getNumDpsInputs();
     if (map_of(slot) != map_of(slot_)) refuse_at(all_.where, "accumulators that use each other need one indexing map");
     carried_.push_back(slot);
-    return all_.carried(slot, element_for(all_.where, op_.getDpsInits()[slot].getType()));
+    return all_.carried(slot, carried_type(slot));
   }
 
-  view reduce(body_reader& body, reduction_builder builder) {
-    const element type = element_for(all_.where, op_.getDpsInits()[slot_].getType());
+  element carried_type(unsigned slot) {
+    return wide_slots_.contains(slot) ? element::i64 : element_for(all_.where, op_.getDpsInits()[slot].getType());
+  }
+
+  /// Empty if it finds that a value which it carried in 32 bits needs 64. The body must then be read again.
+  std::optional<view> reduce(body_reader& body, reduction_builder builder) {
+    const element type = carried_type(slot_);
     std::map<std::int64_t, formula> starts;
     std::map<std::int64_t, formula> steps;
     for (carried_ = {slot_}; !carried_.empty();) {
       const unsigned slot = carried_.pop_back_val();
       starts[slot] = element_of_operand(op_.getNumDpsInputs() + slot);
       steps[slot] = body.yielded(slot);
+      const auto is_long = [&](formula each) {
+        return all_[each].type == element::i64 || (all_.constant_in(each) && all_.may_wrap(each));
+      };
+      if (is_wide(mlir::getElementTypeOrSelf(op_.getDpsInits()[slot])) &&
+          (is_long(starts[slot]) || is_long(steps[slot])) && wide_slots_.insert(slot).second)
+        return std::nullopt;
+      for (formula* each : {&starts[slot], &steps[slot]})
+        *each = wide_slots_.contains(slot) ? all_.convert(*each, element::i64) : *each;
     }
     // With a number to start from, skipping NaNs is the same as putting the identity in their place.
     mlir::Operation* last = op_.getBlock()->getTerminator()->getOperand(slot_).getDefiningOp();
@@ -300,6 +313,7 @@ class structured_result {
   formulas positions_;
   bool is_reduction_ = false;
   llvm::SmallVector<unsigned> carried_;
+  std::set<unsigned> wide_slots_;
 };
 
 }  // namespace pantile::detail::importer

@@ -86,7 +86,7 @@ class tensor_reader {
     std::vector<size> shape;
     for (std::int64_t axis = 0; axis < std::ssize(lengths); ++axis) {
       if (!groups) {
-        shape.push_back(values_.extent_in(all_.element_at(values_[op->getOperand(1)], {{.constant = axis}})));
+        shape.push_back(values_.extent_in(all_.element_at(values_[op->getOperand(1)], index_list{{.constant = axis}})));
         continue;
       }
       variables members;

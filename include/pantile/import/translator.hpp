@@ -72,8 +72,10 @@ class translator {
 
   /// The type in which an argument or a result is passed.
   element checked_type(mlir::Type type, const std::vector<size>& shape) {
-    if (is_wide(mlir::getElementTypeOrSelf(type))) refuse_type(all_.where, mlir::getElementTypeOrSelf(type));
-    const element held = element_for(all_.where, type);
+    const mlir::Type scalar = mlir::getElementTypeOrSelf(type);
+    if (scalar.isF64()) refuse_type(all_.where, scalar);
+    const element narrow = element_for(all_.where, type);
+    const element held = is_wide(scalar) ? element::i64 : narrow;
     std::vector<std::int64_t> least;
     least.reserve(shape.size());
     for (const size each : shape) least.push_back(std::max<std::int64_t>(each.value, 1));
@@ -93,14 +95,22 @@ class translator {
       shape.back() = all_.resolved(shape.back());
     }
     const std::size_t number = argument.getArgNumber();
+    const bool is_packed =
+        mlir::getElementTypeOrSelf(type).isSignlessInteger(4) && mlir::isa<mlir::TensorType>(type) && !shape.empty();
+    const size row = is_packed ? shape.back() : size();
+    if (is_packed && !row.is_static()) all_.refuse_dynamic("the rows of a tensor of i4 have a dynamic length");
+    if (is_packed) shape.back() = {divide_up(row.value, 2)};
+    const mlir::Type held_type =
+        is_packed ? mlir::IntegerType::get(type.getContext(), 8, mlir::IntegerType::Unsigned) : type;
     parameter input{
-        fmt::format("arg{}", number), checked_type(type, shape), {}, {}, std::ssize(all_.tensors), all_.where};
+        fmt::format("arg{}", number), checked_type(held_type, shape), {}, {}, std::ssize(all_.tensors), all_.where};
     input.position = number;
-    input.contents = stored_view(all_, buffer_role::input, element_for(all_.where, type), shape);
+    input.contents = stored_view(all_, buffer_role::input,
+                                 mlir::getElementTypeOrSelf(type).isInteger(1) ? element::boolean : input.type, shape);
     input.stored_axes = all_.without_units(input.contents.axes);
     result_.inputs.push_back(input);
     if (!mlir::isa<mlir::MemRefType>(type)) {
-      values_.set(argument, input.contents);
+      values_.set(argument, is_packed ? nibbles_of(all_, input.contents, row) : input.contents);
       return;
     }
     const memory held = value_table::allocation(input.contents);
@@ -114,7 +124,7 @@ class translator {
     std::set<std::int64_t> live;
     const auto note = [&](const formulas& roots) {
       for (const formula part : all_.parts_of(roots)) {
-        if (all_[part].kind == form::read) live.insert(all_[part].number);
+        if (all_[part].reads_memory()) live.insert(all_[part].number);
       }
     };
     for (const parameter& output : result_.outputs) note({output.contents.value});

@@ -10,6 +10,7 @@
 #include <mlir/IR/TypeUtilities.h>
 
 #include <cstring>
+#include <pantile/import/arithmetic.hpp>
 
 namespace pantile::detail::importer {
 
@@ -19,11 +20,15 @@ inline std::string text_of(const auto& printable) {
   return text;
 }
 
-/// Exporters write indices as i64 and literals as f64. They are computed in 32 bits where that is provably the same.
+/// Exporters write indices as i64 and literals as f64. They are computed in 32 bits where that is provably the same,
+/// and the integers otherwise in 64.
 inline bool is_wide(mlir::Type type) { return type.isIndex() || type.isInteger(64) || type.isF64(); }
 
 [[noreturn]] inline void refuse_type(place where, mlir::Type type) {
-  refuse_at(where, "the element type {} is not supported; use f32, f16, bf16, i32, i16, i8, ui8 or i1", text_of(type));
+  refuse_at(where,
+            "the element type {} is not supported; use f32, f16, bf16, f8E4M3FN, f8E5M2, i64, i32, i16, i8, ui8 or i1, "
+            "or an i4 that is only widened",
+            text_of(type));
 }
 
 /// Also takes a tensor's or a memref's type.
@@ -31,6 +36,8 @@ inline element element_for(place where, mlir::Type type) {
   type = mlir::getElementTypeOrSelf(type);
   if (type.isF16()) return element::f16;
   if (type.isBF16()) return element::bf16;
+  if (mlir::isa<mlir::Float8E4M3FNType>(type)) return element::f8e4m3;
+  if (mlir::isa<mlir::Float8E5M2Type>(type)) return element::f8e5m2;
   if (type.isF32() || type.isF64()) return element::f32;
   if (type.isInteger(1)) return element::boolean;
   if (type.isInteger(8)) return type.isUnsignedInteger() ? element::u8 : element::i8;
@@ -63,6 +70,31 @@ inline double number_in(mlir::Attribute value) {
   return whole.getValue().roundToDouble(!is_unsigned);
 }
 
+/// A formula's number is a double, so an integer that none holds is the sum of its halves. 2^63 stands for the largest.
+inline formula constant_for(graph& all, mlir::Attribute value, element type) {
+  const auto whole = mlir::dyn_cast<mlir::IntegerAttr>(value);
+  const double number = number_in(value);
+  if (!whole || std::abs(number) < 0x1p53 ||
+      saturated_in(range_of(element::i64), number) == whole.getValue().getSExtValue())
+    return all.constant(wide_of(type), number);
+  const std::int64_t low = whole.getValue().getSExtValue() & 0xffffffff;
+  return all.apply(operation::add,
+                   {all.constant(element::i64, static_cast<double>(whole.getValue().getSExtValue() - low)),
+                    all.constant(element::i64, static_cast<double>(low))});
+}
+
+/// The elements of 4 bits, sign-extended, that `bytes` hold two by two along their last axis.
+inline view nibbles_of(graph& all, const view& bytes, size row) {
+  variables axes = bytes.axes;
+  axes.back() = all.add_variable(row);
+  formulas positions;
+  for (const variable axis : axes) positions.push_back(all.position(all.at(axis)));
+  const scalar along(all, positions.back());
+  positions.back() = along.with(operation::shift_right, 1).value();
+  const scalar bits = scalar(all, all.element_at(bytes, positions)).with(operation::shift_right, (along & 1) * 4) & 15;
+  return {axes, ((bits ^ 8) - 8).as(element::i8).value()};
+}
+
 /// Booleans are stored as bytes.
 inline view stored_view(graph& all, buffer_role role, element type, const std::vector<size>& shape,
                         shared_bytes contents = {}) {
@@ -88,20 +120,35 @@ inline shared_bytes bytes_in(place where, mlir::Attribute value, mlir::ShapedTyp
   return share(*blob);
 }
 
-inline shared_bytes narrowed_integers(place where, std::string_view bytes) {
+/// Empty unless each i64 fits in 32 bits.
+inline std::optional<shared_bytes> narrowed_integers(std::string_view bytes) {
   std::string narrow;
   for (std::size_t start = 0; start < bytes.size(); start += sizeof(std::int64_t)) {
     std::int64_t whole = 0;
     std::memcpy(&whole, &bytes[start], sizeof whole);
-    if (!std::in_range<std::int32_t>(whole)) refuse_at(where, "the constant {} does not fit in 32 bits", whole);
+    if (!std::in_range<std::int32_t>(whole)) return std::nullopt;
     narrow.append(&bytes[start], sizeof(std::int32_t));
   }
   return shared_bytes(std::move(narrow));
 }
 
+/// Of a dense constant of i4, whose rows each start a new byte.
+inline shared_bytes packed_nibbles(mlir::DenseIntElementsAttr values) {
+  const std::int64_t row = values.getType().getShape().back();
+  std::string bytes;
+  for (std::int64_t position = 0; const llvm::APInt& each : values) {
+    if (position++ % row % 2 == 0) {
+      bytes.push_back(static_cast<char>(each.getZExtValue()));
+    } else {
+      bytes.back() = static_cast<char>(bytes.back() | each.getZExtValue() << 4U);
+    }
+  }
+  return shared_bytes(std::move(bytes));
+}
+
 inline view constant_view(graph& all, mlir::Attribute value, mlir::Type type) {
-  const element held = element_for(all.where, type);
   const mlir::Type scalar = mlir::getElementTypeOrSelf(type);
+  const element held = scalar.isSignlessInteger(4) ? element::i8 : element_for(all.where, type);
   std::vector<size> shape;
   double count = 1;
   for (const std::int64_t length : dimensions_of(all.where, type)) {
@@ -109,16 +156,22 @@ inline view constant_view(graph& all, mlir::Attribute value, mlir::Type type) {
     count *= static_cast<double>(length);
   }
   if (const auto splat = mlir::dyn_cast<mlir::SplatElementsAttr>(value)) value = splat.getSplatValue<mlir::Attribute>();
-  if (mlir::isa<mlir::FloatAttr, mlir::IntegerAttr>(value))
-    return filled(all, shape, all.constant(wide_of(held), number_in(value)));
+  if (mlir::isa<mlir::FloatAttr, mlir::IntegerAttr>(value)) return filled(all, shape, constant_for(all, value, held));
+  if (scalar.isInteger(4)) {
+    const auto dense = mlir::dyn_cast<mlir::DenseIntElementsAttr>(value);
+    if (!dense) refuse_at(all.where, "a constant of i4 must be dense, since tools pack a resource in different ways");
+    const size row = std::exchange(shape.back(), {divide_up(shape.back().value, 2)});
+    return nibbles_of(all, all.add_stored(buffer_role::constant, element::u8, shape, packed_nibbles(dense)), row);
+  }
   if (scalar.isF64()) refuse_type(all.where, scalar);
   shared_bytes bytes = bytes_in(all.where, value, mlir::cast<mlir::ShapedType>(type));
   const double wanted = count * (is_wide(scalar) ? 8 : bytes_of(held));
   if (static_cast<double>(bytes.size()) != wanted)
     refuse_at(all.where, "a constant of {} needs {} bytes, and its resource has {}", text_of(type), wanted,
               bytes.size());
-  return stored_view(all, buffer_role::constant, held, shape,
-                     is_wide(scalar) ? narrowed_integers(all.where, bytes.view()) : std::move(bytes));
+  if (!is_wide(scalar)) return stored_view(all, buffer_role::constant, held, shape, std::move(bytes));
+  const std::optional<shared_bytes> narrow = narrowed_integers(bytes.view());
+  return stored_view(all, buffer_role::constant, narrow ? held : element::i64, shape, narrow.value_or(bytes));
 }
 
 }  // namespace pantile::detail::importer
