@@ -132,6 +132,17 @@ TEST_CASE("atomic additions make a histogram, column totals and the gradient of 
   check_beyond_aie("has no atomic addition", kernel, {M{dynamic}, N{n}, B{20}}, {x, ids}, expected);
 }
 
+TEST_CASE("an atomic addition counts once where a tile is smaller than its workgroup") {
+  const auto kernel = [](in<i32, M, N> x, inout<i32, B, N> totals) {
+    parallel<M, N>(
+        [&](auto m, auto n) { when(coordinate(m) >= 0, [&] { atomic_add(totals, load(x, m, n), m % 3, n); }); });
+  };
+  const array x = array_of(element::i32, {20, 9}, values_of(random_array(element::i8, {20, 9})));
+  expected_output totals{{3, 9}, values(27), {}, array(element::i32, {3, 9})};
+  for (int index = 0; index < 20 * 9; ++index) totals.elements[index % 27] += x.get(index);
+  check_beyond_aie("has no", kernel, {M{20}, N{9}, B{3}}, {x}, {totals});
+}
+
 TEST_CASE("the parts of a product are added atomically") {
   const auto kernel = [](in<i8, B, M, K> x, in<i8, B, N, K> w, out<i32, M, N> y) {
     const auto total = temporary<i32, M, N>();

@@ -117,6 +117,17 @@ void only_if(op_builder& ops, mlir::Value condition, const Body& body) {
   body();
 }
 
+/// Of the positions of a hardware axis that hold the same elements, true at one.
+inline scalar emit_is_first_copy(op_builder& ops, const layout& arrangement, axis along, scalar id) {
+  scalar result(ops, ops.getI1Type(), -1);
+  for (const digit& each : arrangement.digits()) {
+    if (each.along != along) continue;
+    if (each.dimension == replicated) result = (id % each.size).equals(0) & result;
+    id = id / each.size;
+  }
+  return result;
+}
+
 /// What position `id` of a hardware axis adds to each coordinate: `layout::offset`, in the IR.
 inline llvm::SmallVector<scalar> emit_offset(op_builder& ops, const layout& arrangement, axis along, scalar id) {
   llvm::SmallVector<scalar> result(arrangement.rank(), scalar(ops, id.value().getType(), 0));
@@ -176,7 +187,9 @@ inline bool is_tile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType
 inline mlir::ShapedType tile_type_of(mlir::Value tile) { return mlir::cast<mlir::ShapedType>(tile.getType()); }
 inline mlir::VectorType vector_type_of(mlir::Value vector) { return mlir::cast<mlir::VectorType>(vector.getType()); }
 
+/// An index takes what it does on a GPU.
 inline int element_bytes(mlir::Value value) {
+  if (mlir::getElementTypeOrSelf(value).isIndex()) return 4;
   return static_cast<int>(mlir::getElementTypeOrSelf(value).getIntOrFloatBitWidth() + 7) / 8;
 }
 

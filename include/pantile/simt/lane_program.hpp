@@ -41,16 +41,8 @@ class lane_program {
 
   /// Of the lanes that hold the same elements, true in one.
   scalar is_first_copy(const layout& arrangement) {
-    scalar result(ops, ops.getI1Type(), -1);
-    for (const axis along : {axis::lane, axis::subgroup}) {
-      scalar id = along == axis::lane ? lane : subgroup;
-      for (const digit& each : arrangement.digits()) {
-        if (each.along != along) continue;
-        if (each.dimension == replicated) result = (id % each.size).equals(0) & result;
-        id = id / each.size;
-      }
-    }
-    return result;
+    const scalar in_subgroup = emit_is_first_copy(ops, arrangement, axis::lane, lane);
+    return emit_is_first_copy(ops, arrangement, axis::subgroup, subgroup) & in_subgroup;
   }
 
  private:

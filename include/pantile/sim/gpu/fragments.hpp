@@ -111,7 +111,9 @@ class fragment_ops {
     add("xegpu.dpas", &fragment_ops::product);
     add(reduce_op::getOperationName(), &fragment_ops::reduction);
     add(partial_reduce_op::getOperationName(), &fragment_ops::reduction);
+    add(scan_op::getOperationName(), &fragment_ops::scan);
     add(convert_op::getOperationName(), &fragment_ops::conversion);
+    handlers.add(scatter_op::getOperationName(), &fragment_ops::scatter);
     add(write_shared_op::getOperationName(), &fragment_ops::shared_access);
     add(read_shared_op::getOperationName(), &fragment_ops::shared_access);
     // Nothing says which registers these would take.
@@ -238,6 +240,41 @@ class fragment_ops {
           }
           to.deal(team, sums.data());
         });
+  }
+
+  /// Each subgroup's own, so a subgroup that lacks part of the dimension gets garbage.
+  void scan(translator& code, mlir::Operation* op) {
+    auto sums = mlir::cast<scan_op>(op);
+    const auto shape = interpreter::shape_of(sums);
+    gpu_.emit_collective(code, 1,
+                         [from = whole_tile(code, sums.source()), to = whole_tile(code, sums),
+                          add = combiner(mlir::vector::CombiningKind::ADD, number_type(sums.getType())),
+                          inner = mlir::computeStrides(shape)[sums.dimension()],
+                          size = shape[sums.dimension()]](std::span<thread> team) {
+                           std::vector<lane> whole(from.count(), marked(undefined));
+                           from.collect(team, whole.data());
+                           for (std::int64_t position = 0; position < from.count(); ++position) {
+                             if (position / inner % size != 0)
+                               whole[position] = add(whole[position - inner], whole[position]);
+                           }
+                           to.deal(team, whole.data());
+                         });
+  }
+
+  /// An element that several lanes hold is stored by the first of them, since an addition must count once.
+  static void scatter(translator& code, mlir::Operation* op) {
+    auto store = mlir::cast<scatter_op>(op);
+    const layout& held = layout_of(store.tile());
+    scattered_access access{store.tensor(), {},      store.offsets(),  store.mask(),
+                            store.tile(),   nullptr, is_atomic_add(op)};
+    access.takes_part = [held](agent& self) {
+      const auto& own = self.context<thread>();
+      const auto is_first = [&](axis along, int place) {
+        return held.position(along, held.offset(along, place)) == place;
+      };
+      return is_first(axis::subgroup, own.subgroup % held.size(axis::subgroup)) && is_first(axis::lane, own.lane);
+    };
+    emit_scattered_access(code, access);
   }
 
   void shared_access(translator& code, mlir::Operation* op) {

@@ -76,13 +76,16 @@ struct scattered_access {
   mlir::Value data;  ///< Null for zeros.
   mlir::Value result;
   bool adds = false;
+  std::function<bool(agent&)> takes_part;  ///< Null if every agent does.
 };
 
 inline void emit_scattered_access(translator& code, const scattered_access& access) {
   const auto slot_if = [&](mlir::Value value) { return value ? std::optional(code.slot_of(value)) : std::nullopt; };
   code.emit([buffer = memref_operand(code, access.memref), origin = code.slots_of(access.origin),
              offsets = code.slot_of(access.offsets), mask = code.slot_of(access.mask), data = slot_if(access.data),
-             result = slot_if(access.result), count = code.width_of(access.mask), adds = access.adds](agent& self) {
+             result = slot_if(access.result), count = code.width_of(access.mask), adds = access.adds,
+             takes_part = access.takes_part](agent& self) {
+    if (takes_part && !takes_part(self)) return true;
     const memref_lanes view = buffer(self);
     lane start = 0;
     for (const auto& [dimension, index] : llvm::enumerate(origin)) start += self[index] * view.stride(dimension);

@@ -47,6 +47,12 @@ class subgroup_distributor {
       shift(op, layout_of(read), 1, read.transfer().dimensions());
     } else if (auto write = mlir::dyn_cast<write_op>(op)) {
       shift(op, layout_of(write.tile()), 2, write.transfer().dimensions());
+    } else if (is_atomic_add(op)) {
+      // Subgroups that hold the same elements may all store them, but only one may add them.
+      op_builder ops = builder_before(op);
+      const layout& held = layout_of(mlir::cast<scatter_op>(op).tile());
+      only_if(ops, emit_is_first_copy(ops, held, axis::subgroup, scalar(ops, subgroup_)), [&] { ops.clone(*op); });
+      op->erase();
     } else if (mlir::isa<read_shared_op>(op)) {
       shift(op, layout_of(op->getResult(0)), 0);
     } else if (mlir::isa<write_shared_op>(op)) {
