@@ -20,7 +20,7 @@ inline bool is_updated(mlir::Value tensor) { return llvm::any_of(tensor.getUsers
 
 /// A `read_op` or a `write_op`: it moves a box of a tensor, from an origin on. Each axis of the tile runs along one
 /// dimension of the tensor. Along an axis that is `padded` the box may pass the upper edge, where it reads zeros and
-/// writes nothing.
+/// writes nothing. A read that is `guarded` may pass the lower edge there too, and either edge of the other dimensions.
 class transfer_view {
  public:
   /// Null unless `op` is one of the two.
@@ -41,6 +41,8 @@ class transfer_view {
   [[nodiscard]] bool is_padded(std::size_t axis) const {
     return op_->getAttrOfType<mlir::DenseBoolArrayAttr>("padded")[axis];
   }
+
+  [[nodiscard]] bool is_guarded() const { return op_->hasAttr("guarded"); }
 
   /// Whether it moves a matrix whose rows are contiguous in memory, as copy engines need.
   [[nodiscard]] bool moves_rows() const {

@@ -13,6 +13,7 @@
 #include <pantile/lang/kernel_ir.hpp>
 #include <pantile/transforms/apply_strides.hpp>
 #include <pantile/transforms/contraction.hpp>
+#include <pantile/transforms/masked_steps.hpp>
 
 namespace pantile::detail {
 
@@ -26,6 +27,7 @@ class pipeline {
     if (job_.ir_file.empty()) {
       start_.module = build_kernel_ir(context_, job_.source);
       allow_contraction(*start_.module, job_.fast_math);
+      end_at_masks(*start_.module);
       return;
     }
     target_.load_dialects(context_);

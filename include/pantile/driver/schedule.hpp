@@ -12,9 +12,12 @@ struct tiling_choice {
   extents tile;
   extents split;
   extents cluster;
+  int subgroups = 0;  ///< Of a workgroup, in a kernel with no product.
 };
 
 inline constexpr std::int64_t largest_tile = 1 << 16;
+/// A cluster of workgroups can hold a longer row.
+inline constexpr std::int64_t largest_streaming_tile = 1 << 19;
 
 constexpr bool all_between(const extents& sizes, std::int64_t least, std::int64_t most) {
   return std::ranges::all_of(sizes, [&](const named_size& entry) { return entry.size >= least && entry.size <= most; });

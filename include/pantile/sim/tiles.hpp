@@ -41,8 +41,12 @@ inline slot slot_holding(translator& code, std::int64_t number) {
 inline void translate_box(translator& code, mlir::Operation* op) {
   const transfer_view transfer = op;
   box_edges edges;
+  const window::guard padded = transfer.is_guarded() ? window::guard::both : window::guard::upper;
   for (const auto& [axis, dimension] : llvm::enumerate(transfer.dimensions()))
-    edges.emplace_back(dimension, transfer.is_padded(axis) ? window::guard::upper : window::guard::none);
+    edges.emplace_back(dimension, transfer.is_padded(axis) ? padded : window::guard::none);
+  for (int dimension = 0; transfer.is_guarded() && dimension < transfer.tensor_type().getRank(); ++dimension) {
+    if (!llvm::is_contained(transfer.dimensions(), dimension)) edges.emplace_back(dimension, padded);
+  }
   const auto padding = mlir::isa<read_op>(op) ? std::optional(slot_holding(code, 0)) : std::nullopt;
   emit_box_access(code, {transfer.tile(), transfer.tensor(), transfer.origin(), nullptr, padding}, edges);
 }

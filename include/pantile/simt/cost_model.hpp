@@ -9,12 +9,30 @@
 
 namespace pantile::detail {
 
+/// Whether a copy engine can bring all that a product reads, to be used as it is or to be widened by the lanes.
+inline bool is_fetched(const simt_machine& machine, const product_summary& product) {
+  if (machine.operands_in_registers) return product.operands_are_loads;
+  const bool reads_shared = !is_multiply_add(machine.instruction(product.left, product.right));
+  return product.operands[0].source <= operand_source::widened &&
+         product.operands[1].source <= (reads_shared ? operand_source::box : operand_source::widened);
+}
+
 class cost_model {
  public:
   cost_model(const simt_machine& machine, const kernel_summary& kernel, const kernel_plan& plan)
       : machine_(machine), speed_(machine.speed), kernel_(kernel), plan_(plan) {
     for (const product_summary& each : kernel.products) products_.push_back(measure(each));
     for (const loop_summary& loop : kernel.loops) tiles_ *= loop.is_parallel ? tiles_along(loop.dimension) : 1;
+    for (const arithmetic_summary& each : kernel.arithmetic) add_arithmetic(each.axes, each.runs, each.instructions);
+    for (const reduction_summary& each : kernel.reductions) add_arithmetic(each.axes, each.runs, 1);
+  }
+
+  /// By how much two stages, what stays for a whole tile, and the buffers of stores would not fit.
+  [[nodiscard]] int excess_shared_bytes() const {
+    constexpr double store_buffers = 4096;
+    double bytes = store_buffers * plan_.subgroups;
+    for (const product_cost& each : products_) bytes += (2 * each.stage_bytes) + each.held_bytes;
+    return static_cast<int>(std::max(bytes - machine_.shared_bytes, 0.0));
   }
 
   [[nodiscard]] double cycles(const cluster_shape& cluster) const {
@@ -30,7 +48,11 @@ class cost_model {
       stage_bytes += each.stage_bytes;
     }
     // Fetches that go through shared memory need several stages to hide their latency.
-    if (!machine_.operands_in_registers) cycles *= std::max(1.0, 4.2 * stage_bytes / machine_.shared_bytes);
+    const double stages = kernel_.has_chained_products() ? 2 : 4.2;
+    if (!machine_.operands_in_registers) cycles *= std::max(1.0, stages * stage_bytes / machine_.shared_bytes);
+    // One unit's arithmetic runs under the others' products.
+    const double arithmetic = arithmetic_ / cluster.depth;
+    cycles = std::max(cycles, arithmetic) + (std::min(cycles, arithmetic) / (units() * units()));
     // Large clusters do not fill the groups of cores evenly, and wait for their slowest member at every step.
     if (cluster.size() > 2) cycles *= 1.3;
     const double at_once = std::floor(speed_.cores * (cluster.size() > 2 ? 0.91 : 1) / cluster.depth);
@@ -45,14 +67,14 @@ class cost_model {
     double left_bytes = 0;  ///< Fetched per step.
     double right_bytes = 0;
     double stage_bytes = 0;
+    double held_bytes = 0;  ///< Fetched once for each tile.
     double fetch_cost = 1;
     double storing = 0;  ///< Cycles per tile.
     double result_bytes = 0;
   };
 
-  [[nodiscard]] const loop_summary& loop_over(std::string_view name) const {
-    return *std::ranges::find(kernel_.loops, name, &loop_summary::dimension);
-  }
+  [[nodiscard]] const loop_summary& loop_over(std::string_view name) const { return *kernel_.find_loop(name); }
+  [[nodiscard]] double units() const { return static_cast<double>(plan_.subgroups) / machine_.subgroups_per_unit; }
   [[nodiscard]] double size(std::string_view name) const {
     return static_cast<double>(plan_.tile.find(name).value_or(1));
   }
@@ -64,11 +86,26 @@ class cost_model {
     return size(name) / static_cast<double>(plan_.split.find(name).value_or(1));
   }
 
+  [[nodiscard]] double steps_of(const repetition& runs) const {
+    double steps = runs.times;
+    for (const std::string& name : runs.loops) steps *= tiles_along(name);
+    return steps;
+  }
+
+  /// Only what the loops do counts. An epilogue costs the same under every plan.
+  void add_arithmetic(std::span<const std::string> axes, const repetition& runs, double instructions) {
+    constexpr double lanes_per_row = 4;
+    constexpr double latency = 12;
+    if (speed_.lane_operations == 0 || runs.loops.empty()) return;
+    double elements = axes.size() < 2 ? lanes_per_row : 1;
+    for (const std::string& name : axes) elements *= size(name);
+    arithmetic_ += steps_of(runs) * ((instructions * elements / speed_.lane_operations) + latency);
+  }
+
   [[nodiscard]] product_cost measure(const product_summary& product) const {
     constexpr int cache_line = 128;
     const matrix_instruction one = machine_.instruction(product.left, product.right);
     const int bytes = bytes_of(product.left);
-    const double units = static_cast<double>(plan_.subgroups) / machine_.subgroups_per_unit;
     const double rows = per_unit(product.rows);
     const double columns = per_unit(product.columns);
     const double depth_bytes = size(product.depth) * bytes;
@@ -83,8 +120,8 @@ class cost_model {
     const bool is_aligned = loop_over(product.depth).likely_extent * bytes % cache_line == 0;
     // The smaller operand is the likelier to be in a cache nearby.
     const double left_cost = extent(product.rows) <= extent(product.columns) ? 0.95 : 1.05;
-    product_cost cost{.multiplying = std::max(units, speed_.busy_units) * rows * columns * size(product.depth) / rate,
-                      .feeding = units * (rows + (reads * columns * (is_transposed ? speed_.transposed_cost : 1))) *
+    product_cost cost{.multiplying = std::max(units(), speed_.busy_units) * rows * columns * size(product.depth) / rate,
+                      .feeding = units() * (rows + (reads * columns * (is_transposed ? speed_.transposed_cost : 1))) *
                                  depth_bytes / speed_.operand_bytes,
                       .left_bytes = live_rows * depth_bytes * left_cost,
                       .right_bytes = live_columns * depth_bytes,
@@ -95,13 +132,36 @@ class cost_model {
     for (const std::string& name : {product.rows, product.columns, product.depth}) {
       cost.steps *= loop_over(name).is_parallel ? 1 : tiles_along(name);
     }
+    if (!machine_.operands_in_registers) refine_for_shared_memory(cost, product, one);
     // Products of the same shape mostly share their left operand.
     const product_summary& first = kernel_.products.front();
-    if (&product != &first && product.rows == first.rows && product.depth == first.depth) {
+    if (&product != &first && product.rows == first.rows && product.depth == first.depth && cost.left_bytes > 0) {
       cost.stage_bytes -= size(product.rows) * depth_bytes;
       cost.left_bytes = 0;
     }
     return cost;
+  }
+
+  void refine_for_shared_memory(product_cost& cost, const product_summary& product,
+                                const matrix_instruction& one) const {
+    const operand_summary& left = product.operands[0];
+    const double left_stage = size(product.rows) * size(product.depth) * bytes_of(product.left);
+    cost.steps = steps_of(product.runs);
+    if (is_multiply_add(one)) {
+      // Each lane reads a column and a row for each step, and multiplies every pair.
+      const double reads = (per_unit(product.rows) / one.rows()) + (per_unit(product.columns) / one.columns());
+      cost.feeding = 3 * units() * size(product.depth) * reads;
+      cost.multiplying += 0.4 * units() * size(product.depth) * reads;
+    }
+    const bool is_held = left.is_invariant && size(product.depth) >= extent(product.depth) && cost.steps > 1;
+    const double share = left.source == operand_source::chained || is_held ? 0
+                         : left.source == operand_source::widened          ? left.stored_bytes / bytes_of(product.left)
+                                                                           : 1;
+    cost.left_bytes *= share;
+    cost.stage_bytes -= left_stage * (1 - share);
+    if (is_held && left.source == operand_source::box) cost.held_bytes = left_stage;
+    if (left.source != operand_source::box && !is_multiply_add(one))
+      cost.feeding -= left_stage * (1 - share) / speed_.operand_bytes;
   }
 
   const simt_machine& machine_;
@@ -110,6 +170,7 @@ class cost_model {
   const kernel_plan& plan_;
   std::vector<product_cost> products_;
   double tiles_ = 1;
+  double arithmetic_ = 0;  ///< Cycles per tile.
 };
 
 }  // namespace pantile::detail

@@ -18,6 +18,7 @@ void visit_fields(kernel_plan& plan, auto& field) {
   field("tile", plan.tile), field("split", plan.split), field("subgroups", plan.subgroups);
   field("vector_width", plan.vector_width), field("register_bytes", plan.register_bytes);
   field("rows", plan.rows), field("columns", plan.columns), field("depth", plan.depth), field("cluster", plan.cluster);
+  field("contiguous", plan.contiguous), field("workgroups", plan.workgroups);
 }
 
 inline void write_plan(kernel_op kernel, kernel_plan plan) {
@@ -26,14 +27,16 @@ inline void write_plan(kernel_op kernel, kernel_plan plan) {
 }
 
 inline kernel_plan read_plan(kernel_op kernel) {
-  constexpr int most_subgroups = 64;
+  constexpr int most_subgroups = 256;
   auto plan = read_record<kernel_plan>(kernel, "plan");
   plan.tile = kernel.tile();
   const auto is_parallel = [&](const std::string& name) { return llvm::is_contained(kernel.parallel(), name); };
-  const std::array counts{plan.subgroups, plan.vector_width, plan.cluster.rows, plan.cluster.columns,
-                          plan.cluster.depth};
+  const std::array counts{plan.subgroups,       plan.vector_width,  plan.cluster.rows,
+                          plan.cluster.columns, plan.cluster.depth, plan.workgroups};
   if (!kernel->hasAttr("plan") || std::ranges::min(counts) < 1 || std::ranges::max(counts) > most_subgroups ||
-      ((!plan.rows.empty() || plan.cluster.size() > 1) && !(is_parallel(plan.rows) && is_parallel(plan.columns))))
+      plan.subgroups % plan.workgroups != 0 ||
+      ((!plan.rows.empty() || plan.cluster.size() > 1) && !is_parallel(plan.rows)) ||
+      ((!plan.columns.empty() || plan.cluster.size() > plan.cluster.rows) && !is_parallel(plan.columns)))
     refuse_at(kernel.where(), "its attribute 'plan' is missing, or does not fit the kernel");
   return plan;
 }

@@ -29,10 +29,14 @@ struct kernel_plan {
   int vector_width = 1;    ///< Neighbouring elements per lane, in tiles that no product lays out.
   int register_bytes = 0;  ///< An estimate, per lane, of what the products keep alive.
   int overflow_bytes = 0;  ///< By how much that may spill. Such a plan is the last resort.
-  std::string rows;        ///< The main product's dimensions, where both are parallel.
+  std::string rows;  ///< The main product's dimensions, where both are parallel. Chained products need only the rows.
   std::string columns;
   std::string depth;
   cluster_shape cluster;
+  /// With no product, `tile` lists the most contiguous dimension first, and this many of its dimensions are contiguous
+  /// in some tensor. With 0, each tile is taken to lie in the order of its own axes.
+  int contiguous = 0;
+  int workgroups = 1;  ///< With no product, how many of a cluster divide the `subgroups` among them.
 };
 
 struct simt_machine {
@@ -47,10 +51,19 @@ struct simt_machine {
   int deepest_bytes = 64;             ///< The largest that is tried.
   int column_step = 0;                ///< Widths are tried in steps of this, if it is set, as well as powers of two.
   int largest_cluster = 1;
+  int most_chained_units = 0;  ///< For products that feed each other, if the left operand may be in registers.
   /// The instruction for two element types; one of depth 1 stands for plain multiply-adds.
   matrix_instruction (*instruction)(element left, element right) = nullptr;
   /// Register bytes per lane that products may fill.
   int (*register_room)(int units) = nullptr;
+
+  /// What one core holds at once.
+  struct capacities {
+    int subgroups = 1;
+    int workgroups = 1;
+    int registers = 1;  ///< Of 4 bytes.
+  } core;
+  int largest_workgroup = 1;  ///< In subgroups.
 
   /// Rough rates, per core and cycle, that serve only to rank tile sizes.
   struct rates {
@@ -66,6 +79,10 @@ struct simt_machine {
     double transposed_cost = 1;   ///< Of feeding a right operand whose rows run along the depth.
     double near_cache_bytes = 0;  ///< Operands this small are fetched faster.
     double result_bytes = 1;      ///< Through the epilogue.
+    double lane_operations = 0;   ///< Plain instructions, counted for each lane. It is 0 if it was never measured.
+    double memory_bytes = 1;      ///< From the device's memory.
+    double memory_cycles = 0;     ///< How long a load from there takes.
+    double cache_size = 0;        ///< The bytes that the shared cache reliably keeps.
   } speed;
 };
 
@@ -92,32 +109,6 @@ inline matrix_instruction tile_instruction(const matrix_instruction& one, const 
     all.c = all.c.repeated(axis::subgroup, units, is_rows ? 0 : is_columns ? 1 : replicated);
   }
   return all;
-}
-
-/// The layout of a tile that no product constrains. Lanes start along the innermost dimension, for coalescing, and
-/// subgroups along the outermost, so that a row is reduced within one of them where it can be.
-inline layout spread_layout(std::span<const std::int64_t> shape, const kernel_plan& plan, int lanes) {
-  const int rank = static_cast<int>(shape.size());
-  std::vector<int> left(shape.begin(), shape.end());
-  const auto take = [&](int dimension, int& wanted) {
-    const int share = std::gcd(left[dimension], wanted);
-    left[dimension] /= share;
-    wanted /= share;
-    return share;
-  };
-  const int elements = std::reduce(left.begin(), left.end(), 1, std::multiplies());
-  int width = std::min<int>(plan.vector_width, std::bit_floor<unsigned>(std::max(elements / lanes, 1)));
-  layout result = layout(rank).repeated(axis::slot, take(rank - 1, width), rank - 1);
-  for (int dimension = rank; dimension-- > 0;) result = result.repeated(axis::lane, take(dimension, lanes), dimension);
-  result = result.repeated(axis::lane, lanes, replicated);
-  int subgroups = plan.subgroups;
-  std::vector<int> shares(rank);
-  for (int dimension = 0; dimension < rank; ++dimension) shares[dimension] = take(dimension, subgroups);
-  for (int dimension = rank; dimension-- > 0;) {
-    result =
-        result.repeated(axis::slot, left[dimension], dimension).repeated(axis::subgroup, shares[dimension], dimension);
-  }
-  return result.repeated(axis::subgroup, subgroups, replicated);
 }
 
 inline layout row_major_layout(std::span<const std::int64_t> shape) {

@@ -1,8 +1,8 @@
 // Chooses tile sizes. It lists the plans that fit the machine and the user's schedule, fastest first by a rough model.
 #pragma once
 
-#include <pantile/driver/schedule.hpp>
 #include <pantile/simt/cost_model.hpp>
+#include <pantile/simt/streaming_planner.hpp>
 
 #include <algorithm>
 #include <deque>
@@ -16,6 +16,7 @@ class planner {
       : machine_(machine), kernel_(std::move(kernel)) {
     for (const named_size& entry : kernel_.whole) {
       auto size = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(entry.size));
+      if (is_chained() && entry.size <= widest_side && entry.size > side_step) size = round_up(entry.size, side_step);
       for (const product_summary& each : kernel_.products) {
         const matrix_instruction one = machine_.instruction(each.left, each.right);
         if (each.rows == entry.name()) size = std::max<std::int64_t>({size, one.rows(), 2});
@@ -33,65 +34,33 @@ class planner {
       if (find_loop(entry.name()) != nullptr) fixed_.split.set(entry.name(), entry.size);
     }
     fixed_.cluster = choice.cluster;
+    fixed_.subgroups = choice.subgroups;
   }
 
   [[nodiscard]] std::deque<kernel_plan> plans() const {
-    return kernel_.products.empty() ? streaming_plans() : product_plans();
+    return kernel_.products.empty() ? streaming_planner(machine_, kernel_, fixed_).plans() : product_plans();
   }
 
  private:
   static constexpr std::size_t plans_kept = 64;
-  static constexpr std::int64_t most_elements_per_lane = 512;
+  static constexpr std::int64_t side_step = 32;
+  static constexpr std::int64_t widest_side = 256;
 
-  [[nodiscard]] const loop_summary* find_loop(std::string_view name) const {
-    const auto found = std::ranges::find(kernel_.loops, name, &loop_summary::dimension);
-    return found == kernel_.loops.end() ? nullptr : &*found;
-  }
+  [[nodiscard]] const loop_summary* find_loop(std::string_view name) const { return kernel_.find_loop(name); }
 
-  /// A power of two, no larger than `most` nor than is needed to cover the dimension.
-  [[nodiscard]] std::int64_t covering(std::string_view name, std::int64_t most) const {
-    const auto needed = std::bit_ceil<std::uint64_t>(find_loop(name)->likely_extent);
-    return static_cast<std::int64_t>(std::min(needed, std::bit_floor<std::uint64_t>(std::max<std::int64_t>(most, 1))));
+  /// Whether one product's result can stay in registers as the next one's left operand.
+  [[nodiscard]] bool is_chained() const {
+    const auto has_same_rows = [&](const product_summary& each) {
+      return each.rows == kernel_.products.front().rows && bytes_of(each.left) == 2 && is_floating(each.left);
+    };
+    return machine_.most_chained_units > 0 && kernel_.has_chained_products() &&
+           std::ranges::all_of(kernel_.products, has_same_rows);
   }
 
   [[nodiscard]] kernel_plan blank_plan() const {
     kernel_plan plan;
     plan.vector_width = std::min(16 / kernel_.widest_element_bytes, 8);
     return plan;
-  }
-
-  /// With no product, a tile is a few full-width accesses for each lane.
-  [[nodiscard]] std::deque<kernel_plan> streaming_plans() const {
-    // The most contiguous dimension first, and of equals the one named last.
-    std::vector<loop_summary> loops;
-    for (const loop_summary& loop : kernel_.loops) {
-      loops.insert(
-          std::ranges::lower_bound(loops, loop.contiguous_accesses, std::greater(), &loop_summary::contiguous_accesses),
-          loop);
-    }
-    kernel_plan plan = blank_plan();
-    const std::int64_t per_subgroup = std::int64_t{machine_.lanes} * plan.vector_width * (kernel_.accesses > 6 ? 1 : 2);
-    std::int64_t room = 8 * per_subgroup / product_of(fixed_.tile);
-    for (const auto& [dimension, extent, is_parallel, contiguous_accesses, likely_extent] : loops) {
-      // A transposing kernel has two contiguous dimensions, and both need length.
-      const bool shares = &dimension == &loops.front().dimension && loops.size() > 1;
-      const std::int64_t most = !shares ? room : std::min(room, loops[1].contiguous_accesses > 0 ? 64 : per_subgroup);
-      const auto given = fixed_.tile.find(dimension);
-      const std::int64_t size = given.value_or(covering(dimension, most));
-      plan.tile.set(dimension, size);
-      if (!given) room /= size;
-    }
-    const std::int64_t elements = product_of(plan.tile);
-    plan.split = fixed_.split;
-    plan.subgroups =
-        static_cast<int>(fixed_.split.count > 0
-                             ? product_of(fixed_.split) * machine_.subgroups_per_unit
-                             : std::bit_floor<std::uint64_t>(std::clamp<std::int64_t>(elements / per_subgroup, 1, 8)));
-    if (elements > most_elements_per_lane * plan.subgroups * machine_.lanes) {
-      refuse_at(kernel_.where, "a tile of {} gives each lane over {} elements; use a smaller tile or more {}",
-                format_extents(plan.tile), most_elements_per_lane, machine_.unit_name);
-    }
-    return {plan};
   }
 
   [[nodiscard]] std::deque<kernel_plan> product_plans() const {
@@ -137,6 +106,11 @@ class planner {
       if (objection.empty()) objection = fault;
       if (fault.empty()) drafts.push_back(std::move(plan));
     };
+    for (int units = 1; is_chained() && units <= machine_.most_chained_units; ++units) {
+      for (const int rows : {one.rows(), 2 * one.rows()})
+        vary_sides(draft(main, units, 1, rows, one.columns(), machine_.depth_bytes), 0, consider);
+    }
+    if (!drafts.empty()) return drafts;
     for (int down = 1; down <= 8; down *= 2) {
       for (int across = 1; across <= 8 && down * across <= machine_.most_units; across *= 2) {
         for (int rows = one.rows(); rows <= 128; rows *= 2) {
@@ -151,12 +125,31 @@ class planner {
     return drafts;
   }
 
+  /// Tries sizes for the columns and the depth of each product, from the loop at `next` on.
+  void vary_sides(kernel_plan plan, std::size_t next, const auto& consider) const {
+    if (next == kernel_.loops.size()) return consider(plan);
+    const loop_summary& loop = kernel_.loops[next];
+    const auto has_it = [&](const product_summary& each) {
+      return each.columns == loop.dimension || each.depth == loop.dimension;
+    };
+    if (fixed_.tile.find(loop.dimension) || std::ranges::none_of(kernel_.products, has_it))
+      return vary_sides(plan, next + 1, consider);
+    const std::int64_t whole = std::min(round_up(loop.likely_extent, side_step / 2), widest_side);
+    for (std::int64_t size = side_step; size < 2 * std::max(whole, side_step); size *= 2) {
+      plan.tile.set(loop.dimension, std::min(size, whole));
+      vary_sides(plan, next + 1, consider);
+    }
+  }
+
   [[nodiscard]] std::vector<cluster_shape> clusters_for(const kernel_plan& plan, std::string& objection) const {
     const auto is_copied = [&](const product_summary& each) {
-      return each.operands_are_loads && !is_multiply_add(machine_.instruction(each.left, each.right));
+      return (is_fetched(machine_, each) || (is_chained() && each.operands[1].source == operand_source::box)) &&
+             !is_multiply_add(machine_.instruction(each.left, each.right));
     };
     // The blocks of a cluster take their steps together.
     if (kernel_.ends_early) return {{}};
+    const auto is_in_one_loop = [](const product_summary& each) { return each.runs.times == 1; };
+    const bool may_split = std::ranges::all_of(kernel_.products, is_in_one_loop);
     if (plan.rows.empty() || std::ranges::none_of(kernel_.products, is_copied)) return {{}};
     if (fixed_.cluster.count > 0) {
       const auto given = [&](const std::string& name) {
@@ -171,8 +164,10 @@ class planner {
     std::vector<cluster_shape> clusters;
     for (int rows = 1; rows <= most; rows *= 2) {
       for (int columns = 1; rows * columns <= most; columns *= 2) {
-        for (int depth = 1; rows * columns * depth <= most; depth *= 2) {
-          if (misfit(plan, {rows, columns, depth}).empty()) clusters.push_back({rows, columns, depth});
+        // Blocks that only split the depth do not wait for each other, so there may be more of them.
+        for (int depth = 1; rows * columns * depth <= most * (most > 1 && rows * columns == 1 ? 2 : 1); depth *= 2) {
+          if ((depth == 1 || may_split) && misfit(plan, {rows, columns, depth}).empty())
+            clusters.push_back({rows, columns, depth});
         }
       }
     }
@@ -180,18 +175,21 @@ class planner {
   }
 
   [[nodiscard]] std::string misfit(const kernel_plan& plan, const cluster_shape& cluster) const {
+    if (is_chained() && cluster.depth > 1) return "a cluster cannot split the sum of a product that another feeds";
+    if (plan.columns.empty() && cluster.size() > cluster.rows) return "a cluster can lie only along " + plan.rows;
     // A cluster must not hang over a static edge, which may have no masks.
     for (const auto& [name, size] : {std::pair{&plan.rows, cluster.rows}, std::pair{&plan.columns, cluster.columns}}) {
+      if (size == 1) continue;
       const std::int64_t extent = find_loop(*name)->extent;
       const std::int64_t tiles = divide_up(extent, plan.tile.find(*name).value_or(1));
       if (extent == dynamic || tiles % size == 0) continue;
       return fmt::format("a cluster of {} along {} needs a multiple of that many tiles, and there are {}", size, *name,
                          tiles);
     }
+    if (cluster.depth == 1) return "";
     const std::int64_t extent = find_loop(plan.depth)->extent;
     const std::int64_t steps = divide_up(extent, plan.tile.find(plan.depth).value_or(1));
-    if (cluster.depth == 1 || (extent != dynamic && divide_up(steps, cluster.depth) * (cluster.depth - 1) < steps))
-      return "";
+    if (extent != dynamic && divide_up(steps, cluster.depth) * (cluster.depth - 1) < steps) return "";
     return fmt::format("a cluster of {} along {} needs a static extent that leaves each block a tile of it",
                        cluster.depth, plan.depth);
   }
@@ -211,6 +209,7 @@ class planner {
       plan.columns = main.columns;
       plan.depth = main.depth;
     }
+    if (is_chained() && find_loop(main.rows)->is_parallel) plan.rows = main.rows;
     const auto at_least = [&](std::string_view name, std::int64_t size) {
       plan.tile.set(name, std::max(size, plan.tile.find(name).value_or(1)));
     };
@@ -218,18 +217,21 @@ class planner {
       const matrix_instruction one = machine_.instruction(each.left, each.right);
       const bool is_plain = is_multiply_add(one);
       const bool is_held_whole = machine_.operands_in_registers && !each.operands_are_loads;
-      const std::int64_t depth = is_plain ? 4 : is_held_whole ? 2 * one.depth() : depth_bytes / bytes_of(each.left);
+      const std::int64_t plain_depth = is_fetched(machine_, each) ? 16 : 4;
+      const std::int64_t depth = is_plain        ? plain_depth
+                                 : is_held_whole ? 2 * one.depth()
+                                                 : depth_bytes / bytes_of(each.left);
       at_least(each.rows, std::max<std::int64_t>({rows, one.rows(), 2}) * plan.split.find(each.rows).value_or(1));
       at_least(each.columns,
                std::max<std::int64_t>(columns, one.columns()) * plan.split.find(each.columns).value_or(1));
-      at_least(each.depth, std::max<std::int64_t>({covering(each.depth, depth), one.depth(), 2}));
+      at_least(each.depth, std::max<std::int64_t>({covering(*find_loop(each.depth), depth), one.depth(), 2}));
     }
     for (const loop_summary& loop : kernel_.loops) {
       const bool is_outer = std::ranges::any_of(kernel_.products, [&](const product_summary& each) {
         return std::ranges::find(each.outer, loop.dimension) != each.outer.end();
       });
       if (!plan.tile.find(loop.dimension))
-        at_least(loop.dimension, loop.is_parallel || is_outer ? 1 : covering(loop.dimension, 16));
+        at_least(loop.dimension, loop.is_parallel || is_outer ? 1 : covering(loop, 16));
     }
     for (const named_size& entry : fixed_.tile) plan.tile.set(entry.name(), entry.size);
     return plan;
@@ -237,7 +239,7 @@ class planner {
 
   /// Fills in the register estimate. Returns why the plan cannot work, or nothing.
   [[nodiscard]] std::string complete(kernel_plan& plan) const {
-    bool is_simple = kernel_.reductions == 0;
+    bool is_simple = kernel_.reductions.empty() || is_chained();
     int largest_accumulator = 0;
     for (const product_summary& each : kernel_.products) {
       const matrix_instruction one = machine_.instruction(each.left, each.right);
@@ -246,13 +248,18 @@ class planner {
       largest_accumulator = std::max(largest_accumulator, 4 * all.c.size(axis::slot));
       plan.register_bytes += 4 * all.c.size(axis::slot);
       const int operands = all.a.size(axis::slot) + all.b.size(axis::slot);
-      if (is_multiply_add(one)) plan.register_bytes += 4 * operands;
+      // From shared memory, operands arrive a step or two ahead of their use.
+      if (is_multiply_add(one)) plan.register_bytes += 4 * operands / (is_fetched(machine_, each) ? 8 : 1);
       if (!is_multiply_add(one) && machine_.operands_in_registers) {
         // Loads arrive two instructions deep. What is computed may be held whole.
         const int held = each.operands_are_loads ? std::min(all.depth(), 2 * one.depth()) : all.depth();
         plan.register_bytes += operands * bytes_of(each.left) * held / all.depth();
       }
-      is_simple &= each.operands_are_loads && !is_multiply_add(one);
+      if (machine_.operands_in_registers) is_simple &= each.operands_are_loads && !is_multiply_add(one);
+      if (machine_.operands_in_registers) continue;
+      if (!is_multiply_add(one) && each.operands[0].source != operand_source::box)
+        plan.register_bytes += all.a.size(axis::slot) * bytes_of(each.left);
+      is_simple &= is_fetched(machine_, each) || (is_chained() && each.operands[1].source == operand_source::box);
     }
     const int units = plan.subgroups / machine_.subgroups_per_unit;
     const int room = machine_.register_room(units);
@@ -263,7 +270,8 @@ class planner {
           format_extents(plan.tile), units, machine_.unit_name, largest_accumulator, room, machine_.unit_name);
     }
     // Addresses and intermediate values need registers too.
-    plan.overflow_bytes = std::max(plan.register_bytes - (is_simple ? room : room / 2), 0);
+    plan.overflow_bytes = std::max(plan.register_bytes - (is_simple ? room + (is_chained() ? 32 : 0) : room / 2), 0);
+    if (is_chained()) plan.overflow_bytes += cost_model(machine_, kernel_, plan).excess_shared_bytes();
     return "";
   }
 

@@ -6,7 +6,8 @@
 //   scf.yield %s                           scf.yield %s
 //
 // By default only the step of a sum of products is fused, as it is inside an `mma`. Nothing else uses its product or
-// its partial sums, so no two uses of a value can disagree.
+// its partial sums, so no two uses of a value can disagree. An exponential that is rounded to 16 bits for an `mma` gets
+// the flag `afn`, which holds for all its uses.
 #pragma once
 
 #include <pantile/dialect/ir.hpp>
@@ -14,6 +15,22 @@
 #include <mlir/Dialect/Math/IR/Math.h>
 
 namespace pantile::detail {
+
+inline bool has_fast_math(mlir::Operation* op, mlir::arith::FastMathFlags flag) {
+  auto flagged = mlir::dyn_cast_if_present<mlir::arith::ArithFastMathInterface>(op);
+  return flagged && flagged.getFastMathFlagsAttr() &&
+         mlir::arith::bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(), flag);
+}
+
+/// Whether a tile of f32 becomes, perhaps masked, a 16-bit operand of an mma, as the weights of attention do.
+inline bool feeds_narrow_product(mlir::Value tile) {
+  return llvm::any_of(tile.getUses(), [](mlir::OpOperand& use) {
+    mlir::Operation* op = use.getOwner();
+    if (mlir::isa<mma_op>(op)) return element_bytes(use.get()) == 2;
+    return (is_view(op) || mlir::isa<mlir::arith::TruncFOp, mlir::arith::SelectOp>(op)) &&
+           feeds_narrow_product(op->getResult(0));
+  });
+}
 
 /// Whether `sum` adds to a value that a loop carries, and nothing else sees that value before or after.
 inline bool only_accumulates(mlir::Operation* sum, mlir::Value addend) {
@@ -32,6 +49,8 @@ inline void allow_contraction(mlir::Operation* root, bool fast_math) {
   };
   for (mlir::Operation* op : ops_in(root)) {
     if (fast_math && mlir::isa<arith::DivFOp, mlir::math::ExpOp, mlir::math::Exp2Op>(op)) allow(op, flags::afn);
+    if (mlir::isa<mlir::math::ExpOp, mlir::math::Exp2Op>(op) && feeds_narrow_product(op->getResult(0)))
+      allow(op, flags::afn);
     if (!mlir::isa<arith::AddFOp, arith::SubFOp>(op)) continue;
     for (const unsigned side : {1U, 0U}) {
       auto product = op->getOperand(side).getDefiningOp<arith::MulFOp>();

@@ -9,6 +9,7 @@
 // approximate instructions: there `math.exp2`, and a division of 1 with the flag `afn`, stand for those.
 #pragma once
 
+#include <pantile/transforms/contraction.hpp>
 #include <pantile/transforms/math_logarithms.hpp>
 #include <pantile/transforms/math_rounded.hpp>
 #include <pantile/transforms/math_trigonometry.hpp>
@@ -16,12 +17,6 @@
 #include <llvm/ADT/StringMap.h>
 
 namespace pantile::detail {
-
-inline bool has_fast_math(mlir::Operation* op, mlir::arith::FastMathFlags flag) {
-  auto flagged = mlir::dyn_cast_if_present<mlir::arith::ArithFastMathInterface>(op);
-  return flagged && flagged.getFastMathFlagsAttr() &&
-         mlir::arith::bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(), flag);
-}
 
 namespace soft_math {
 

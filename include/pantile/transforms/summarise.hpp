@@ -1,17 +1,13 @@
 // Reads a `kernel_summary` off a kernel whose tiles have no sizes yet.
 #pragma once
 
-#include <llvm/ADT/SetVector.h>
-#include <pantile/dialect/ir.hpp>
-#include <pantile/dialect/program.hpp>
-#include <pantile/transforms/kernel_summary.hpp>
+#include <pantile/transforms/summarise_work.hpp>
 
 namespace pantile::detail {
 
 /// Whether a tile is a load, perhaps broadcast or transposed, whose every index is one loop's.
 inline bool is_plain_load(mlir::Value tile) {
-  while (is_view(tile.getDefiningOp())) tile = tile.getDefiningOp()->getOperand(0);
-  auto load = tile.getDefiningOp<load_op>();
+  auto load = without_views(tile).getDefiningOp<load_op>();
   return load && may_move_boxes(load->getParentOfType<kernel_op>(), load.tensor()) &&
          llvm::all_of(load.indices(), [](const affine_index& index) { return index.plain() != nullptr; });
 }
@@ -25,32 +21,47 @@ inline product_summary summarise(mma_op product) {
           {roles.batch.begin(), roles.batch.end()},
           types.at(roles.is_swapped ? 1 : 0),
           types.at(roles.is_swapped ? 0 : 1),
-          is_plain_load(product.getLhs()) && is_plain_load(product.getRhs())};
+          is_plain_load(product.getLhs()) && is_plain_load(product.getRhs()),
+          {summarise_operand(product, roles.is_swapped ? 1 : 0), summarise_operand(product, roles.is_swapped ? 0 : 1)},
+          repetition_of(product)};
+}
+
+inline void add_accesses(kernel_summary& summary, kernel_op kernel) {
+  // For each access, its tile's rank and the loops along which its last index runs.
+  std::vector<std::pair<std::size_t, names>> innermost;
+  llvm::DenseSet<mlir::Value> tensors;
+  llvm::DenseSet<std::tuple<mlir::Value, mlir::Attribute, mlir::Type>> loads;
+  const auto add = [&](mlir::Operation* op, mlir::Value tensor, mlir::Value tile, const index_list& indices) {
+    access_summary& access = summary.accesses.emplace_back(summarise_access(op, tensor, tile, indices));
+    if (!tensors.insert(tensor).second) access.tensor_bytes = 0;
+    access.is_repeat = !access.is_store && !access.is_indirect &&
+                       !loads.insert({tensor, op->getAttr("indices"), tile.getType()}).second;
+    if (indices.empty()) return;
+    summary.widest_element_bytes = std::max(summary.widest_element_bytes, element_bytes(tensor));
+    const affine_index& last = contiguous_index(tensor, indices);
+    names along = last.computed ? axes_of(last.computed) : names();
+    for (const auto& term : last.terms) along.push_back(term.loop.axis);
+    innermost.emplace_back(axes_of(tile).size(), along);
+  };
+  for (mlir::Operation* op : ops_in(kernel)) {
+    if (auto load = mlir::dyn_cast<load_op>(op)) add(op, load.tensor(), load.value(), load.indices());
+    if (auto store = mlir::dyn_cast<store_op>(op)) add(op, store.tensor(), store.tile(), store.indices());
+  }
+  std::size_t widest = 0;
+  for (const std::size_t rank : llvm::make_first_range(innermost)) widest = std::max(widest, rank);
+  for (const auto& [rank, along] : innermost) {
+    // A bias, or one result for each row, is too small to matter beside the matrix.
+    if (rank < widest && summary.products.empty()) continue;
+    for (loop_summary& loop : summary.loops)
+      loop.contiguous_accesses += llvm::is_contained(along, loop.dimension) ? 1 : 0;
+  }
 }
 
 inline kernel_summary summarise(kernel_op kernel) {
   kernel_summary summary{.where = kernel.where()};
-  const extents up_to = guard_of(kernel).up_to;
   const auto add_loop = [&](llvm::StringRef axis, bool is_parallel) {
-    constexpr std::int64_t usual_extent = 4096;
-    const std::int64_t extent = extent_of(kernel, axis);
-    if (std::ranges::count(summary.loops, axis.str(), &loop_summary::dimension) == 0)
-      summary.loops.push_back(
-          {axis.str(), extent, is_parallel, 0, extent != dynamic ? extent : up_to.find(axis).value_or(usual_extent)});
-  };
-  // For each access, its tile's rank and the loops along which its last index runs.
-  std::vector<std::pair<std::size_t, names>> innermost;
-  const auto add_access = [&](mlir::Value tensor, mlir::Value tile, const index_list& indices) {
-    ++summary.accesses;
-    if (indices.empty()) return;
-    summary.widest_element_bytes = std::max(summary.widest_element_bytes, element_bytes(tensor));
-    const llvm::SmallVector<stride> strides = strides_of(tensor);
-    const auto* unit = std::ranges::find(strides, 1, &stride::size);
-    const affine_index& last =
-        has_contiguous_rows(tensor) || unit == strides.end() ? indices.back() : indices[unit - strides.begin()];
-    names along = last.computed ? axes_of(last.computed) : names();
-    for (const auto& term : last.terms) along.push_back(term.loop.axis);
-    innermost.emplace_back(axes_of(tile).size(), along);
+    if (summary.find_loop(axis) == nullptr)
+      summary.loops.push_back({axis.str(), extent_of(kernel, axis), is_parallel, 0, likely_extent_of(kernel, axis)});
   };
   for (const llvm::StringRef axis : kernel.parallel()) add_loop(axis, true);
   for (mlir::Operation* op : ops_in(kernel)) {
@@ -61,19 +72,15 @@ inline kernel_summary summarise(kernel_op kernel) {
       for (const llvm::StringRef axis : loop.is_condition() ? axes_of(loop.bound()) : names())
         summary.single.push_back(axis.str());
     }
-    if (auto load = mlir::dyn_cast<load_op>(op)) add_access(load.tensor(), load.value(), load.indices());
-    if (auto store = mlir::dyn_cast<store_op>(op)) add_access(store.tensor(), store.tile(), store.indices());
     if (auto product = mlir::dyn_cast<mma_op>(op)) summary.products.push_back(summarise(product));
-    if (mlir::isa<reduce_op, scan_op>(op)) ++summary.reductions;
+    if (auto reduction = mlir::dyn_cast<reduce_op>(op))
+      summary.reductions.push_back({axis_names_of(reduction.source()), repetition_of(op), reduction.axis().str(), false,
+                                    accumulation_of(reduction) != nullptr});
+    if (auto scan = mlir::dyn_cast<scan_op>(op))
+      summary.reductions.push_back({axis_names_of(scan), repetition_of(op), scan.axis().str(), true});
+    add_arithmetic(summary, op);
   }
-  std::size_t widest = 0;
-  for (const std::size_t rank : llvm::make_first_range(innermost)) widest = std::max(widest, rank);
-  for (const auto& [rank, along] : innermost) {
-    // A bias, or one result for each row, is too small to matter beside the matrix.
-    if (rank < widest && summary.products.empty()) continue;
-    for (loop_summary& loop : summary.loops)
-      loop.contiguous_accesses += llvm::is_contained(along, loop.dimension) ? 1 : 0;
-  }
+  add_accesses(summary, kernel);
   return summary;
 }
 

@@ -144,11 +144,14 @@ class device {
   bool synchronise(thread& own, lane id, std::int64_t count) {
     workgroup::barrier& barrier = own.home->barriers[id];
     if (!own.ticket && !llvm::is_contained(barrier.clock_ids, own.clock_id)) barrier.clock_ids.push_back(own.clock_id);
-    return own.meet(barrier.place, count, [&] {
-      vector_clock all;
-      for (const int clock_id : barrier.clock_ids) order.release(clock_id, all);
-      for (const int clock_id : std::exchange(barrier.clock_ids, {})) order.acquire(clock_id, all);
-    });
+    return own.meet(barrier.place, count, [&] { order_waiters(barrier); });
+  }
+
+  /// Counts at a barrier, and goes on. It orders none of the agent's own accesses.
+  void arrive(thread& own, lane id, std::int64_t count) {
+    workgroup::barrier& barrier = own.home->barriers[id];
+    own.meet(barrier.place, count, [&] { order_waiters(barrier); });
+    own.ticket.reset();
   }
 
   /// `bind` gives a thread the kernel's arguments.
@@ -171,6 +174,12 @@ class device {
   }
 
  private:
+  void order_waiters(workgroup::barrier& barrier) {
+    vector_clock all;
+    for (const int clock_id : barrier.clock_ids) order.release(clock_id, all);
+    for (const int clock_id : std::exchange(barrier.clock_ids, {})) order.acquire(clock_id, all);
+  }
+
   void start_cluster(std::int64_t first) {
     order.restart();
     for (workgroup& group : cluster) {

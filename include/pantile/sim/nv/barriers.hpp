@@ -55,7 +55,7 @@ class barrier_ops {
 
   void add_to(handler_table& handlers) {
     add_handlers(handlers, this, &barrier_ops::initialise, &barrier_ops::arrive, &barrier_ops::expect,
-                 &barrier_ops::wait, &barrier_ops::named);
+                 &barrier_ops::wait, &barrier_ops::named, &barrier_ops::pass_named);
     handlers.add("nvvm.cluster.wait", [this](translator& code, mlir::Operation* /*op*/) { wait_for_cluster(code); });
     handlers.add("pantile_nv.cluster_sync", [this](translator& code, mlir::Operation* /*op*/) {
       arrive_at_cluster(code);
@@ -169,6 +169,13 @@ class barrier_ops {
     const slot count = op.getNumberOfThreads() ? code.slot_of(op.getNumberOfThreads()) : code.reserve(1);
     if (!op.getNumberOfThreads()) code.initial(count) = gpu_.thread_count();
     code.emit([=, this](agent& self) { return gpu_.synchronise(self.context<thread>(), self[id], self[count]); });
+  }
+
+  void pass_named(translator& code, nvvm::BarrierArriveOp op) {
+    if (!op.getBarrierId()) refuse("{}the interpreter models an arrival at a barrier that has a number", place_of(op));
+    emit_predicated(code, nullptr, [this, from = code.slots_of(op->getOperands())](agent& self) {
+      gpu_.arrive(self.context<thread>(), self[from[0]], self[from[1]]);
+    });
   }
 
   void arrive_at_cluster(translator& code) {

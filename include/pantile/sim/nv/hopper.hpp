@@ -41,6 +41,7 @@ class hopper {
     handlers.add("llvm.inline_asm", [this](translator& code, mlir::Operation* op) {
       const llvm::StringRef text = mlir::cast<mlir::LLVM::InlineAsmOp>(op).getAsmString();
       if (text.empty() && op->getNumResults() == 1 && op->getNumOperands() == 1) return pass_on(code, op);
+      if (wgmma_ops::is_wgmma(op)) return matmuls.multiply_from_registers(code, op);
       if (!text.starts_with("st.async.") || !text.contains(".b32 [$0], {$2") || op->getNumOperands() < 3)
         refuse("the interpreter does not read PTX");
       copies.send(code, op);

@@ -83,12 +83,12 @@ class ring_ops {
                  &ring_ops::acquire, &ring_ops::advance, &ring_ops::release, &ring_ops::drain);
   }
 
-  /// Notes that the wgmma which a warp is starting reads a matrix.
-  void note_read(const thread& leader, const matrix_value& matrix) {
+  /// Notes that a warp reads a matrix, or that the wgmma which it is starting does.
+  void note_read(const thread& leader, const matrix_value& matrix, bool is_for_wgmma) {
     if (matrix.ring == nullptr) return;
     ring_state::consumer& own = matrix.ring->consumers[leader.subgroup];
     if (matrix.stage <= own.released) fail("a race: it reads a stage that its warp has released");
-    own.readers[matrix.stage] = matmuls_.open_group(leader);
+    if (is_for_wgmma) own.readers[matrix.stage] = matmuls_.open_group(leader);
   }
 
  private:

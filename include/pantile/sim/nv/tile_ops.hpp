@@ -36,20 +36,21 @@ class tile_ops {
   }
 
   void add_to(handler_table& handlers) {
-    add_handlers(handlers, this, &tile_ops::multiply, &tile_ops::await, &tile_ops::store, &tile_ops::flush,
-                 &tile_ops::send, &tile_ops::receive);
+    add_handlers(handlers, this, &tile_ops::read, &tile_ops::multiply, &tile_ops::await, &tile_ops::store,
+                 &tile_ops::flush, &tile_ops::send, &tile_ops::receive);
   }
 
  private:
   /// In shared memory, a matrix's columns are cut into panels as wide as its swizzle, which lie one after another.
-  wgmma_operand operand_at(thread& leader, slot first, nv::shared_type stored, bool is_k_contiguous) {
+  wgmma_operand operand_at(thread& leader, slot first, nv::shared_type stored, bool is_k_contiguous,
+                           bool is_for_wgmma = true) {
     const matrix_value matrix = matrix_value::read(leader.runner, first);
     const number_type type(stored.element_type());
     const auto place = [=](lane line, lane step) {
       return is_k_contiguous ? std::pair(line, step) : std::pair(step, line);
     };
     if (matrix.tensor != nullptr) {
-      rings_.note_read(leader, matrix);
+      rings_.note_read(leader, matrix, is_for_wgmma);
       return {type, is_k_contiguous, [=](lane line, lane step, lane* values) {
                 const auto [row, column] = place(line, step);
                 matrix.read_row(type, row, column, values, 16 / type.bytes());
@@ -63,10 +64,37 @@ class tile_ops {
                           });
   }
 
+  /// A warp has only what its own lanes hold. The rest is garbage.
+  static wgmma_operand operand_in(std::span<thread> warp, slot first, mlir::Value tile) {
+    const layout& held = layout_of(tile);
+    std::vector<lane> values(std::size_t{1} * held.extent(0) * held.extent(1), marked(undefined));
+    for (thread& each : warp) {
+      for (int number = 0; number < held.size(axis::slot); ++number) {
+        const coordinates at = held.at(each.subgroup, each.lane, number);
+        values[(at[0] * held.extent(1)) + at[1]] = each.runner[first + number];
+      }
+    }
+    return gathered_operand(number_type(tile.getType()), std::move(values), 0, held.extent(1));
+  }
+
+  void read(translator& code, nv::read_matrix_op op) {
+    emit_predicated(code, nullptr,
+                    [this, held = spread_of(code, op.getResult(0)), from = code.slot_of(op.getOperand(0)),
+                     to = code.slot_of(op.getResult(0)), stored = op.type()](agent& self) {
+                      const wgmma_operand rows = operand_at(self.context<thread>(), from, stored, true, false);
+                      const int per_chunk = 16 / stored.element_bytes();
+                      std::array<lane, 16> chunk{};
+                      held.for_each(self, [&](std::size_t number, const coordinates& at) {
+                        rows.read_chunk(at[0], at[1] - (at[1] % per_chunk), chunk.data());
+                        self[to + number] = chunk.at(at[1] % per_chunk);
+                      });
+                    });
+  }
+
   static operand_reading reading_of(nv::wgmma_op op, int which) {
-    return op.type_of(which).element_type().isF32() ? operand_reading::tf32
-           : op.is_unsigned(which)                  ? operand_reading::unsigned_byte
-                                                    : operand_reading::as_typed;
+    return op.element_type().isF32() ? operand_reading::tf32
+           : op.is_unsigned(which)   ? operand_reading::unsigned_byte
+                                     : operand_reading::as_typed;
   }
 
   /// The lines that one warp's sums lie in, along a dimension.
@@ -95,12 +123,12 @@ class tile_ops {
     const auto matmul = std::make_shared<matrix_product>(std::ssize(lines[0]), std::ssize(lines[1]), op.shape_of(0)[1],
                                                          number_type(op.getResult(0).getType()),
                                                          std::array{reading_of(op, 0), reading_of(op, 1)});
-    for (const auto& [result, b, start] : llvm::zip(op.getResults(), op.matrices().drop_front(), op.accumulators())) {
+    for (const auto& [result, b, start] : llvm::zip(op.getResults(), op.each_b(), op.accumulators())) {
       code.emit_copies(result, start);
       gpu_.emit_collective(
           code, 1,
-          [=, this, matrices = code.slots_of({op.getOperand(0), b}), sums = code.slot_of(result),
-           types = std::array{op.type_of(0), op.type_of(1)},
+          [=, this, a = op.getOperand(0), matrices = code.slots_of({op.getOperand(0), b}), sums = code.slot_of(result),
+           types = std::array{op.has_a_in_registers() ? nullptr : op.type_of(0), op.type_of(1)},
            is_k_contiguous = std::array{!op.is_transposed(0), op.is_transposed(1)}](std::span<thread> warp) {
             thread& leader = warp.front();
             const coordinates origin = held.offset(axis::subgroup, leader.subgroup);
@@ -108,7 +136,8 @@ class tile_ops {
             for (int& line : own[0]) line += origin[0];
             for (int& line : own[1]) line += origin[1];
             matmuls_.start(leader, op,
-                           {operand_at(leader, matrices[0], types[0], is_k_contiguous[0]),
+                           {types[0] ? operand_at(leader, matrices[0], types[0], is_k_contiguous[0])
+                                     : operand_in(warp, matrices[0], a),
                             operand_at(leader, matrices[1], types[1], is_k_contiguous[1])},
                            {own[0], own[1]}, *matmul);
             const std::size_t count = positions.size() / warp_size;
@@ -123,7 +152,7 @@ class tile_ops {
   }
 
   void await(translator& code, nv::await_op op) {
-    matmuls_.emit_wait(code, 0);
+    matmuls_.emit_wait(code, op.pending());
     code.emit_copies(op->getResults(), op->getOperands());
   }
 

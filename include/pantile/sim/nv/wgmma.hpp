@@ -2,6 +2,7 @@
 // its reads count as running, and its sums as unfit for use, until it has waited for their group.
 #pragma once
 
+#include <llvm/Support/Regex.h>
 #include <pantile/sim/nv/copies.hpp>
 
 #include <llvm/ADT/StringSet.h>
@@ -33,6 +34,18 @@ struct wgmma_operand {
     }
   }
 };
+
+/// The element of a warp's 16 rows of `a` that one of a lane's four words starts with.
+constexpr coordinates left_element(int lane, int word, int per_word) {
+  return {(lane / 4) + (8 * (word % 2)), per_word * ((4 * (word / 2)) + (lane % 4))};
+}
+
+/// An operand that a warp has gathered from its registers: `values` holds `k_size` for each line from `first_line` on.
+inline wgmma_operand gathered_operand(number_type type, std::vector<lane> values, lane first_line, lane k_size) {
+  return {type, true, [=, values = std::move(values)](lane line, lane step, lane* chunk) {
+            std::copy_n(&values[((line - first_line) * k_size) + step], 16 / type.bytes(), chunk);
+          }};
+}
 
 /// `address` goes from a line and a position along it to an address before swizzling.
 wgmma_operand shared_operand(device& gpu, const thread& reader, number_type type, bool is_k_contiguous, lane swizzle,
@@ -110,7 +123,42 @@ class wgmma_ops {
     });
   }
 
+  static bool is_wgmma(mlir::Operation* op) {
+    auto assembly = mlir::dyn_cast<mlir::LLVM::InlineAsmOp>(op);
+    return mlir::isa<nvvm::WgmmaMmaAsyncOp>(op) || op->getName().getStringRef() == "pantile_nv.wgmma" ||
+           (assembly && assembly.getAsmString().starts_with("wgmma.mma_async."));
+  }
+
+  /// The form that only PTX has. Its operands are the four words of `a`, the descriptor of `b`, and the sums if it
+  /// adds.
+  void multiply_from_registers(translator& code, mlir::Operation* op) {
+    static const llvm::Regex syntax(
+        R"(\.m64n([0-9]+)k([0-9]+)\.[fs]32\.([a-z0-9]+)\.([a-z0-9]+) \{[^}]*\}, \{[^}]*\}, \$[0-9]+, ([01])(, 1, 1)?(, 1|, 0)?;$)");
+    llvm::SmallVector<llvm::StringRef> parts;
+    instruction form;
+    if (!syntax.match(mlir::cast<mlir::LLVM::InlineAsmOp>(op).getAsmString(), &parts) ||
+        parts[1].getAsInteger(10, form.columns) || parts[2].getAsInteger(10, form.depth) ||
+        std::cmp_not_equal(op->getNumOperands(), 5 + (parts[5] == "1" ? form.columns / 2 : 0)))
+      refuse("{}the interpreter does not model this form of wgmma", place_of(op));
+    form.types = {parts[3], parts[4]};
+    form.is_k_contiguous = {true, parts[7] != ", 1"};
+    llvm::append_range(form.words, code.slots_of(op->getOperands().take_front(4)));
+    form.descriptors = {0, code.slot_of(op->getOperand(4))};
+    llvm::append_range(form.sums, code.slots_of(op->getOperands().drop_front(5)));
+    emit_multiply(code, op, form);
+  }
+
  private:
+  struct instruction {
+    int columns = 0;
+    int depth = 0;
+    std::array<llvm::StringRef, 2> types;  ///< As PTX spells them.
+    std::array<bool, 2> is_k_contiguous{};
+    std::array<slot, 2> descriptors{};
+    llvm::SmallVector<slot> words;  ///< Of `a`, if it is in registers.
+    llvm::SmallVector<slot> sums;   ///< To add to, if any.
+  };
+
   struct warp_state {
     int clock_id = 0;
     std::uint32_t committed = 0;
@@ -122,10 +170,6 @@ class wgmma_ops {
     const auto [entry, is_new] = warps_.try_emplace(member.clock_id);
     if (is_new) entry->second.clock_id = gpu_.order.add_clock(fmt::format("subgroup {}", member.subgroup));
     return entry->second;
-  }
-
-  static bool is_wgmma(mlir::Operation* op) {
-    return mlir::isa<nvvm::WgmmaMmaAsyncOp>(op) || op->getName().getStringRef() == "pantile_nv.wgmma";
   }
 
   /// Where a use only gives a register another name, those names.
@@ -182,51 +226,76 @@ class wgmma_ops {
   }
 
   void multiply(translator& code, nvvm::WgmmaMmaAsyncOp op) {
+    if (op.getTypeD() == nvvm::WGMMATypes::f16 || op.getSatfinite() == nvvm::MMAIntOverflow::satfinite ||
+        op.getScaleA() != nvvm::WGMMAScaleIn::one || op.getScaleB() != nvvm::WGMMAScaleIn::one)
+      refuse("{}the interpreter does not model this form of wgmma", place_of(op));
+    instruction form{op.getShape().getN(),
+                     op.getShape().getK(),
+                     {nvvm::stringifyWGMMATypes(op.getTypeA()), nvvm::stringifyWGMMATypes(op.getTypeB())},
+                     {op.getLayoutA() == nvvm::MMALayout::row, op.getLayoutB() == nvvm::MMALayout::col},
+                     {code.slot_of(op.getDescriptorA()), code.slot_of(op.getDescriptorB())}};
+    for (int number = 0; op.getScaleD() == nvvm::WGMMAScaleOut::one && number < form.columns / 2; ++number)
+      form.sums.push_back(code.slot_of(op.getInouts()) + number);
+    emit_multiply(code, op, form);
+  }
+
+  static std::vector<lane> gather_left(std::span<thread> warp, const instruction& form, number_type type) {
+    const int per_word = 4 / static_cast<int>(type.bytes());
+    std::vector<lane> values(std::size_t{16} * form.depth);
+    memory bytes("a register", 4);
+    for (thread& each : warp) {
+      for (const auto& [word, source] : llvm::enumerate(form.words)) {
+        const coordinates at = left_element(each.lane, static_cast<int>(word), per_word);
+        bytes.write(0, number_type::integer(32), each.runner.at(source), 1);
+        bytes.read(0, type, &values[(at[0] * form.depth) + at[1]], per_word);
+      }
+    }
+    return values;
+  }
+
+  void emit_multiply(translator& code, mlir::Operation* op, const instruction& form) {
     constexpr int warp_rows = 16;
     std::array<number_type, 2> types;
     std::array<operand_reading, 2> readings{};
-    for (const auto& [given, type, reading] : llvm::zip(std::array{op.getTypeA(), op.getTypeB()}, types, readings)) {
-      const llvm::StringRef name = nvvm::stringifyWGMMATypes(given);
+    for (const auto& [name, type, reading] : llvm::zip(form.types, types, readings)) {
       const auto known = element_named(name == "tf32" ? "f32" : name == "s8" ? "i8" : name);
-      if (!known || op.getTypeD() == nvvm::WGMMATypes::f16 || op.getSatfinite() == nvvm::MMAIntOverflow::satfinite ||
-          op.getScaleA() != nvvm::WGMMAScaleIn::one || op.getScaleB() != nvvm::WGMMAScaleIn::one)
-        refuse("{}the interpreter does not model this form of wgmma", place_of(op));
+      if (!known) refuse("{}the interpreter does not model this form of wgmma", place_of(op));
       type = number_type(*known);
       reading = name == "u8"     ? operand_reading::unsigned_byte
                 : name == "tf32" ? operand_reading::tf32
                                  : operand_reading::as_typed;
     }
-    const int columns = op.getShape().getN();
     gpu_.emit_collective(
         code, 1,
-        [=, this, origin = op.getOperation(), descriptors = code.slots_of({op.getDescriptorA(), op.getDescriptorB()}),
-         contiguous = std::array{op.getLayoutA() == nvvm::MMALayout::row, op.getLayoutB() == nvvm::MMALayout::col},
-         from = op.getScaleD() == nvvm::WGMMAScaleOut::one ? code.slot_of(op.getInouts()) : code.reserve(columns / 2),
-         to = code.slot_of(op->getResult(0)), all_columns = llvm::to_vector(llvm::seq(columns)),
-         matmul = std::make_shared<matrix_product>(warp_rows, columns, op.getShape().getK(),
+        [=, this, to = code.slot_of(op->getResult(0)), all_columns = llvm::to_vector(llvm::seq(form.columns)),
+         matmul = std::make_shared<matrix_product>(warp_rows, form.columns, form.depth,
                                                    number_type(types[0].is_real() ? element::f32 : element::i32),
                                                    readings)](std::span<thread> warp) {
           thread& leader = warp.front();
+          const int first_row = leader.subgroup % 4 * warp_rows;
           const auto operand = [&](std::size_t which) {
+            if (which == 0 && !form.words.empty())
+              return gathered_operand(types[0], gather_left(warp, form, types[0]), first_row, form.depth);
+            const slot descriptor = form.descriptors.at(which);
             for (thread& each : warp) {
-              if (each.runner[descriptors[which]] != leader.runner[descriptors[which]])
+              if (each.runner[descriptor] != leader.runner[descriptor])
                 fail("lanes 0 and {} give different descriptors", each.lane);
             }
-            return described_operand(gpu_, leader, leader.runner[descriptors[which]], types.at(which),
-                                     contiguous.at(which));
+            return described_operand(gpu_, leader, leader.runner[descriptor], types.at(which),
+                                     form.is_k_contiguous.at(which));
           };
-          const int first_row = leader.subgroup % 4 * warp_rows;
-          start(leader, origin, {operand(0), operand(1)},
+          start(leader, op, {operand(0), operand(1)},
                 {llvm::to_vector(llvm::seq(first_row, first_row + warp_rows)), all_columns}, *matmul);
           const auto for_each_sum = [&](const auto& visit) {
             for (thread& each : warp) {
-              for (int number = 0; number < columns / 2; ++number) {
+              for (int number = 0; number < form.columns / 2; ++number) {
                 const coordinates at = accumulator_element(each.lane, number);
-                visit(each.runner, number, matmul->sums[(at[0] * columns) + at[1]]);
+                visit(each.runner, number, matmul->sums[(at[0] * form.columns) + at[1]]);
               }
             }
           };
-          for_each_sum([&](agent& self, int number, lane& sum) { sum = self[from + number]; });
+          for_each_sum(
+              [&](agent& self, int number, lane& sum) { sum = form.sums.empty() ? 0 : self[form.sums[number]]; });
           matmul->run();
           for_each_sum([&](agent& self, int number, lane sum) { self[to + number] = sum; });
         });

@@ -17,6 +17,7 @@ struct alignment_rule {
   int padded_row_bytes = 1;
   /// Whether a tensor of this static shape, with its innermost size in bytes, serves as it is.
   bool (*suits)(std::span<const std::int64_t> shape) = nullptr;
+  bool copies_all_operands = false;  ///< The engine also serves plain multiply-adds.
 };
 
 inline void align_buffers(program_op program, const alignment_rule& rule) {
@@ -33,7 +34,7 @@ inline void align_buffers(program_op program, const alignment_rule& rule) {
   llvm::DenseSet<mlir::Value> dense;
   for (const kernel_op kernel : program.kernels()) {
     const auto products = matrix_products(kernel);
-    for (auto product : products) {
+    for (auto product : rule.copies_all_operands ? ops_in<mma_op>(kernel) : products) {
       for (const mlir::Value operand : {product.getLhs(), product.getRhs()}) {
         if (auto read = trace_to_load(operand).read) wanted.insert(leader_of(read.transfer().tensor()));
       }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include <pantile/simt/mma.hpp>
+#include <pantile/simt/spread.hpp>
 
 #include <map>
 
@@ -69,7 +70,9 @@ class layout_assigner {
  private:
   layout preferred(mlir::Value tile) {
     if (const auto found = anchors_.find(tile); found != anchors_.end()) return found->second;
-    return spread_layout(tile_type_of(tile).getShape(), kernel_.plan, kernel_.machine.lanes);
+    const names axes = axes_of(tile);
+    return spread_layout(tile_type_of(tile).getShape(), llvm::to_vector_of<std::string_view>(axes), kernel_.plan,
+                         kernel_.machine.lanes);
   }
 
   std::optional<layout> first_anchor(mlir::ValueRange values) {
@@ -120,7 +123,9 @@ class layout_assigner {
   layout needed(mlir::Operation* op, unsigned number) {
     const mlir::Value operand = op->getOperand(number);
     if (auto product = mlir::dyn_cast<mma_op>(op); product && number < 2) {
-      if (uses_matrix_unit(op) && !kernel_.machine.operands_in_registers) return preferred_in_memory_order(operand);
+      const bool may_be_in_registers = number == 0 && kernel_.machine.most_chained_units > 0 && !is_loaded(operand);
+      if (uses_matrix_unit(op) && !kernel_.machine.operands_in_registers && !may_be_in_registers)
+        return preferred_in_memory_order(operand);
       const matrix_instruction layouts = layouts_for(product, kernel_);
       return number == 0 ? layouts.a : layouts.b;
     }
@@ -134,6 +139,13 @@ class layout_assigner {
     if (mlir::isa<mlir::scf::YieldOp>(op)) return layout_of(op->getParentOp()->getResult(number));
     if (auto scatter = mlir::dyn_cast<scatter_op>(op)) return preferred(scatter.tile());
     return op->getNumResults() == 0 || !is_tile(op->getResult(0)) ? preferred(operand) : layout_of(op->getResult(0));
+  }
+
+  /// Whether it is a tensor's own elements, which nothing has given a layout.
+  bool is_loaded(mlir::Value tile) const {
+    mlir::Operation* op = tile.getDefiningOp();
+    while (mlir::isa_and_present<transpose_op>(op)) op = op->getOperand(0).getDefiningOp();
+    return !anchors_.contains(tile) && mlir::isa_and_present<read_op, gather_op>(op);
   }
 
   /// For a tile that only passes through registers: spread as it was before any transpose, which is as it lies.

@@ -38,6 +38,7 @@ class distributor {
 
   lane_program code_;
   op_builder& ops_;
+  lane_memory memory_;
 
  private:
   void lower(mlir::Operation* op) {
@@ -167,21 +168,28 @@ class distributor {
     fragment& result = code_.define(product.value());
     const bool is_float = mlir::getElementTypeOrSelf(product.getAcc()).isFloat();
     const int count = result.piece_size();
-    for (int first = 0; first < result.size(); first += count) {
-      mlir::Value sum = start.piece(first, count);
-      for (int step = 0; step < left.arrangement().extent(1); ++step) {
-        llvm::SmallVector<int> from_left;
-        llvm::SmallVector<int> from_right;
-        for (int slot = first; slot < first + count; ++slot) {
-          from_left.push_back(left.slot_of({result.offset_of(slot)[0], step}));
-          from_right.push_back(right.slot_of({step, result.offset_of(slot)[1]}));
+    llvm::SmallVector<mlir::Value> sums;
+    for (int first = 0; first < result.size(); first += count) sums.push_back(start.piece(first, count));
+    // A few steps at a time, so that operands which are loaded as they are needed take few registers.
+    constexpr int together = 4;
+    const int depth = left.arrangement().extent(1);
+    for (int base = 0; base < depth; base += together) {
+      for (int first = 0; first < result.size(); first += count) {
+        mlir::Value& sum = sums[first / count];
+        for (int step = base; step < std::min(base + together, depth); ++step) {
+          llvm::SmallVector<int> from_left;
+          llvm::SmallVector<int> from_right;
+          for (int slot = first; slot < first + count; ++slot) {
+            from_left.push_back(left.slot_of({result.offset_of(slot)[0], step}));
+            from_right.push_back(right.slot_of({step, result.offset_of(slot)[1]}));
+          }
+          const mlir::Value a = left.gather(from_left);
+          const mlir::Value b = right.gather(from_right);
+          sum = is_float ? mlir::math::FmaOp::create(ops_, a, b, sum).getResult() : (scalar(ops_, a) * b + sum).value();
         }
-        const mlir::Value a = left.gather(from_left);
-        const mlir::Value b = right.gather(from_right);
-        sum = is_float ? mlir::math::FmaOp::create(ops_, a, b, sum).getResult() : (scalar(ops_, a) * b + sum).value();
       }
-      result.set_piece(first, sum);
     }
+    for (int first = 0; first < result.size(); first += count) result.set_piece(first, sums[first / count]);
   }
 
   /// What a region uses from outside must exist before it, since code emitted inside could not be used after.
@@ -250,8 +258,6 @@ class distributor {
     if (branch.elseBlock() != nullptr) lower_block(*branch.elseBlock(), *copy.elseBlock());
     define_from_pieces(branch.getResults(), copy.getResults());
   }
-
-  lane_memory memory_;
 };
 
 }  // namespace pantile::detail

@@ -88,6 +88,7 @@ class kernel_outliner {
     }
     std::vector<std::optional<affine_index>> ends;
     for (const for_op loop : ops_in<for_op>(old)) ends.push_back(early_end_of(loop));
+    has_uneven_tiles_ = llvm::any_of(ends, [](const auto& end) { return end && !end->terms.empty(); });
     place_tiles(old.origins());
     mlir::Block& body = *old.getBody();
     ops_.getBlock()->getOperations().splice(ops_.getInsertionPoint(), body.getOperations(), body.begin(),
@@ -197,10 +198,8 @@ class kernel_outliner {
     const std::size_t rows = axis_named(plan.rows);
     const std::size_t columns = axis_named(plan.columns);
     const int cluster = kernel_.info.cluster = plan.cluster.size();
-    if (cluster > 1) {
-      grid[rows].tile *= plan.cluster.rows;
-      grid[columns].tile *= plan.cluster.columns;
-    }
+    if (plan.cluster.rows > 1) grid[rows].tile *= plan.cluster.rows;
+    if (plan.cluster.columns > 1) grid[columns].tile *= plan.cluster.columns;
 
     llvm::SmallVector<scalar> counts;
     scalar total(ops_, ops_.getIndexType(), 1);
@@ -212,9 +211,7 @@ class kernel_outliner {
     scalar number = workgroup / cluster;
     if (kernel_.info.persistent) {
       const scalar clusters = scalar(ops_, mlir::gpu::GridDimOp::create(ops_, mlir::gpu::Dimension::x)) / cluster;
-      auto loop = mlir::scf::ForOp::create(ops_, number, total, clusters);
-      ops_.setInsertionPoint(loop.getBody()->getTerminator());
-      number = scalar(ops_, loop.getInductionVar());
+      number = has_uneven_tiles_ ? loop_over_pairs(number, total, clusters) : loop_over(number, total, clusters);
     }
     const llvm::SmallVector<scalar> position = tile_position(number, counts, rows, columns);
     for (const auto& [index, each] : llvm::enumerate(grid)) {
@@ -232,11 +229,34 @@ class kernel_outliner {
     }
   }
 
+  /// Returns the index, and leaves the builder inside.
+  scalar loop_over(scalar first, scalar end, scalar step) {
+    auto loop = mlir::scf::ForOp::create(ops_, first, end, step);
+    ops_.setInsertionPoint(loop.getBody()->getTerminator());
+    return {ops_, loop.getInductionVar()};
+  }
+
+  /// Under a causal mask the first tile is the shortest and the last the longest, so a workgroup takes both, and then
+  /// another such pair. With no more tiles than workgroups, each takes one.
+  scalar loop_over_pairs(scalar own, scalar total, scalar workgroups) {
+    const scalar last = total - 1;
+    const scalar is_paired = workgroups.below(total);
+    const scalar pairs = total.divided_up(2);
+    const scalar rounds = (pairs + workgroups - 1 - own) / workgroups;
+    // The middle one of an odd number has no partner.
+    const scalar has_middle = (total % 2).equals(1) & ((pairs - 1) % workgroups).equals(own);
+    const scalar zero(ops_, ops_.getIndexType(), 0);
+    const scalar count = is_paired.choose((rounds * 2) - has_middle.choose(zero + 1, zero), zero + 1);
+    const scalar turn = loop_over(zero, own.below(total).choose(count, zero), zero + 1);
+    const scalar pair = (turn / 2 * workgroups) + own;
+    return (turn % 2).equals(0).choose(last - pair, pair);
+  }
+
   /// A product's tiles are walked down bands of rows, so that those running together share operands in the cache.
   llvm::SmallVector<scalar> tile_position(scalar number, llvm::ArrayRef<scalar> counts, std::size_t rows,
                                           std::size_t columns) {
     llvm::SmallVector<scalar> position(counts);
-    const bool is_banded = rows < counts.size();
+    const bool is_banded = rows < counts.size() && columns < counts.size();
     if (is_banded) {
       const std::int64_t height = std::max<std::int64_t>(band_elements / kernel_.info.grid[rows].tile, 1);
       const scalar within = number % (counts[rows] * counts[columns]);
@@ -259,6 +279,7 @@ class kernel_outliner {
   const kernel_context& kernel_;
   op_builder ops_;
   llvm::SmallVector<scalar> extents_;
+  bool has_uneven_tiles_ = false;
   mlir::IRMapping starts_;  ///< What each of the kernel's origins has become.
 };
 

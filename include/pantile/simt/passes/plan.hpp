@@ -9,7 +9,9 @@
 
 #include <pantile/simt/kernel_context.hpp>
 #include <pantile/simt/planner.hpp>
+#include <pantile/transforms/check_tiling.hpp>
 #include <pantile/transforms/summarise.hpp>
+#include <pantile/transforms/swap_sides.hpp>
 
 namespace pantile::detail {
 
@@ -38,6 +40,43 @@ inline void drop_equal_variants(program_op program) {
   for (mlir::Operation* kernel : dropped) kernel->erase();
 }
 
+/// Where only the left operand can come from registers, weights that need widening should be on the left. Empty if they
+/// are already, or if the schedule was written for the other way round.
+inline std::deque<kernel_plan> plans_with_sides_swapped(const simt_machine& machine, kernel_summary summary,
+                                                        const tiling_choice& choice) {
+  const auto gains = [&](const product_summary& each) {
+    return each.operands[0].source == operand_source::box && each.operands[1].source == operand_source::widened &&
+           !is_multiply_add(machine.instruction(each.left, each.right));
+  };
+  if (machine.most_chained_units == 0 || summary.products.empty() || !llvm::all_of(summary.products, gains)) return {};
+  for (product_summary& each : summary.products) swap_sides(each);
+  try {
+    return planner(machine, std::move(summary), choice).plans();
+  } catch (const error&) {
+    return {};
+  }
+}
+
+inline std::deque<kernel_plan> plans_for(kernel_op kernel, const simt_machine& machine, const tiling_choice& choice) {
+  constexpr std::int64_t short_row = 4096;
+  kernel_summary summary = summarise(kernel);
+  std::deque<kernel_plan> plans = plans_with_sides_swapped(machine, summary, choice);
+  if (!plans.empty()) {
+    for (const mma_op product : ops_in<mma_op>(kernel)) swap_sides(product);
+    return plans;
+  }
+  plans = planner(machine, summary, choice).plans();
+  if (plans.size() == 1 || !summary.products.empty()) return plans;
+  // A loop that is right only in one piece is not cut for speed.
+  const std::size_t known = summary.whole.count;
+  for (const loop_summary& loop : summary.loops) {
+    if (!loop.is_parallel && loop.extent <= short_row && loop.extent > plans.front().tile.find(loop.dimension) &&
+        !choice.tile.find(loop.dimension) && depends_on_tiles(kernel, loop.dimension))
+      summary.whole.set(loop.dimension, loop.extent);
+  }
+  return summary.whole.count == known ? plans : planner(machine, summary, choice).plans();
+}
+
 /// `choice_in` reads a schedule's text.
 inline void plan_kernels(program_op program, machine_finder machine_for, tiling_choice (*choice_in)(std::string_view)) {
   for (const llvm::StringRef text : distinct_schedules(program)) {
@@ -46,8 +85,7 @@ inline void plan_kernels(program_op program, machine_finder machine_for, tiling_
   }
   const auto candidate = read_record<std::size_t>(program, "candidate");
   for (kernel_op kernel : program.kernels()) {
-    std::deque<kernel_plan> plans =
-        planner(machine_for(kernel), summarise(kernel), choice_in(schedule_for(kernel))).plans();
+    std::deque<kernel_plan> plans = plans_for(kernel, machine_for(kernel), choice_in(schedule_for(kernel)));
     for (const rejection& earlier : read_record<std::vector<rejection>>(kernel, "rejected")) {
       std::erase_if(plans, [&](const kernel_plan& other) { return earlier.rules_out(other); });
       if (plans.empty()) refuse_at(kernel.where(), "{}", earlier.reason);

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <pantile/simt/passes/align_buffers.hpp>
+#include <pantile/simt/passes/defer_reductions.hpp>
+#include <pantile/simt/passes/form_boxes.hpp>
 #include <pantile/simt/passes/form_branches.hpp>
 #include <pantile/simt/passes/materialise.hpp>
 #include <pantile/simt/passes/outline_kernels.hpp>
 #include <pantile/simt/passes/plan.hpp>
 #include <pantile/simt/passes/select_instructions.hpp>
+#include <pantile/simt/passes/unroll_loops.hpp>
 
 namespace pantile::detail {
 
@@ -25,6 +28,22 @@ struct simt_passes {
 
   [[nodiscard]] pass form_branches() const {
     return on_kernels("form-branches", "Turn a uniform select between loops into a branch", detail::form_branches)
+        .optional();
+  }
+
+  [[nodiscard]] pass form_boxes() const {
+    return on_kernels("form-boxes", "Turn a gather that is a box with guarded edges into a read", detail::form_boxes)
+        .optional();
+  }
+
+  [[nodiscard]] pass unroll_loops() const {
+    return on_kernels("unroll-loops", "Write out short loops, and load once what they load twice", detail::unroll_loops)
+        .optional();
+  }
+
+  [[nodiscard]] pass defer_reductions() const {
+    return on_kernels("defer-reductions", "Reduce after a loop that only accumulates, not in each step",
+                      detail::defer_reductions)
         .optional();
   }
 

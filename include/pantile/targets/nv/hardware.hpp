@@ -64,19 +64,15 @@ constexpr layout by_quads(int run) {
       .repeated(axis::subgroup, warps_per_group, 0);
 }
 
-/// Repeating wgmma along its columns gives its wider forms. `a` is its form in registers, which pantile does not use:
-/// it reads both operands from shared memory.
+/// Repeating wgmma along its columns gives its wider forms. `a` is its form in registers.
 constexpr matrix_instruction instruction(element left, element right) {
   const int bytes = bytes_of(left);
   if (left == element::f16 || left == element::bf16 || (bytes == 1 && bytes_of(right) == 1)) {
     return {bytes == 1 ? "wgmma 64x16x32" : "wgmma 64x16x16", by_quads(4 / bytes),
             shared_tile{{32 / bytes, 16}, 0, bytes, 32}.arrangement(), by_quads(2)};
   }
-  const layout result = layout(2)
-                            .repeated(axis::slot, 4, 1)
-                            .repeated(axis::lane, 8, 1)
-                            .repeated(axis::lane, 4, 0)
-                            .repeated(axis::subgroup, warps_per_group, 0);
+  const layout result =
+      layout(2).repeated(axis::lane, 8, 1).repeated(axis::lane, 4, 0).repeated(axis::subgroup, warps_per_group, 0);
   return {"a multiply-add across 128 lanes", result.projected(2, std::array{0, replicated}),
           result.projected(2, std::array{replicated, 1}), result};
 }
@@ -87,12 +83,12 @@ constexpr matrix_instruction instruction_with_tf32(element left, element right) 
   return {"wgmma 64x16x8", by_quads(1), shared_tile{{8, 16}, 0, 4, 32}.arrangement(), by_quads(2)};
 }
 
-inline constexpr int producer_registers = 40;
+constexpr int producer_registers(int warpgroups) { return warpgroups == 3 ? 32 : 40; }
 
 /// What each computing thread can have once the producer's warpgroup has given up all but its few.
 constexpr int consumer_registers(int warpgroups) {
   const int at_launch = std::min(512 / (warpgroups + 1) / 8 * 8, 248);
-  return std::min(((at_launch * (warpgroups + 1)) - producer_registers) / warpgroups / 8 * 8, 248);
+  return std::min(((at_launch * (warpgroups + 1)) - producer_registers(warpgroups)) / warpgroups / 8 * 8, 248);
 }
 
 constexpr int register_room(int warpgroups) { return 4 * (consumer_registers(warpgroups) - 40); }
@@ -108,8 +104,11 @@ inline constexpr simt_machine machine{.unit_name = "warpgroups",
                                       .deepest_bytes = 4 * widest_panel,
                                       .column_step = 16,
                                       .largest_cluster = 4,
+                                      .most_chained_units = 3,
                                       .instruction = instruction,
                                       .register_room = register_room,
+                                      .core = {.subgroups = 64, .workgroups = 32, .registers = 65536},
+                                      .largest_workgroup = 32,
                                       .speed = {.cores = 132,
                                                 .multiply_adds = 2048,
                                                 .cache_bytes = 48,
@@ -120,6 +119,10 @@ inline constexpr simt_machine machine{.unit_name = "warpgroups",
                                                 .cluster_cycles = 1100,
                                                 .misaligned_cost = 2.2,
                                                 .near_cache_bytes = 8 << 20,
-                                                .result_bytes = 32}};
+                                                .result_bytes = 32,
+                                                .lane_operations = 110,
+                                                .memory_bytes = 13,
+                                                .memory_cycles = 900,
+                                                .cache_size = 24 << 20}};
 
 }  // namespace pantile::detail::nv

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/driver/llvm_backend.hpp>
+#include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/nv.hpp>
 #include <pantile/targets/nv/passes/allocate_shared.hpp>
@@ -10,12 +11,16 @@
 #include <pantile/targets/nv/passes/distribute_lanes.hpp>
 #include <pantile/targets/nv/passes/hoist_loads.hpp>
 #include <pantile/targets/nv/passes/insert_barriers.hpp>
+#include <pantile/targets/nv/passes/join_blocks.hpp>
 #include <pantile/targets/nv/passes/keep_model.hpp>
 #include <pantile/targets/nv/passes/overlap_wgmma.hpp>
 #include <pantile/targets/nv/passes/pipeline.hpp>
+#include <pantile/targets/nv/passes/rotate_wgmma.hpp>
 #include <pantile/targets/nv/passes/select_wgmma.hpp>
 #include <pantile/targets/nv/passes/split_k.hpp>
+#include <pantile/targets/nv/passes/stage_loads.hpp>
 #include <pantile/targets/nv/passes/stage_stores.hpp>
+#include <pantile/targets/nv/passes/take_turns.hpp>
 #include <pantile/targets/nv/passes/to_nvvm.hpp>
 #include <pantile/targets/nv/passes/widen_wgmma.hpp>
 #include <pantile/transforms/expand_math.hpp>
@@ -37,7 +42,7 @@ inline simt_machine machine_for(kernel_op kernel) {
 
 /// A block of a kernel with matmuls loops over tiles, so that it can fetch for one while it finishes another.
 inline void choose_persistence(const kernel_context& kernel) {
-  kernel.info.persistent = !matrix_products(kernel.function).empty() && kernel.plan.cluster.depth == 1;
+  kernel.info.persistent = !ops_in<mma_op>(kernel.function).empty() && kernel.plan.cluster.depth == 1;
 }
 
 /// The number of stages is the last thing to be chosen, so the launch can then say what its whole schedule is.
@@ -49,7 +54,21 @@ inline void allocate_and_describe(const kernel_context& kernel) {
   if (!plan.rows.empty()) chosen.cluster.set(plan.rows, plan.cluster.rows);
   if (plan.cluster.columns > 1) chosen.cluster.set(plan.columns, plan.cluster.columns);
   if (plan.cluster.depth > 1) chosen.cluster.set(plan.depth, plan.cluster.depth);
+  if (plan.contiguous > 0 && plan.split.count == 0) chosen.warps = plan.subgroups / plan.workgroups;
+  const auto* folded = llvm::find_if(plan.tile, [&](const named_size& each) {
+    return !llvm::is_contained(kernel_op(kernel.op).parallel(), llvm::StringRef(each.name()));
+  });
+  if (plan.workgroups > 1 && folded != plan.tile.end()) chosen.cluster.set(folded->name(), plan.workgroups);
   kernel.info.schedule = to_string(chosen);
+}
+
+/// A loop whose steps overlap has no masks, and counts on taking a step.
+inline void peel_masks_of_matmuls(const kernel_context& kernel) {
+  const auto loops = ops_in<mlir::scf::ForOp>(kernel.function);
+  for (mlir::scf::ForOp loop : llvm::reverse(loops)) {
+    if (!loop.getOps<await_op>().empty() && ops_in<mlir::scf::ForOp>(loop).empty()) peel_masks(loop, kernel.plan.tile);
+  }
+  erase_dead_ops(kernel.function);
 }
 
 inline llvm_machine ptx_machine(program_op /*program*/) {
@@ -68,11 +87,16 @@ inline void emit_ptx(compilation_unit& unit) {
 inline std::vector<pass> passes_to_nvvm() {
   const simt_passes shared{machine_for};
   return {
+      shared.form_boxes(),
       shared.select_instructions(),
       cse_pass(),
-      shared.align_buffers(
-          {.base_bytes = copy_alignment, .padded_row_bytes = copy_alignment, .suits = has_aligned_rows}),
+      shared.align_buffers({.base_bytes = copy_alignment,
+                            .padded_row_bytes = copy_alignment,
+                            .suits = has_aligned_rows,
+                            .copies_all_operands = true}),
       shared.outline_kernels(choose_persistence, nullptr),
+      shared.unroll_loops(),
+      shared.defer_reductions(),
       shared.assign_layouts(),
       shared.materialise(),
       shared.on_kernels("nv-hoist-loads", "Move an epilogue's small loads ahead of the main loop", hoist_loads)
@@ -83,6 +107,12 @@ inline std::vector<pass> passes_to_nvvm() {
           .rejecting(),
       shared.on_kernels("nv-split-k", "Give each block of a cluster a part of K, and add the parts", split_k)
           .rejecting(),
+      shared
+          .on_kernels("nv-stage-loads", "Have TMA bring what the lanes read in a loop of matmuls",
+                      [](const kernel_context& kernel) {
+                        stage_loads(kernel, std::max(schedule_of(kernel.op).stages, ring_op::fewest_stages));
+                      })
+          .optional(),
       shared.on_kernels("nv-stage-stores", "Store results through shared memory and TMA", stage_stores).optional(),
       shared.on_kernels("nv-pipeline", "Pass fetched operands through a ring of stages", pipeline_fetches),
       shared
@@ -94,11 +124,17 @@ inline std::vector<pass> passes_to_nvvm() {
       shared.on_kernels("nv-widen-wgmma", "Make one wgmma of two that share their left operand", widen_wgmma)
           .optional(),
       shared.on_kernels("nv-defer-stores", "Store part of a tile while the next is computed", defer_stores).optional(),
+      shared.on_kernels("nv-rotate-wgmma", "Run a loop's second matmul under the next step's arithmetic", rotate_wgmma)
+          .optional(),
+      shared.on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel_masks_of_matmuls)
+          .optional(),
+      shared.on_kernels("nv-take-turns", "Have the warpgroups start their matmuls in turn", take_turns).optional(),
       shared.on_kernels("nv-assign-roles", "Leave the filling of rings to a producer warp", assign_roles),
       shared.on_kernels("nv-insert-barriers", "Lower rings to mbarriers and TMA copies", insert_barriers)
           .also_named("nv-specialise"),
       shared.on_kernels("nv-distribute-lanes", "Write the code of one thread, with an op for each instruction",
                         [](const kernel_context& kernel) { lane_distributor(kernel).run(); }),
+      shared.on_kernels("nv-join-blocks", "Run a workgroup that holds a long row on a cluster of blocks", join_blocks),
       cse_pass(),
       module_pass("expand-math", "Spell out functions in operations that the target has",
                   [](mlir::ModuleOp module) { expand_math(module, hopper_math); }),
@@ -119,7 +155,7 @@ const backend& pipeline() {
           [](program_op program) {
             plan_kernels(program, machine_for, [](std::string_view text) {
               const pantile::nv::schedule choice = parse_schedule(text);
-              return tiling_choice{choice.tile, choice.warpgroups, choice.cluster};
+              return tiling_choice{choice.tile, choice.warpgroups, choice.cluster, choice.warps};
             });
           },
       .passes = in_order({
@@ -129,7 +165,7 @@ const backend& pipeline() {
                .optional(),
            upstream_pass([] { return mlir::createConvertNVVMToLLVMPass(); })},
           llvm_ir_passes(ptx_machine,
-                         "function(sroa,scalarizer,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+                         "function(sroa,scalarizer,early-cse,instcombine<no-verify-fixpoint>,early-cse,simplifycfg,"
                          "loop-mssa(loop-rotate,licm),adce)"),
           {pass{"emit-ptx", "Generate PTX", emit_ptx}.emitting("ptx")},
       }),

@@ -64,7 +64,22 @@ inline bool has_known_trips(mlir::Operation* op) {
   return !loop || (needs_no_other_thread(loop.getUpperBound()) && has_known_trips(loop));
 }
 
-/// The wgmma ops of one block that have no loop between them. Their operands arrive together, in one stage of a ring.
+inline int fetched_bytes(mlir::Operation* root) {
+  int bytes = 0;
+  for (fetch_op fetch : ops_in<fetch_op>(root)) bytes += fetch.type().bytes();
+  return bytes;
+}
+
+/// Whether an op does more with the result of a matmul than to add to it or to pass it on.
+inline bool uses_sums(mlir::Operation* op) {
+  const auto is_sum = [&](mlir::Value each) {
+    return each.getParentBlock() == op->getBlock() && mlir::isa_and_present<await_op, mma_op>(each.getDefiningOp());
+  };
+  if (mlir::isa<wgmma_op, mma_op>(op)) return is_sum(op->getOperand(0)) || is_sum(op->getOperand(1));
+  return !op->hasTrait<mlir::OpTrait::IsTerminator>() && llvm::any_of(op->getOperands(), is_sum);
+}
+
+/// The wgmma ops of one block that have no loop between them, and no use of their sums.
 using wgmma_group = llvm::SmallVector<wgmma_op>;
 
 /// The groups under `root`, in program order.
@@ -72,7 +87,7 @@ inline std::vector<wgmma_group> wgmma_groups(mlir::Operation* root) {
   std::vector<wgmma_group> groups;
   mlir::Block* open = nullptr;
   for (mlir::Operation* op : ops_in(root)) {
-    if (mlir::isa<mlir::scf::ForOp>(op)) open = nullptr;
+    if (mlir::isa<mlir::scf::ForOp>(op) || uses_sums(op)) open = nullptr;
     if (!mlir::isa<wgmma_op>(op)) continue;
     if (std::exchange(open, op->getBlock()) != op->getBlock()) groups.emplace_back();
     groups.back().push_back(mlir::cast<wgmma_op>(op));
@@ -81,8 +96,7 @@ inline std::vector<wgmma_group> wgmma_groups(mlir::Operation* root) {
 }
 
 /// The positions of the carried values that nothing touches in a loop but its wgmma ops and their awaits. It is empty
-/// unless those ops are one group, all add to such values, and read only what TMA brings. One step's may then still be
-/// running when the next step starts.
+/// unless those ops are one group, all add to such values, and find in shared memory only what TMA brings.
 inline llvm::SmallVector<unsigned> pure_accumulators(mlir::scf::ForOp loop) {
   std::vector<wgmma_group> groups = wgmma_groups(loop);
   const auto is_fetched = [](mlir::Value matrix) {

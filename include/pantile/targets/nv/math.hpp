@@ -84,16 +84,15 @@ inline mlir::Value divide_in_f32(soft_math::context& owner, mlir::Value dividend
   return choice.getResult(0);
 }
 
-inline mlir::Value divide(soft_math::context& owner, mlir::Value dividend, mlir::Value divisor, bool has_matmul) {
+inline mlir::Value divide(soft_math::context& owner, mlir::Value dividend, mlir::Value divisor) {
   llvm::APFloat constant(0.0F);
   llvm::APFloat inverse(0.0F);
   if (mlir::matchPattern(divisor, mlir::m_ConstantFloat(&constant)) && constant.getExactInverse(&inverse))
     return (soft_math::value(owner, dividend) * inverse.convertToDouble()).get();
-  return has_matmul ? divide_in_f32(owner, dividend, divisor) : divide_in_f64(owner, dividend, divisor);
+  return divide_in_f32(owner, dividend, divisor);
 }
 
-/// A kernel without a matmul waits for memory, which hides its divisions. In a matmul's epilogue nothing does.
-inline void select_math_instructions(mlir::Operation* root, bool has_matmul) {
+inline void select_math_instructions(mlir::Operation* root) {
   for (mlir::Operation* op : ops_in(root)) {
     if (!mlir::isa<mlir::math::Exp2Op, mlir::arith::DivFOp>(op)) continue;
     soft_math::context owner{builder_before(op), hopper_math};
@@ -102,7 +101,7 @@ inline void select_math_instructions(mlir::Operation* root, bool has_matmul) {
     } else if (has_fast_math(op, mlir::arith::FastMathFlags::afn)) {
       replace(op, intrinsic(owner.ops, "llvm.nvvm.rcp.approx.ftz.f", op->getOperand(1)));
     } else {
-      replace(op, divide(owner, op->getOperand(0), op->getOperand(1), has_matmul));
+      replace(op, divide(owner, op->getOperand(0), op->getOperand(1)));
     }
   }
 }

@@ -79,7 +79,7 @@ class planner {
   void limit_matmul(const product_summary& matmul) {
     const int group = multiplier_for(isa_, matmul.left, matmul.right).group;
     const int width = register_tile_for(isa_).vectors * isa_.lanes;
-    const bool is_alone = kernel_.products.size() == 1 && kernel_.reductions == 0 && matmul.operands_are_loads;
+    const bool is_alone = kernel_.products.size() == 1 && kernel_.reductions.empty() && matmul.operands_are_loads;
     for (const std::string& name : matmul.outer) limit(name, {});
     const std::int64_t rows = bound_of(matmul.rows);
     const std::int64_t columns = bound_of(matmul.columns);

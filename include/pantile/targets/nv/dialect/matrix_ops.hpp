@@ -55,8 +55,27 @@ struct view_op : hopper_op<view_op, true> {
   }
 };
 
+/// `%tile = pantile_nv.read %matrix`: each lane takes its part of a matrix from shared memory. The loads may wait until
+/// the next `nvvm.bar.warp.sync`.
+struct read_matrix_op : hopper_op<read_matrix_op> {
+  using hopper_op::hopper_op;
+  static llvm::StringRef getOperationName() { return "pantile_nv.read"; }
+
+  shared_type type() { return shared_type_of(getOperand(0)); }
+
+  std::string flaw() {
+    if (!has_counts(1, 1) || !mlir::isa<shared_type>(getOperand(0).getType()) || !is_matrix_tile(getResult(0)))
+      return "needs to take a matrix in shared memory and give a tile";
+    const mlir::ShapedType tile = tile_type_of(getResult(0));
+    return tile.getDimSize(0) == type().rows() && tile.getDimSize(1) == type().columns() &&
+                   tile.getElementType() == type().element_type()
+               ? ""
+               : "needs to give a tile of its matrix's shape and elements";
+  }
+};
+
 /// `%sum = pantile_nv.wgmma %a, %b, %start transpose_b`: starts `start + a * b`. The sum may feed another wgmma at
-/// once, and anything else only through an `await_op`. f32 operands are read as tf32.
+/// once, and anything else only through an `await_op`. f32 operands are read as tf32. `%a` may be a tile in registers.
 ///
 /// `%s, %t = pantile_nv.wgmma %a, %b, %c, %s0, %t0` is one wider instruction, for which `%c` must follow `%b` in
 /// memory.
@@ -66,8 +85,13 @@ struct wgmma_op : hopper_op<wgmma_op> {
   static constexpr std::array fields{field{"transpose_a", field::kind::flag}, field{"transpose_b", field::kind::flag},
                                      field{"unsigned_a", field::kind::flag}, field{"unsigned_b", field::kind::flag}};
 
-  /// `a`, and then each `b`.
-  mlir::OperandRange matrices() { return getOperands().take_front(1 + getNumResults()); }
+  bool has_a_in_registers() { return is_tile(getOperand(0)); }
+  mlir::OperandRange each_b() { return getOperands().slice(1, getNumResults()); }
+  /// The operands that are in shared memory.
+  mlir::OperandRange matrices() {
+    return has_a_in_registers() ? each_b() : getOperands().take_front(1 + getNumResults());
+  }
+  mlir::Type element_type() { return type_of(1).element_type(); }
   mlir::OperandRange accumulators() { return getOperands().take_back(getNumResults()); }
   /// `which` is 0 for `a` and 1 for `b`.
   shared_type type_of(int which) { return shared_type_of(getOperand(which)); }
@@ -76,6 +100,8 @@ struct wgmma_op : hopper_op<wgmma_op> {
 
   /// As the matmul sees it: M x K, or K x N.
   std::array<int, 2> shape_of(int which) {
+    if (which == 0 && has_a_in_registers())
+      return {layout_of(getOperand(0)).extent(0), layout_of(getOperand(0)).extent(1)};
     const shared_type stored = type_of(which);
     return is_transposed(which) ? std::array{stored.columns(), stored.rows()}
                                 : std::array{stored.rows(), stored.columns()};
@@ -83,28 +109,33 @@ struct wgmma_op : hopper_op<wgmma_op> {
 
   std::string flaw() {
     if (getNumResults() == 0 || getNumOperands() != 1 + (2 * getNumResults()) ||
-        !llvm::all_of(matrices().getTypes(), llvm::IsaPred<shared_type>) ||
-        !llvm::all_equal(matrices().drop_front().getTypes()))
-      return "needs a matrix a in shared memory, and for each result a matrix b of one type and an accumulator";
+        !llvm::all_of(matrices().getTypes(), llvm::IsaPred<shared_type>) || !llvm::all_equal(each_b().getTypes()) ||
+        (has_a_in_registers() && (!is_matrix_tile(getOperand(0)) || is_transposed(0))))
+      return "needs a matrix a, and for each result a matrix b of one type in shared memory and an accumulator";
     if (!llvm::equal(accumulators().getTypes(), getResultTypes()) || !llvm::all_equal(getResultTypes()) ||
         !is_matrix_tile(getResult(0)))
       return "needs its accumulators and results to be matrices of one type";
     const auto sum = tile_type_of(getResult(0));
     if (shape_of(0)[1] != shape_of(1)[0] || sum.getDimSize(0) != shape_of(0)[0] || sum.getDimSize(1) != shape_of(1)[1])
       return "needs an M x K matrix, a K x N matrix and an M x N accumulator";
-    const mlir::Type element = type_of(0).element_type();
-    if (element != type_of(1).element_type() ||
-        !(element.isFloat() ? sum.getElementType().isF32() : sum.getElementType().isInteger(32)))
+    const mlir::Type element =
+        has_a_in_registers() ? mlir::getElementTypeOrSelf(getOperand(0)) : type_of(0).element_type();
+    if (element != element_type() || !(element.isFloat() ? sum.getElementType().isF32()
+                                                         : element.isInteger(8) && sum.getElementType().isInteger(32)))
       return "needs floats of one type that sum in f32, or bytes that sum in i32";
     const bool is_k_contiguous = !is_transposed(0) && is_transposed(1);
-    return is_k_contiguous || type_of(0).element_bytes() == 2 ? "" : "needs rows along K, unless elements have 16 bits";
+    return is_k_contiguous || type_of(1).element_bytes() == 2 ? "" : "needs rows along K, unless elements have 16 bits";
   }
 };
 
-/// `%done = pantile_nv.await %sum`: the same tiles, once every committed wgmma has finished.
+/// `%done = pantile_nv.await %sum`: the same tiles, once all committed groups of wgmma ops have finished,
+/// but for the last few that are `pending`.
 struct await_op : hopper_op<await_op> {
   using hopper_op::hopper_op;
   static llvm::StringRef getOperationName() { return "pantile_nv.await"; }
+  static constexpr std::array fields{field{"pending", field::kind::optional}};
+
+  int pending() { return has("pending") ? integer("pending") : 0; }
 
   std::string flaw() {
     return getNumOperands() > 0 && llvm::equal(getOperandTypes(), getResultTypes()) &&

@@ -12,13 +12,14 @@
 
 namespace pantile::detail::nv {
 
-/// `consumers` counts warps. Until it has `stages` and an `offset` in shared memory, it holds `fewest_stages`.
+/// `consumers` counts warps. Until it has `stages` and an `offset` in shared memory, it holds `fewest_stages`. A ring
+/// whose stage is `held` throughout a loop can do with one.
 struct ring_op : hopper_op<ring_op> {
   using hopper_op::hopper_op;
   static llvm::StringRef getOperationName() { return "pantile_nv.ring"; }
   static constexpr unsigned leading_operands = 0;
   static constexpr std::array fields{field{"consumers"}, field{"stage_bytes"}, field{"stages", field::kind::optional},
-                                     field{"offset", field::kind::optional}};
+                                     field{"offset", field::kind::optional}, field{"held", field::kind::flag}};
   static constexpr int fewest_stages = 2;
   static constexpr int most_stages = 32;  ///< One lane initialises each stage's barriers.
 
@@ -28,7 +29,7 @@ struct ring_op : hopper_op<ring_op> {
 
   std::string flaw() {
     if (getNumResults() != 1 || !mlir::isa<ring_type>(getResult(0).getType())) return "needs to give a ring";
-    if (consumers() == 0 || stages() < fewest_stages || stages() > most_stages)
+    if (consumers() == 0 || stages() < (has("held") ? 1 : fewest_stages) || stages() > most_stages)
       return "needs a consumer, and from 2 to 32 stages";
     const int offset = has("offset") ? integer("offset") : 0;
     return (stage_bytes() | offset) % shared_type::alignment == 0 ? "" : "needs stages at multiples of 1024 bytes";

@@ -57,8 +57,8 @@ class shared_type : public mlir::Type::TypeBase<shared_type, mlir::Type, shared_
     const auto reject = [&](const char* rule) { return parser.emitError(start, rule), mlir::Type(); };
     if (shape.size() != 2 || std::ranges::min(shape) < 1 || std::ranges::max(shape) > longest)
       return reject("a matrix in shared memory has two sizes, each from 1 to 16384");
-    if (!element.isF16() && !element.isBF16() && !element.isF32() && !element.isInteger(8))
-      return reject("wgmma reads f16, bf16, f32 and i8");
+    if (!element.isIntOrFloat() || !llvm::is_contained({8U, 16U, 32U}, element.getIntOrFloatBitWidth()))
+      return reject("TMA moves elements of 8, 16 and 32 bits");
     if ((swizzle != 32 && swizzle != 64 && swizzle != 128) ||
         shape[1] * element.getIntOrFloatBitWidth() / 8 % swizzle != 0)
       return reject("the swizzle must be 32, 64 or 128 bytes, and divide a row");

@@ -50,23 +50,29 @@ inline int allocate_shared(const kernel_context& kernel, int stages_wanted) {
   const auto rings = ops_in<ring_op>(kernel.function);
   const auto stores = ops_in<staged_store_op>(kernel.function);
   int per_stage = 0;
-  for (ring_op ring : rings) per_stage += ring.stage_bytes() + ring_writer::barrier_bytes_per_stage;
+  int held = 0;
+  for (ring_op ring : rings) (ring.has("held") ? held : per_stage) += ring.stage_bytes();
+  // Each ring's mbarriers come after its stages, and the next ring starts where the swizzle does.
+  const int for_barriers = static_cast<int>(rings.size()) * tile_alignment;
   int most_rounds = 0;
   for (const staged_store_op store : stores)
     most_rounds = std::max(most_rounds, static_cast<int>(rounds_of(store).size()));
   const int per_buffer = kernel.plan.subgroups * staging_buffer_bytes;
 
-  const int room = machine.shared_bytes - reserve_shared(kernel, 0);
-  int stages = rings.empty() ? 0 : stages_wanted;
-  if (!rings.empty() && stages == 0)
-    stages = choose_stages(kernel, room - (std::min(fewest_buffers, most_rounds) * per_buffer), per_stage);
-  const int buffers = std::min(std::max((room - (stages * per_stage)) / per_buffer, fewest_buffers), most_rounds);
+  int room = machine.shared_bytes - reserve_shared(kernel, 0) - held - for_barriers;
+  const int spare = room - (std::min(fewest_buffers, most_rounds) * per_buffer);
+  int stages = per_stage == 0 ? 0 : stages_wanted > 0 ? stages_wanted : choose_stages(kernel, spare, per_stage);
+  if (rings.size() > 1 && per_stage > 0) stages = std::min(stages, std::max(spare / per_stage, ring_op::fewest_stages));
+  const int held_stages = spare - (stages * per_stage) >= held ? 2 : 1;
+  room -= (stages * per_stage) + ((held_stages - 1) * held);
+  const int buffers = std::min(std::max(room / per_buffer, fewest_buffers), most_rounds);
 
   const int staging = reserve_shared(kernel, buffers * per_buffer);
   for (staged_store_op store : stores) store.set("buffers", buffers).set("offset", staging);
   for (ring_op ring : rings) {
-    const int bytes = stages * (ring.stage_bytes() + ring_writer::barrier_bytes_per_stage);
-    ring.set("stages", stages).set("offset", reserve_shared(kernel, bytes));
+    const int own = ring.has("held") ? held_stages : stages;
+    const int bytes = own * (ring.stage_bytes() + ring_writer::barrier_bytes_per_stage);
+    ring.set("stages", own).set("offset", reserve_shared(kernel, bytes));
   }
   if (kernel.info.shared_bytes > machine.shared_bytes) out_of_room(kernel, kernel.info.shared_bytes);
   return stages;

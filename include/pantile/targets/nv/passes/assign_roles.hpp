@@ -79,7 +79,9 @@ inline void assign_roles(const kernel_context& kernel) {
   const bool moves_registers = warps > warps_per_group;
   kernel.info.threads += moves_registers ? warps_per_group * lanes : lanes;
   ops.setInsertionPointToStart(roles.elseBlock());
-  if (moves_registers) nvvm::SetMaxRegisterOp::create(ops, producer_registers, nvvm::SetMaxRegisterAction::decrease);
+  if (moves_registers)
+    nvvm::SetMaxRegisterOp::create(ops, producer_registers(warps / warps_per_group),
+                                   nvvm::SetMaxRegisterAction::decrease);
   only_if(ops, warp_id(ops).equals(warps) & lane_id(ops).equals(0), [&] {
     producer_writer(ops, consumer).run(fills);
     if (kernel.plan.cluster.sharing() == 1) return;

@@ -20,7 +20,10 @@ inline void overlap_steps(mlir::scf::ForOp loop) {
   const llvm::SmallVector<unsigned> carried = pure_accumulators(loop);
   const auto release = next_op<release_op>(&loop.getBody()->front());
   const auto advance = next_op<advance_op>(&loop.getBody()->front());
-  if (carried.empty() || !release || !advance) return;
+  // The next step would overwrite an operand in registers.
+  if (carried.empty() || !release || !advance ||
+      llvm::any_of(ops_in<wgmma_op>(loop), std::mem_fn(&wgmma_op::has_a_in_registers)))
+    return;
   for (auto wait : ops_in<await_op>(loop)) replace(wait, wait.getOperands());
   for (auto commit : ops_in<nvvm::WgmmaGroupSyncAlignedOp>(loop)) commit.erase();
 

@@ -1,16 +1,15 @@
-// nv-select-wgmma: puts matmuls on wgmma, and decides how each operand reaches shared memory. One that is a rectangle
-// of a tensor is fetched by TMA. Any other is computed in registers, and the lanes write it to the scratch memory that
-// layout conversions use too.
+// nv-select-wgmma: puts matmuls on wgmma, and decides how each operand reaches it. One that is a rectangle
+// of a tensor is fetched by TMA. A left operand that is computed stays in registers. The lanes write any other to the
+// scratch memory that layout conversions use too. What does not change in the matmul's loop moves ahead of it.
 //
 //   %a = math.exp %scores                 %a = math.exp %scores
-//   %b = read %v[%k, %n]            =>    pantile.write_shared %a          between two barriers
-//   %sum = mma %a, %b, %start             %0 = pantile_nv.view %scratch
-//                                         %1 = pantile_nv.fetch %v[%k, %n]
-//                                         %2 = pantile_nv.wgmma %0, %1, %start
-//                                         %sum = pantile_nv.await %2
+//   %b = read %v[%k, %n]            =>    %0 = pantile_nv.fetch %v[%k, %n]
+//   %sum = mma %a, %b, %start             %1 = pantile_nv.wgmma %a, %0, %start
+//                                         %sum = pantile_nv.await %1
 #pragma once
 
 #include <pantile/simt/passes/materialise.hpp>
+#include <pantile/simt/passes/unroll_loops.hpp>
 #include <pantile/targets/nv/loops.hpp>
 #include <pantile/targets/nv/primitives.hpp>
 
@@ -23,12 +22,12 @@ class wgmma_selector {
   void select(mma_op matmul) {
     const std::array plans{plan_operand(matmul, 0), plan_operand(matmul, 1)};
     op_builder ops = builder_before(matmul);
-    const std::array offsets{0, plans[0].fetched ? 0 : plans[0].tile.bytes()};
-    if (!plans[0].fetched || !plans[1].fetched) {
+    const std::array offsets{0, plans[0].is_written() ? plans[0].tile.bytes() : 0};
+    if (plans[0].is_written() || plans[1].is_written()) {
       // The first barrier waits for whoever still reads the scratch memory.
       mlir::gpu::BarrierOp::create(ops);
       for (const auto& [which, plan] : llvm::enumerate(plans)) {
-        if (!plan.fetched)
+        if (plan.is_written())
           write_shared(ops, kernel_, matmul->getOperand(which), plan.tile.arrangement(), offsets.at(which));
       }
       fence_for_async_readers(ops);
@@ -36,9 +35,12 @@ class wgmma_selector {
     }
     llvm::SmallVector<mlir::Value> operands;
     for (const auto& [which, plan] : llvm::enumerate(plans)) {
-      const shared_type type = stored_type(plan.tile, mlir::getElementTypeOrSelf(matmul->getOperand(which)));
-      operands.push_back(plan.fetched ? fetch(ops, plan, type)
-                                      : view(ops, type, shared_address(ops, kernel_, offsets.at(which))));
+      const mlir::Value given = matmul->getOperand(which);
+      const shared_type type = stored_type(plan.tile, mlir::getElementTypeOrSelf(given));
+      if (!plan.is_written()) hoist_if_invariant(given, matmul);
+      operands.push_back(plan.fetched        ? fetch(ops, plan, type)
+                         : plan.is_written() ? view(ops, type, shared_address(ops, kernel_, offsets.at(which)))
+                                             : given);
     }
     operands.push_back(matmul.getAcc());
     const std::array types = operand_types(matmul);
@@ -56,9 +58,31 @@ class wgmma_selector {
  private:
   struct operand_plan {
     shared_tile tile;
-    transfer_view fetched;  ///< Null if the lanes write it.
+    transfer_view fetched;  ///< Null if the lanes have it.
     int rows = 0;           ///< How many are fetched.
+    bool is_in_registers = false;
+
+    [[nodiscard]] bool is_written() const { return !fetched && !is_in_registers; }
   };
+
+  /// Adds the ops in `loop` that a value comes from, sources first. Returns false if it may differ between steps.
+  static bool collect_invariant(mlir::Value value, mlir::scf::ForOp loop, llvm::SetVector<mlir::Operation*>& ops) {
+    mlir::Operation* op = value.getDefiningOp();
+    if (loop.isDefinedOutsideOfLoop(value) || ops.contains(op)) return true;
+    const auto is_invariant = [&](mlir::Value each) { return collect_invariant(each, loop, ops); };
+    return op != nullptr && op->getNumRegions() == 0 &&
+           (mlir::isMemoryEffectFree(op) || (mlir::isa<read_op, gather_op>(op) && !is_eager(op))) &&
+           llvm::all_of(op->getOperands(), is_invariant) && ops.insert(op);
+  }
+
+  void hoist_if_invariant(mlir::Value operand, mlir::Operation* matmul) const {
+    auto loop = mlir::dyn_cast<mlir::scf::ForOp>(matmul->getParentOp());
+    llvm::SetVector<mlir::Operation*> ops;
+    if (!loop || loop->hasAttr(condition_mark) || steps_of(loop) == 1 ||
+        (kernel_.info.persistent && loop->getParentOp() == kernel_.function) || !collect_invariant(operand, loop, ops))
+      return;
+    for (mlir::Operation* op : ops) op->moveBefore(loop);
+  }
 
   operand_plan plan_operand(mma_op matmul, int which) {
     const mlir::Value operand = matmul->getOperand(which);
@@ -77,7 +101,10 @@ class wgmma_selector {
     const int across = which == 0 ? warp_rows * warps_per_group : layout_of(matmul).without(axis::subgroup).extent(1);
     const int panel = std::gcd(widest_panel, bytes * (contiguous == k_dimension ? held.extent(k_dimension) : across));
     const shared_tile tile{{held.extent(0), held.extent(1)}, contiguous, bytes, panel};
-    if (!read || !suits_tma(read) || !has_known_trips(matmul)) return {tile};
+    if (!read || !suits_tma(read) || !has_known_trips(matmul)) {
+      if (which == 1 || !held.same_owners(layouts_for(matmul, kernel_).a)) return {tile};
+      return {.tile = {tile.shape}, .is_in_registers = true};
+    }
     if (contiguous != k_dimension) return {tile, read, tile.lines()};
     return {tile, read, rows_in_use(read, tile.lines(), kernel_.bound(axes_of(operand)[which]))};
   }
@@ -91,6 +118,7 @@ class wgmma_selector {
 
   /// Matmuls of one block that share an operand share its fetch.
   mlir::Value fetch(op_builder ops, const operand_plan& plan, shared_type type) {
+    if (plan.fetched->getBlock() != ops.getBlock()) ops.setInsertionPointAfterValue(plan.fetched.tile());
     mlir::Value& known = fetches_[{plan.fetched.tile(), ops.getBlock(), type, plan.rows}];
     if (known) return known;
     llvm::SmallVector<mlir::Value> operands{plan.fetched.tensor()};

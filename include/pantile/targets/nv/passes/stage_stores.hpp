@@ -13,6 +13,13 @@ namespace pantile::detail::nv {
 /// A warp stores in *rounds* of 16 rows by up to 128 bytes, each of which takes one buffer.
 inline constexpr int staging_buffer_bytes = warp_rows * widest_panel;
 
+/// The shared memory that is left once each warp has its two buffers for stores, and the rings their mbarriers.
+inline int room_for_rings(const kernel_context& kernel) {
+  constexpr int for_barriers = 3 * tile_alignment;
+  return machine.shared_bytes - static_cast<int>(round_up(kernel.info.shared_bytes, tile_alignment)) -
+         (2 * kernel.plan.subgroups * staging_buffer_bytes) - for_barriers;
+}
+
 /// Some panels that lie side by side in 16 rows.
 struct store_round {
   int first_slot = 0;

@@ -5,7 +5,7 @@
 //     %block = gpu.block_id x       =>      %block = nvvm.read.ptx.sreg.ctaid.x
 #pragma once
 
-#include <pantile/targets/nv/math.hpp>
+#include <pantile/targets/nv/conversions.hpp>
 #include <pantile/targets/nv/primitives.hpp>
 
 namespace pantile::detail::nv {
@@ -44,7 +44,8 @@ inline void make_entry_point(const kernel_context& kernel) {
 }
 
 inline void convert_to_nvvm(const kernel_context& kernel) {
-  select_math_instructions(kernel.function, has_matmuls(kernel));
+  select_math_instructions(kernel.function);
+  select_conversions(kernel.function);
   op_builder entry = op_builder::atBlockBegin(kernel.function->getLoc(), &kernel.function->getRegion(0).front());
   const std::vector<mlir::Operation*> all = ops_in(kernel.function);
   const scalar thread(entry, nvvm::ThreadIdXOp::create(entry, entry.getI32Type()));

@@ -1,0 +1,4 @@
+add_executable(hopper-kernels hopper_kernels.cpp)
+target_include_directories(hopper-kernels PRIVATE ../consumer/released)
+target_link_libraries(hopper-kernels PRIVATE pantile::compiled)
+pantile_precompile(hopper-kernels tests)
