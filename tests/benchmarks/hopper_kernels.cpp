@@ -59,7 +59,8 @@ class suite_writer {
         variants_(words.subspan(std::min<std::size_t>(words.size(), 2))) {}
 
   /// `launch` has the sizes that are dynamic.
-  void add(const std::string& kind, auto kernel, const extents& sizes, const extents& launch = {}) const {
+  void add(const std::string& kind, auto kernel, const extents& sizes, const extents& launch = {},
+           const std::string& setting = "") const {
     extents all = sizes;
     for (const auto& entry : launch) all.set(entry.name(), entry.size);
     const std::filesystem::path folder = folder_ / fmt::format("{} {}", kind, detail::format_extents(all));
@@ -69,12 +70,12 @@ class suite_writer {
       const std::string schedule = compiled.detail_contents().kernels.front().schedule;
       save_package(folder / (is_default ? "default" : schedule), compiled);
     };
-    save(compile(kernel, sizes, nv::sm90), true);
+    save(compile(kernel, sizes, nv::sm90, {.schedule = setting}), true);
     for (const std::string variant : variants_) {
       const auto count = detail::parse_integer(variant);
-      const package compiled =
-          compile(kernel, sizes, nv::sm90,
-                  {.schedule = count ? "" : variant, .candidates = static_cast<int>(count.value_or(0) + 1)});
+      const package compiled = compile(
+          kernel, sizes, nv::sm90,
+          {.schedule = setting + ' ' + (count ? "" : variant), .candidates = static_cast<int>(count.value_or(0) + 1)});
       if (!count) save(compiled, false);
       for (const detail::program& each : compiled.detail_contents().candidates) save(package(each), false);
     }
@@ -136,6 +137,7 @@ void add_products(const suite_writer& suite) {
   for (const int rows : {16, 2048}) suite.add("linear_w8", w8a16_linear, {M{rows}, N{8192}, K{8192}});
   suite.add("linear_w4", kernels::linear_w4<bf16>, {M{16}, N{8192}, K{8192}});
   suite.add("linear_fp8", kernels::linear_fp8<f8e4m3>, {M{4096}, N{4096}, K{4096}});
+  suite.add("linear_fp8 fp8=1", kernels::linear_fp8<f8e4m3>, {M{4096}, N{4096}, K{4096}}, {}, "fp8=1");
   suite.add("swiglu", swiglu<bf16>, {M{2048}, N{11008}, K{4096}});
 }
 

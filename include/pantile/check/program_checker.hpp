@@ -27,7 +27,10 @@ class program_checker final : public pass_observer {
   }
 
   void on_pass(std::string_view name, mlir::Operation* module, const program& contents) override {
-    if ((!job_.only_pass.empty() && name != job_.only_pass) || round_.skips(writer_.report().passes.size()) ||
+    // A pass that adds temporaries has cut kernels up. Its program is compared whole, and is then the reference.
+    const bool is_recut = has_reference_ && contents.buffers.size() != tensors_.size();
+    if ((!is_recut &&
+         ((!job_.only_pass.empty() && name != job_.only_pass) || round_.skips(writer_.report().passes.size()))) ||
         (has_tried_ && !job_.results.empty()))
       return writer_.add(name, not_checked("it was not asked for"));
     if (writer_.report().first_wrong() != nullptr) return writer_.add(name, after_wrong_pass());
@@ -35,7 +38,9 @@ class program_checker final : public pass_observer {
     if (module == nullptr) return writer_.add(name, not_checked("the interpreter reads only MLIR"));
     const fingerprint print = fingerprint_of(module);
     if (std::exchange(last_print_, print) == print) return writer_.repeat(name);
-    const bool is_first = !std::exchange(has_tried_, true);
+    const std::vector<expectation> uncut = is_recut ? expected_outputs(contents) : std::vector<expectation>();
+    if (is_recut) checkers_.clear();
+    const bool is_first = !std::exchange(has_tried_, true) || is_recut;
     if (is_first) draw_inputs(contents);
     const bool is_kernel_ir = !find_program(module).kernels().front().is_tiled();
     if (is_kernel_ir) tiled_copy_ = tiled_for_checking(module);
@@ -52,11 +57,13 @@ class program_checker final : public pass_observer {
       if (is_first && all.result != verdict::reference) break;
       if (is_first) keep_results(contents.kernels[launch], checkers_[kernel], now);
     }
+    if (is_recut) has_reference_ = all.result == verdict::reference;
+    if (is_recut && has_reference_) all = compare_arrays(results_of(contents), uncut);
     if (is_first && all.result == verdict::reference) check_first_stage(contents, all);
     // The copy's ops are on no line of the trace.
     if (is_kernel_ir) all = {all.result, all.text};
     writer_.add(name, std::move(all), module);
-    if (is_first) writer_.attach(writer_.report().passes.size() - 1, {{inputs_record::kind, inputs_}});
+    if (is_first && !is_recut) writer_.attach(writer_.report().passes.size() - 1, {{inputs_record::kind, inputs_}});
   }
 
   void on_end() noexcept override {
@@ -163,11 +170,16 @@ class program_checker final : public pass_observer {
     }
   }
 
-  void check_first_stage(const program& contents, stage_verdict& first) {
+  [[nodiscard]] std::vector<array> results_of(const program& contents) const {
     std::vector<array> results;
     for (const auto& [buffer, values] : llvm::zip(contents.buffers, tensors_)) {
       if (buffer.role == buffer_role::output) results.push_back(array_of(values, buffer.type));
     }
+    return results;
+  }
+
+  void check_first_stage(const program& contents, stage_verdict& first) {
+    std::vector<array> results = results_of(contents);
     has_reference_ = !job_.seed || round_.kind != input_kind::normal || !bounds::is_mostly_overflow(results);
     if (!has_reference_) first = not_checked(std::string(overflows));
     if (has_reference_ && !job_.results.empty()) first = compare_arrays(job_.results, expected_outputs(contents));

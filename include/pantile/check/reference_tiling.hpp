@@ -62,6 +62,7 @@ inline mlir::OwningOpRef<mlir::Operation*> tiled_for_checking(mlir::Operation* m
     for (const std::string& dimension : summary.single) tile.set(dimension, 1);
     for (const for_op loop : ops_in<for_op>(kernel)) mark_narrowings(loop);
     write_record(kernel, "tile", tile);
+    kernel->removeAttr("stacked");
     build_tile_ir(kernel, program);
   }
   return copy;

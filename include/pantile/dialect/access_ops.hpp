@@ -250,6 +250,9 @@ struct load_op : tile_op_base<load_op> {
   }
 };
 
+/// On the last op that widens an operand of an mma from 8-bit floats: the name of their type.
+inline constexpr llvm::StringLiteral float8_attribute = "pantile.float8";
+
 /// On a store or a scatter that adds to what is there, atomically. Such a store's tile may have axes that its indices
 /// lack, and every position along them adds.
 inline constexpr llvm::StringLiteral atomic_add_attribute = "atomic_add";

@@ -199,6 +199,12 @@ struct kernel_op
   /// Empty until the kernel is planned. A dimension that is left out has a tile of 1.
   extents tile() { return read_record<extents>(*this, "tile"); }
 
+  /// Parallel dimensions that share one axis of its tiles, under the name of the last. That axis runs through their
+  /// tiles in row-major order, so a convolution's rows can be 2 images by 8 rows by 8 columns.
+  names stacked() {
+    return attribute<axes_attribute>("stacked") ? attribute<axes_attribute>("stacked").axes() : names();
+  }
+
   /// Whether its tiles have their sizes.
   bool is_tiled() { return (*this)->hasAttr("tiled"); }
   bool has_code() { return !getBody()->without_terminator().empty(); }

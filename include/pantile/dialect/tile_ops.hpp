@@ -44,6 +44,19 @@ class transfer_view {
 
   [[nodiscard]] bool is_guarded() const { return op_->hasAttr("guarded"); }
 
+  /// For a guarded read of a matrix: how many neighbours in a row hold the same element of the tensor.
+  [[nodiscard]] int repeat() const {
+    const auto given = op_->getAttrOfType<mlir::IntegerAttr>("repeat");
+    return given ? static_cast<int>(given.getInt()) : 1;
+  }
+
+  /// For a guarded read of a matrix whose rows run through several dimensions, in row-major order: the box's size along
+  /// each dimension but the last. Otherwise it is empty.
+  [[nodiscard]] llvm::ArrayRef<int> stack() const {
+    const auto sizes = op_->getAttrOfType<mlir::DenseI32ArrayAttr>("stack");
+    return sizes ? sizes.asArrayRef() : llvm::ArrayRef<int>();
+  }
+
   /// Whether it moves a matrix whose rows are contiguous in memory, as copy engines need.
   [[nodiscard]] bool moves_rows() const {
     return dimensions().size() == 2 && dimensions()[1] + 1 == tensor_type().getRank();
@@ -64,6 +77,10 @@ class transfer_view {
                           llvm::is_sorted(dimensions(), std::less_equal()) && dimensions().front() >= 0 &&
                           dimensions().back() < tensor_type().getRank();
     if (!has_contiguous_rows(tensor())) return "needs a tensor whose last stride is 1";
+    if (is_valid && (repeat() != 1 || !stack().empty()) &&
+        (!is_guarded() || !moves_rows() || repeat() < 1 ||
+         (!stack().empty() && (stack().size() + 1 != origin().size() || std::ranges::min(stack()) < 1))))
+      return "may repeat its columns or stack its rows only as a guarded matrix, with a size for each outer dimension";
     return is_valid ? "" : "must run each axis of its tile along one dimension of the tensor, in order";
   }
 
@@ -163,7 +180,10 @@ struct scattered_op : Base {
   mlir::Value offsets() { return this->getOperand(1); }
   mlir::Value mask() { return this->getOperand(2); }
 
-  std::optional<index_list> indices() { return read_named_indices(this->getOperation()); }
+  /// With the attribute `repeat`, the last of the named indices is still to be divided by that.
+  std::optional<index_list> indices() {
+    return this->getOperation()->hasAttr("repeat") ? std::nullopt : read_named_indices(this->getOperation());
+  }
 
   std::string flaw() {
     mlir::Operation* op = this->getOperation();

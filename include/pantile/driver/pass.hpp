@@ -78,6 +78,8 @@ struct backend {
   /// Whether `plan` ranks plans, and takes the one that the program's attribute `candidate` numbers, from 0.
   bool ranks_plans = false;
   variant_rules variants{};
+  /// Rewrites of the kernel IR. One that adds a kernel names it as a variant of the one that it came from.
+  std::vector<pass> before_plan{};
   /// Whatever the code depends on besides the IR, such as the host's caches. It is part of the cache's key.
   std::string (*describe_host)() = nullptr;
 };

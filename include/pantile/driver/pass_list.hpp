@@ -23,6 +23,7 @@ class pass_list {
     };
     add(program_pass("merge-kernels", "Drop repeated work, and keep one of each set of equal kernels", merge_kernels)
             .optional());
+    for (const pass& each : target.before_plan) add(each);
     plan_position = passes_.size();
     add(program_pass("plan", "Choose each kernel's variants and tile sizes; plan{SCHEDULE} fixes some",
                      [&target](program_op program) {

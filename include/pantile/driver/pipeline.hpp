@@ -150,8 +150,10 @@ class pipeline {
 
   /// Returns the kernel that takes the note: the one of that name, or that of which it is a variant.
   static kernel_op add_rejection(const mlir::SymbolTable& kernels, llvm::StringRef name, mlir::Attribute note) {
-    const llvm::StringRef suffix = kernels.lookup(name) != nullptr ? "" : name.substr(name.rfind(variant_infix));
-    auto kernel = kernels.lookup<kernel_op>(name.drop_back(suffix.size()));
+    llvm::StringRef original = name;
+    while (kernels.lookup(original) == nullptr) original = original.rsplit(variant_infix).first;
+    const llvm::StringRef suffix = name.drop_front(original.size());
+    auto kernel = kernels.lookup<kernel_op>(original);
     const std::string key = "rejected" + suffix.str();
     llvm::SmallVector<mlir::Attribute> notes;
     if (const auto known = kernel.attribute<mlir::ArrayAttr>(key)) notes.assign(known.begin(), known.end());

@@ -14,6 +14,8 @@ inline std::array<operand_reading, 2> readings_of(mlir::Operation* product) {
     const bool is_unsigned = mlir::getElementTypeOrSelf(product->getOperand(which)).isUnsignedInteger(8);
     return is_unsigned || (name && name == "u8") ? operand_reading::unsigned_byte
            : name && name == "f32"               ? operand_reading::tf32
+           : name && name == "f8e4m3"            ? operand_reading::e4m3
+           : name && name == "f8e5m2"            ? operand_reading::e5m2
                                                  : operand_reading::as_typed;
   };
   return {reading(0), reading(1)};
@@ -38,8 +40,37 @@ inline slot slot_holding(translator& code, std::int64_t number) {
   return position;
 }
 
+/// Which element of a box a row of a stacked matrix is, along each dimension but the last.
+inline llvm::SmallVector<lane> unstacked(lane row, llvm::ArrayRef<int> stack) {
+  return mlir::delinearize(row, mlir::computeStrides(llvm::to_vector_of<std::int64_t>(stack)));
+}
+
+/// A read that repeats its columns or stacks its rows, an element at a time.
+inline void translate_reshaping_read(translator& code, transfer_view read) {
+  code.emit([source = memref_operand(code, read.tensor()), origin = code.slots_of(read.origin()),
+             held = spread_of(code, read.tile()), to = code.slot_of(read.tile()), stack = read.stack(),
+             rows = read.dimensions().front(), repeat = read.repeat()](agent& self) {
+    const memref_lanes tensor = source(self);
+    held.for_each(self, [&](std::size_t number, const coordinates& element) {
+      llvm::SmallVector<lane> within =
+          stack.empty() ? llvm::SmallVector<lane>(origin.size() - 1) : unstacked(element[0], stack);
+      if (stack.empty()) within[rows] = element[0];
+      within.push_back(element[1] / repeat);
+      window one{&tensor.storage(), tensor.offset(), source.type};
+      for (std::int64_t dimension = 0; dimension < source.rank; ++dimension) {
+        one.edges.push_back({translator::steering(self[origin[dimension]]) + within[dimension], tensor.size(dimension),
+                             tensor.stride(dimension) * source.type.bytes(), window::guard::both});
+      }
+      static const spread single = spread::whole({});
+      one.load(self, single, self.at(to + number));
+    });
+    return true;
+  });
+}
+
 inline void translate_box(translator& code, mlir::Operation* op) {
   const transfer_view transfer = op;
+  if (transfer.repeat() > 1 || !transfer.stack().empty()) return translate_reshaping_read(code, transfer);
   box_edges edges;
   const window::guard padded = transfer.is_guarded() ? window::guard::both : window::guard::upper;
   for (const auto& [axis, dimension] : llvm::enumerate(transfer.dimensions()))

@@ -22,7 +22,11 @@ class cost_model {
   cost_model(const simt_machine& machine, const kernel_summary& kernel, const kernel_plan& plan)
       : machine_(machine), speed_(machine.speed), kernel_(kernel), plan_(plan) {
     for (const product_summary& each : kernel.products) products_.push_back(measure(each));
-    for (const loop_summary& loop : kernel.loops) tiles_ *= loop.is_parallel ? tiles_along(loop.dimension) : 1;
+    for (const loop_summary& loop : kernel.loops) {
+      const auto stacked = static_cast<double>(plan.stack.find(loop.dimension).value_or(0));
+      if (loop.is_parallel)
+        tiles_ *= stacked > 0 ? std::ceil(extent(loop.dimension) / stacked) : tiles_along(loop.dimension);
+    }
     for (const arithmetic_summary& each : kernel.arithmetic) add_arithmetic(each.axes, each.runs, each.instructions);
     for (const reduction_summary& each : kernel.reductions) add_arithmetic(each.axes, each.runs, 1);
   }
@@ -38,9 +42,13 @@ class cost_model {
   [[nodiscard]] double cycles(const cluster_shape& cluster) const {
     double cycles = speed_.tile_cycles + (cluster.size() > 1 ? speed_.cluster_cycles : 0);
     double stage_bytes = 0;
+    double room = machine_.shared_bytes;
     for (const product_cost& each : products_) {
+      room = std::max(room - (each.result_bytes * (cluster.depth - 1)), 1.0);
       const double fetched = (each.left_bytes / cluster.columns) + (each.right_bytes / cluster.rows);
-      const std::array limits{each.multiplying, each.feeding, fetched * each.fetch_cost / speed_.cache_bytes};
+      const double arriving = (each.left_bytes + each.right_bytes) / speed_.arriving_bytes;
+      const std::array limits{each.multiplying, each.feeding,
+                              std::max(fetched * each.fetch_cost / speed_.cache_bytes, arriving)};
       // The three overlap, though never perfectly, and not at all in the first step.
       const double step = std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + speed_.step_cycles;
       cycles += (std::ceil(each.steps / cluster.depth) * step) + (limits[2] / 2) + each.storing;
@@ -49,14 +57,18 @@ class cost_model {
     }
     // Fetches that go through shared memory need several stages to hide their latency.
     const double stages = kernel_.has_chained_products() ? 2 : 4.2;
-    if (!machine_.operands_in_registers) cycles *= std::max(1.0, stages * stage_bytes / machine_.shared_bytes);
+    if (!machine_.operands_in_registers)
+      cycles *= std::max(1.0, stages * stage_bytes / (cluster.depth > 4 ? room : machine_.shared_bytes));
     // One unit's arithmetic runs under the others' products.
     const double arithmetic = arithmetic_ / cluster.depth;
     cycles = std::max(cycles, arithmetic) + (std::min(cycles, arithmetic) / (units() * units()));
     // Large clusters do not fill the groups of cores evenly, and wait for their slowest member at every step.
     if (cluster.size() > 2) cycles *= 1.3;
     const double at_once = std::floor(speed_.cores * (cluster.size() > 2 ? 0.91 : 1) / cluster.depth);
-    return std::ceil(tiles_ / at_once) * cycles;
+    // Tiles of uneven lengths go in pairs.
+    return (kernel_.ends_early && tiles_ > at_once ? 2 * std::ceil(tiles_ / 2 / at_once)
+                                                   : std::ceil(tiles_ / at_once)) *
+           cycles;
   }
 
  private:
@@ -88,7 +100,11 @@ class cost_model {
 
   [[nodiscard]] double steps_of(const repetition& runs) const {
     double steps = runs.times;
-    for (const std::string& name : runs.loops) steps *= tiles_along(name);
+    for (const std::string& name : runs.loops) {
+      // Under a causal mask a tile takes half the steps, and those that the diagonal crosses.
+      const double crossed = (size(kernel_.products.front().rows) / size(name)) + 1;
+      steps *= kernel_.ends_early ? std::min(tiles_along(name), (tiles_along(name) / 2) + crossed) : tiles_along(name);
+    }
     return steps;
   }
 
@@ -112,7 +128,8 @@ class cost_model {
     const double rate = is_multiply_add(one) ? speed_.multiply_adds / 16 : speed_.multiply_adds * 2 / bytes;
     // From shared memory, the right operand is read again for each instruction down the rows.
     const double reads = machine_.operands_in_registers || is_multiply_add(one) ? 1 : rows / one.rows();
-    const double live_rows = std::min(size(product.rows), extent(product.rows));
+    const double live_rows =
+        plan_.stack.count > 0 ? size(product.rows) : std::min(size(product.rows), extent(product.rows));
     const double live_columns = std::min(size(product.columns), extent(product.columns));
     const bool is_transposed = std::cmp_greater(loop_over(product.depth).contiguous_accesses, kernel_.products.size());
     const bool is_near =
@@ -151,7 +168,11 @@ class cost_model {
       // Each lane reads a column and a row for each step, and multiplies every pair.
       const double reads = (per_unit(product.rows) / one.rows()) + (per_unit(product.columns) / one.columns());
       cost.feeding = 3 * units() * size(product.depth) * reads;
-      cost.multiplying += 0.4 * units() * size(product.depth) * reads;
+      cost.multiplying += 0.6 * units() * size(product.depth) * reads;
+      // One unit alone waits for its reads, and so do lanes whose sums leave no registers to read ahead into.
+      constexpr double most_sums = 64;
+      const double sums = per_unit(product.rows) * per_unit(product.columns) / (one.rows() * one.columns());
+      cost.multiplying *= (units() < 2 ? 1.7 : 1) * (sums > most_sums ? 1.15 : 1);
     }
     const bool is_held = left.is_invariant && size(product.depth) >= extent(product.depth) && cost.steps > 1;
     const double share = left.source == operand_source::chained || is_held ? 0

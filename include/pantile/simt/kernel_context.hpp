@@ -19,9 +19,13 @@ void visit_fields(kernel_plan& plan, auto& field) {
   field("vector_width", plan.vector_width), field("register_bytes", plan.register_bytes);
   field("rows", plan.rows), field("columns", plan.columns), field("depth", plan.depth), field("cluster", plan.cluster);
   field("contiguous", plan.contiguous), field("workgroups", plan.workgroups);
+  field("overlaps_last_tile", plan.overlaps_last_tile);
 }
 
 inline void write_plan(kernel_op kernel, kernel_plan plan) {
+  names stacked;
+  for (const named_size& entry : plan.stack) plan.tile.set(stacked.emplace_back(entry.name()), entry.size);
+  if (!stacked.empty()) kernel->setAttr("stacked", axes_attribute::of(kernel.getContext(), stacked));
   write_record(kernel, "tile", std::exchange(plan.tile, {}));
   write_record(kernel, "plan", plan);
 }
@@ -30,6 +34,10 @@ inline kernel_plan read_plan(kernel_op kernel) {
   constexpr int most_subgroups = 256;
   auto plan = read_record<kernel_plan>(kernel, "plan");
   plan.tile = kernel.tile();
+  for (const llvm::StringRef axis : kernel.stacked()) {
+    plan.stack.set(axis, plan.tile.find(axis).value_or(1));
+    plan.tile.set(axis, axis == kernel.stacked().back() ? product_of(plan.stack) : 1);
+  }
   const auto is_parallel = [&](const std::string& name) { return llvm::is_contained(kernel.parallel(), name); };
   const std::array counts{plan.subgroups,       plan.vector_width,  plan.cluster.rows,
                           plan.cluster.columns, plan.cluster.depth, plan.workgroups};

@@ -49,23 +49,27 @@ class lane_memory {
     return true;
   }
 
-  /// Defines a tile from a matrix in shared memory at `base`, which is aligned to its swizzle. Each part is loaded when
-  /// it is first needed.
+  /// Defines a tile from a row-major matrix in shared memory at `base`, which is aligned to its swizzle. If the tile is
+  /// wider, it repeats each column. Each part is loaded when it is first needed.
   void load_matrix(mlir::Value tile, const layout& memory, mlir::Value base) {
     const layout& arrangement = layout_of(tile);
-    const int dimension = memory.digits().front().dimension;
+    const int repeat = arrangement.extent(1) / memory.extent(1);
     const int swizzled = memory.mixing().mask();
-    const scalar own = emit_address(memory, code_.origin_in(arrangement));
-    const auto locate = [=, this](int slot) {
-      const int further = memory.position(axis::address, arrangement.offset(axis::slot, slot));
+    const llvm::SmallVector<scalar> own = code_.origin_in(arrangement);
+    const auto locate = [=, this, splits = splits_addresses(arrangement, memory)](int slot) {
+      const coordinates step = arrangement.offset(axis::slot, slot);
       const mlir::Type type = mlir::getElementTypeOrSelf(tile);
+      if (!splits) {
+        const scalar address = emit_address(memory, {own[0] + step[0], (own[1] + step[1]) / repeat});
+        return location{advance(ops_, base, type, address), always()};
+      }
       // The lanes' own parts take few registers, as the rest goes into each instruction.
-      const mlir::Value start = advance(ops_, base, type, own ^ (further & swizzled));
-      return location{advance(ops_, start, type, code_.number(further & ~swizzled)), always()};
+      const int further = memory.position(axis::address, {step[0], step[1] / repeat});
+      const scalar address = emit_address(memory, {own[0], own[1] / repeat}) ^ (further & swizzled);
+      return location{advance(ops_, advance(ops_, base, type, address), type, code_.number(further & ~swizzled)),
+                      always()};
     };
-    const int width = std::gcd(longest_run(tile, dimension), memory.run(axis::address, dimension));
-    load(tile, splits_addresses(arrangement, memory) ? addressing{base, dimension, width, locate}
-                                                     : in_memory(tile, {}, memory, base));
+    load(tile, {base, 1, repeat > 1 ? 1 : std::gcd(longest_run(tile, 1), memory.run(axis::address, 1)), locate});
   }
 
  private:
@@ -74,20 +78,20 @@ class lane_memory {
   /// Whether an element's address comes from its lane's and its register's, as `load_matrix` joins them.
   static bool splits_addresses(const layout& held, const layout& memory) {
     const int swizzled = memory.mixing().mask();
-    llvm::SmallVector<std::pair<coordinates, int>> origins;
-    for (int subgroup = 0; subgroup < held.size(axis::subgroup); ++subgroup) {
-      for (int lane = 0; lane < held.size(axis::lane); lane = (2 * lane) + 1)
-        origins.emplace_back(held.at(subgroup, lane, 0), memory.position(axis::address, held.at(subgroup, lane, 0)));
+    const auto address_of = [&, repeat = held.extent(1) / memory.extent(1)](const coordinates& element) {
+      return memory.position(axis::address, {element[0], element[1] / repeat});
+    };
+    for (int slot = 0; slot < held.size(axis::slot); ++slot) {
+      const int further = address_of(held.offset(axis::slot, slot));
+      for (int subgroup = 0; subgroup < held.size(axis::subgroup); ++subgroup) {
+        // The last lane has every bit set that any has.
+        const int lane = held.size(axis::lane) - 1;
+        const int own = address_of(held.at(subgroup, lane, 0));
+        if (address_of(held.at(subgroup, lane, slot)) != (own ^ (further & swizzled)) + (further & ~swizzled))
+          return false;
+      }
     }
-    return llvm::all_of(llvm::seq(held.size(axis::slot)), [&](int slot) {
-      const coordinates step = held.offset(axis::slot, slot);
-      const int further = memory.position(axis::address, step);
-      return llvm::all_of(origins, [&](const auto& origin) {
-        const coordinates element{origin.first[0] + step[0], origin.first[1] + step[1]};
-        return memory.position(axis::address, element) ==
-               (origin.second ^ (further & swizzled)) + (further & ~swizzled);
-      });
-    });
+    return true;
   }
 
   struct location {
@@ -130,6 +134,19 @@ class lane_memory {
                            origin);
   }
 
+  /// Moves a position in a tensor by one in a tile. Stacks and repeats are powers of two, so a lane's part and a
+  /// register's can be added one after the other.
+  static void displace(auto& position, transfer_view transfer, const auto& within) {
+    const llvm::ArrayRef<int> stack = transfer.stack();
+    for (const auto& [number, dimension] : llvm::enumerate(transfer.dimensions())) {
+      if (number > 0 || stack.empty())
+        position[dimension] = position[dimension] + (within[number] / (number == 1 ? transfer.repeat() : 1));
+    }
+    int stride = 1;
+    for (std::size_t dimension = stack.size(); dimension-- > 0; stride *= stack[dimension])
+      position[dimension] = position[dimension] + (within[0] / stride % stack[dimension]);
+  }
+
   addressing in_tensor(transfer_view transfer) {
     const mlir::Value tile = transfer.tile();
     auto tensor = transfer.tensor().getDefiningOp<tensor_op>();
@@ -137,7 +154,7 @@ class lane_memory {
     const layout& arrangement = layout_of(tile);
     const int last_axis = arrangement.rank() - 1;
     const unsigned last = tensor.rank() - 1;
-    std::int64_t width = dimensions.back() == last ? longest_run(tile, last_axis) : 1;
+    std::int64_t width = dimensions.back() == last && transfer.repeat() == 1 ? longest_run(tile, last_axis) : 1;
     width = std::gcd(width, known_divisor(transfer.origin()[last]));
     for (unsigned outer = 0; outer < last; ++outer) width = std::gcd(width, known_divisor(tensor.stride(outer)));
     if (transfer.is_padded(last_axis)) width = std::gcd(width, known_divisor(tensor.extent(last)));
@@ -153,8 +170,7 @@ class lane_memory {
       start.push_back(sum);
       shift.push_back(is_sum ? form.constant : 0);
     }
-    for (const auto& [dimension, own] : llvm::zip(dimensions, code_.origin_in(arrangement)))
-      start[dimension] = start[dimension] + own;
+    displace(start, transfer, code_.origin_in(arrangement));
     scalar offset(ops_, ops_.getI64Type(), 0);
     for (const auto& [dimension, position] : llvm::enumerate(start)) {
       const scalar wide = transfer.is_guarded()
@@ -166,8 +182,7 @@ class lane_memory {
     const mlir::Value first = advance(ops_, tensor.pointer(), type, offset);
     const auto locate = [=, this](int slot) mutable {
       llvm::SmallVector<std::int64_t> step = shift;
-      for (const auto& [dimension, own] : llvm::zip(dimensions, arrangement.offset(axis::slot, slot)))
-        step[dimension] += own;
+      displace(step, transfer, arrangement.offset(axis::slot, slot));
       scalar further(ops_, ops_.getI64Type(), 0);
       scalar is_inside = always();
       for (const auto& [dimension, distance] : llvm::enumerate(step)) {
@@ -232,11 +247,7 @@ class lane_memory {
   }
 
   addressing in_shared(mlir::Value tile, mlir::ValueRange origin, const layout& memory, int offset) {
-    return in_memory(tile, origin, memory,
-                     advance(ops_, shared_memory(ops_, code_.kernel), ops_.getI8Type(), code_.number(offset)));
-  }
-
-  addressing in_memory(mlir::Value tile, mlir::ValueRange origin, const layout& memory, mlir::Value base) {
+    const mlir::Value base = advance(ops_, shared_memory(ops_, code_.kernel), ops_.getI8Type(), code_.number(offset));
     const layout& arrangement = layout_of(tile);
     llvm::SmallVector<scalar> start = code_.origin_in(arrangement);
     for (auto [own, given] : llvm::zip(start, origin)) own = own + code_.mapped(given);

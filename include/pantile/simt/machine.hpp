@@ -36,6 +36,11 @@ struct kernel_plan {
   /// With no product, `tile` lists the most contiguous dimension first, and this many of its dimensions are contiguous
   /// in some tensor. With 0, each tile is taken to lie in the order of its own axes.
   int contiguous = 0;
+  /// If it is not empty, the product's rows run through several dimensions, outermost first, which have these tile
+  /// sizes. In `tile` the last of them then has the product of those sizes, and the others 1.
+  extents stack{};
+  /// The last tile along the rows moves back to end at the edge, since a copy engine is slow to make up rows.
+  bool overlaps_last_tile = false;
   int workgroups = 1;  ///< With no product, how many of a cluster divide the `subgroups` among them.
 };
 
@@ -51,6 +56,7 @@ struct simt_machine {
   int deepest_bytes = 64;             ///< The largest that is tried.
   int column_step = 0;                ///< Widths are tried in steps of this, if it is set, as well as powers of two.
   int largest_cluster = 1;
+  bool multiplies_float8 = false;
   int most_chained_units = 0;  ///< For products that feed each other, if the left operand may be in registers.
   /// The instruction for two element types; one of depth 1 stands for plain multiply-adds.
   matrix_instruction (*instruction)(element left, element right) = nullptr;
@@ -79,12 +85,16 @@ struct simt_machine {
     double transposed_cost = 1;   ///< Of feeding a right operand whose rows run along the depth.
     double near_cache_bytes = 0;  ///< Operands this small are fetched faster.
     double result_bytes = 1;      ///< Through the epilogue.
+    double arriving_bytes = 1e9;  ///< Into one core, even if a cluster shares their fetch.
     double lane_operations = 0;   ///< Plain instructions, counted for each lane. It is 0 if it was never measured.
     double memory_bytes = 1;      ///< From the device's memory.
     double memory_cycles = 0;     ///< How long a load from there takes.
     double cache_size = 0;        ///< The bytes that the shared cache reliably keeps.
   } speed;
 };
+
+/// A matrix unit keeps fewer bits of a sum of 8-bit floats than f32 has, so it is given no more terms than this.
+inline constexpr int deepest_float8_sum = 128;
 
 constexpr bool is_multiply_add(const matrix_instruction& instruction) { return instruction.depth() == 1; }
 

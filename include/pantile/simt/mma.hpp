@@ -45,7 +45,8 @@ inline loaded_operand trace_to_load(mlir::Value operand) {
     operand = transpose.source();
   }
   auto read = operand.getDefiningOp<read_op>();
-  return {read && read.transfer().moves_rows() && !is_eager(read) ? read : nullptr, is_transposed};
+  return {read && read.transfer().moves_rows() && read.transfer().repeat() == 1 && !is_eager(read) ? read : nullptr,
+          is_transposed};
 }
 
 }  // namespace pantile::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/simt/cost_model.hpp>
+#include <pantile/simt/stacking.hpp>
 #include <pantile/simt/streaming_planner.hpp>
 
 #include <algorithm>
@@ -14,6 +15,7 @@ class planner {
  public:
   planner(const simt_machine& machine, kernel_summary kernel, const tiling_choice& choice)
       : machine_(machine), kernel_(std::move(kernel)) {
+    if (machine.multiplies_float8) keep_float8();
     for (const named_size& entry : kernel_.whole) {
       auto size = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(entry.size));
       if (is_chained() && entry.size <= widest_side && entry.size > side_step) size = round_up(entry.size, side_step);
@@ -47,6 +49,16 @@ class planner {
   static constexpr std::int64_t widest_side = 256;
 
   [[nodiscard]] const loop_summary* find_loop(std::string_view name) const { return kernel_.find_loop(name); }
+
+  void keep_float8() {
+    for (product_summary& each : kernel_.products) {
+      auto& [left, right] = each.operands;
+      if (!left.float8 || !right.float8) continue;
+      std::tie(each.left, each.right) = std::pair(*left.float8, *right.float8);
+      left.source = right.source = operand_source::box;
+      std::erase_if(kernel_.arithmetic, [&](const arithmetic_summary& work) { return work.runs == each.runs; });
+    }
+  }
 
   /// Whether one product's result can stay in registers as the next one's left operand.
   [[nodiscard]] bool is_chained() const {
@@ -147,7 +159,7 @@ class planner {
              !is_multiply_add(machine_.instruction(each.left, each.right));
     };
     // The blocks of a cluster take their steps together.
-    if (kernel_.ends_early) return {{}};
+    if (kernel_.ends_early || plan.stack.count > 0) return {{}};
     const auto is_in_one_loop = [](const product_summary& each) { return each.runs.times == 1; };
     const bool may_split = std::ranges::all_of(kernel_.products, is_in_one_loop);
     if (plan.rows.empty() || std::ranges::none_of(kernel_.products, is_copied)) return {{}};
@@ -234,7 +246,27 @@ class planner {
         at_least(loop.dimension, loop.is_parallel || is_outer ? 1 : covering(loop, 16));
     }
     for (const named_size& entry : fixed_.tile) plan.tile.set(entry.name(), entry.size);
+    if (!machine_.operands_in_registers && !plan.rows.empty() && !kernel_.ends_early) fit_rows(plan, main);
     return plan;
+  }
+
+  /// Spares a copy engine the rows past an edge, by stacking dimensions or by overlapping tiles.
+  void fit_rows(kernel_plan& plan, const product_summary& main) const {
+    const auto agrees = [&](const product_summary& each) {
+      return each.rows == main.rows && each.stackable == main.stackable;
+    };
+    std::vector<std::string> order = main.stackable;
+    std::erase_if(order, [&](const std::string& name) { return std::ranges::count(kernel_.single, name) > 0; });
+    order.push_back(main.rows);
+    if (order.size() > 1 && !is_chained() && std::ranges::all_of(kernel_.products, agrees))
+      plan.stack = choose_stack(kernel_, order, fixed_.tile, plan.tile.find(main.rows).value_or(1));
+    for (const named_size& entry : plan.stack)
+      plan.tile.set(entry.name(), entry.name() == main.rows ? product_of(plan.stack) : 1);
+    const loop_summary& rows = *find_loop(main.rows);
+    const std::int64_t size = plan.tile.find(main.rows).value_or(1);
+    plan.overlaps_last_tile = plan.stack.count == 0 && !kernel_.updates && rows.contiguous_accesses == 0 &&
+                              rows.likely_extent > size && (rows.extent == dynamic || rows.extent % size != 0) &&
+                              !std::getenv("NO_CLAMP");
   }
 
   /// Fills in the register estimate. Returns why the plan cannot work, or nothing.
@@ -247,6 +279,11 @@ class planner {
       const matrix_instruction all = tile_instruction(one, plan, each.rows, each.columns, each.depth);
       largest_accumulator = std::max(largest_accumulator, 4 * all.c.size(axis::slot));
       plan.register_bytes += 4 * all.c.size(axis::slot);
+      // Each step's sums of 8-bit floats are made apart, and then added.
+      if (is_float8(each.left)) plan.register_bytes += 4 * all.c.size(axis::slot);
+      if (is_float8(each.left) && all.depth() > deepest_float8_sum)
+        return fmt::format("a product of 8-bit floats takes a tile of {} or less along {}", deepest_float8_sum,
+                           each.depth);
       const int operands = all.a.size(axis::slot) + all.b.size(axis::slot);
       // From shared memory, operands arrive a step or two ahead of their use.
       if (is_multiply_add(one)) plan.register_bytes += 4 * operands / (is_fetched(machine_, each) ? 8 : 1);

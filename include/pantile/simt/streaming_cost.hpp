@@ -46,9 +46,7 @@ class streaming_cost {
     start(sizes, subgroups);
     for (std::size_t each = 0; each < accesses_.size(); ++each) add(kernel_.accesses[each], accesses_[each]);
     for (std::size_t each = 0; each < reductions_.size(); ++each) add(kernel_.reductions[each], reductions_[each]);
-    for (std::size_t each = 0; each < arithmetic_.size(); ++each)
-      sum_.instructions +=
-          kernel_.arithmetic[each].instructions * per_lane(arithmetic_[each]) * runs(arithmetic_[each]);
+    for (std::size_t each = 0; each < arithmetic_.size(); ++each) add(kernel_.arithmetic[each], arithmetic_[each]);
     if (workgroups > 1 && sum_.exchanges == 0) return std::nullopt;
     return total(subgroups / workgroups, workgroups);
   }
@@ -141,6 +139,11 @@ class streaming_cost {
     return over(kind.set, [&](std::size_t loop) { return kind.shares[loop].per_lane(); });
   }
 
+  void add(const arithmetic_summary& arithmetic, const work& item) {
+    if (!arithmetic.is_repeat || steps_around(item) > 1)
+      sum_.instructions += arithmetic.instructions * per_lane(item) * runs(item);
+  }
+
   void add(const access_summary& access, const work& item) {
     constexpr double sector = 32;
     constexpr double cache_line = 128;
@@ -174,7 +177,10 @@ class streaming_cost {
     if (access.is_store) return;
     if (!access.is_repeat)
       sum_.registers += elements / std::sqrt(unrolled) * std::max(access.element_bytes / 4.0, 1 / width);
-    const loop_set waiting = runs(item) > 1 ? item.around + 1 : 0;
+    // The loads of one loop's body wait together.
+    loop_set waiting = item.times > 1 ? 1U << most_loops : 0;
+    for (std::size_t loop = 0; loop < sizes_.size(); ++loop)
+      waiting |= steps(loop) > 1 ? item.around & (1U << loop) : 0;
     if (std::ranges::count(sum_.loading, waiting) > 0 && !access.is_indirect) return;
     sum_.loading.push_back(waiting);
     sum_.waits += count * (access.is_repeat || item.times > 1 ? 0.6 : 1);
@@ -213,7 +219,8 @@ class streaming_cost {
     // What a second loop loads again has left the cache if too many rows are open at once.
     const double open_bytes = sum_.reloaded * tiles_ / waves;
     const double missed = std::clamp((open_bytes / speed.cache_size) - 0.5, 0.0, 1.0) * sum_.reloaded * tiles_;
-    const double issuing = sum_.instructions * threads / speed.lane_operations;
+    // It takes several subgroups to issue an instruction in every cycle.
+    const double issuing = sum_.instructions * threads / speed.lane_operations * (1 + (3 / (resident * subgroups)));
     const double busy = std::max({issuing, sum_.requests * subgroups, sum_.moved / workgroups / speed.cache_bytes});
     const double latency = launch_cycles + (sum_.waits * speed.memory_cycles) + (sum_.shuffles * shuffle_cycles) +
                            (sum_.exchanges * (workgroups > 1 ? speed.cluster_cycles : barrier_cycles)) +
@@ -223,7 +230,11 @@ class streaming_cost {
     // The limits overlap, though never perfectly, and the last workgroups run alone.
     const double overlapped = std::cbrt(std::pow(limits[0], 3) + std::pow(limits[1], 3) + std::pow(limits[2], 3));
     const double spilling = std::pow(wanted / registers, 4);
-    return (overlapped * (1 + (0.1 / resident)) * spilling) + (latency / 2);
+    // Cores idle between workgroups if they hold few, or if a cluster waits for room in all of them. Very small
+    // workgroups, and very many loads from one lane, were measured to use memory less well.
+    const double losses = (0.2 / (resident * resident)) + (workgroups > 1 ? 0.1 : 0) +
+                          (0.12 / (subgroups * subgroups)) + (sum_.largest / 2000);
+    return (overlapped * (1 + losses) * spilling) + (latency / 2);
   }
 
   const simt_machine& machine_;

@@ -29,6 +29,7 @@ struct schedule {
   extents cluster{};
   bool tf32 = false;  ///< Multiply f32 on the tensor cores, which keep 10 bits of each operand's fraction.
   int warps = 0;  ///< Of each block, in a kernel with no product. A `cluster` along a folded dimension shares one tile.
+  bool fp8 = false;  ///< Multiply 8-bit floats on the tensor cores, whose sums of each 128 products keep 13 bits.
 
   template <auto Choice>
   static constexpr bool detail_check() {
@@ -40,10 +41,10 @@ struct schedule {
 
 /// The form that `options::schedule` and the command line take.
 inline std::string to_string(const schedule& choice) {
-  return fmt::format("{}{}{}stages={}{}{}", detail::format_field("tile", choice.tile),
+  return fmt::format("{}{}{}stages={}{}{}{}", detail::format_field("tile", choice.tile),
                      detail::format_field("warpgroups", choice.warpgroups),
                      detail::format_field("cluster", choice.cluster), choice.stages, choice.tf32 ? " tf32=1" : "",
-                     choice.warps > 0 ? fmt::format(" warps={}", choice.warps) : "");
+                     choice.warps > 0 ? fmt::format(" warps={}", choice.warps) : "", choice.fp8 ? " fp8=1" : "");
 }
 
 }  // namespace pantile::nv
@@ -57,7 +58,8 @@ inline pantile::nv::schedule parse_schedule(std::string_view text) {
                       {.name = "stages", .number = &choice.stages},
                       {.name = "cluster", .sizes = &choice.cluster},
                       {.name = "tf32", .flag = &choice.tf32},
-                      {.name = "warps", .number = &choice.warps}});
+                      {.name = "warps", .number = &choice.warps},
+                      {.name = "fp8", .flag = &choice.fp8}});
   PANTILE_NV_RULES(PANTILE_RUN_TIME_RULE)
   return choice;
 }

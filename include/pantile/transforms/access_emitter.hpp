@@ -2,6 +2,7 @@
 // guard only the upper edge; any other access becomes a gather or a scatter under an explicit mask.
 #pragma once
 
+#include <pantile/dialect/patterns.hpp>
 #include <pantile/dialect/program.hpp>
 #include <pantile/transforms/tile_emitter.hpp>
 
@@ -22,8 +23,8 @@ struct tensor_access {
 
 class access_emitter : public tile_emitter {
  public:
-  access_emitter(op_builder& builder, const extents& sizes, program_op program)
-      : tile_emitter(builder, sizes), program_(program) {}
+  access_emitter(op_builder& builder, kernel_op kernel, program_op program)
+      : tile_emitter(builder, kernel), program_(program) {}
 
   /// A dimension's size, as an index.
   mlir::Value extent(llvm::StringRef dimension) {
@@ -42,8 +43,15 @@ class access_emitter : public tile_emitter {
       tile_value part = uniform(loop.index, loop.is_range ? names{loop.axis} : names{}, integer);
       if (step_of(loop) > 1) {
         const mlir::Value step = iota_op::create(ops, type_for(part.dimensions, ops.getIndexType()), {});
-        part.value = mlir::arith::AddIOp::create(ops, part.value,
-                                                 mlir::arith::IndexCastOp::create(ops, part.value.getType(), step));
+        mlir::Value within = mlir::arith::IndexCastOp::create(ops, part.value.getType(), step);
+        if (is_stacked(loop.axis)) {
+          const auto number = [&](std::int64_t value) {
+            return splat(tile_type_of(within), static_cast<double>(value));
+          };
+          within = mlir::arith::ShRUIOp::create(ops, within, number(llvm::Log2_64(stacked_stride(loop.axis))));
+          within = mlir::arith::AndIOp::create(ops, within, number(step_of(loop) - 1));
+        }
+        part.value = mlir::arith::AddIOp::create(ops, part.value, within);
       }
       part.value = ops.createOrFold<mlir::arith::MulIOp>(part.value,
                                                          splat(tile_type_of(part.value), static_cast<double>(factor)));
@@ -176,7 +184,9 @@ class access_emitter : public tile_emitter {
   }
 
   std::optional<lowered_access> as_box(const tensor_access& access, const names& dimensions) {
-    if (!access.may_be_box || has_computed(access.indices)) return std::nullopt;
+    if (!access.may_be_box || has_computed(access.indices) ||
+        llvm::any_of(dimensions, [&](llvm::StringRef each) { return is_stacked(each); }))
+      return std::nullopt;
     names axes;
     llvm::SmallVector<int> along;
     llvm::SmallVector<bool> padded;
@@ -246,7 +256,10 @@ class access_emitter : public tile_emitter {
       stride.value = ops.createOrFold<arith::MulIOp>(size.value, stride.value);
     }
     lowered_access result{{access.tensor, offsets, mask}};
-    if (!has_computed(access.indices)) result.attributes = write_named_indices(ops.getContext(), access.indices);
+    const auto [affine, repeat] = without_repeat(access.indices);
+    if (has_computed(affine)) return result;
+    result.attributes = write_named_indices(ops.getContext(), affine);
+    if (repeat > 1) result.attributes.emplace_back("repeat", ops.getI64IntegerAttr(repeat));
     return result;
   }
 

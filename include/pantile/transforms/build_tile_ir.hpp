@@ -23,7 +23,7 @@ class kernel_tiler {
   kernel_tiler(kernel_op kernel, program_op program)
       : kernel_(kernel),
         ops_(op_builder::atBlockBegin(kernel.getLoc(), kernel.getBody())),
-        emit_(ops_, kernel.tile(), program) {}
+        emit_(ops_, kernel, program) {}
 
   void run() {
     const auto old = llvm::to_vector(llvm::make_pointer_range(kernel_.getBody()->without_terminator()));
@@ -145,7 +145,8 @@ class kernel_tiler {
     copy->getResult(0).setType(emit_.type_for(axes_of(old), mlir::getElementTypeOrSelf(old)));
     const bool widens = mlir::isa<arith::ExtFOp, arith::ExtSIOp, arith::ExtUIOp>(op);
     const bool keeps_zero = widens || mlir::isa<arith::TruncFOp, arith::TruncIOp, arith::SIToFPOp, arith::UIToFPOp>(op);
-    const names zero_padded = keeps_zero ? tiles_.at(op->getOperand(0)).zero_padded : names();
+    const mlir::Value source = keeps_zero ? op->getOperand(0) : float8_source(old).first;
+    const names zero_padded = source ? tiles_.at(source).zero_padded : names();
     define(old, widens ? emit_.folded(copy) : copy->getResult(0)).zero_padded = zero_padded;
   }
 
@@ -178,7 +179,9 @@ class kernel_tiler {
 
   void lower_mma(mma_op product) {
     const mma_roles roles = product.roles();
-    const auto is_matrix_side = [&](llvm::StringRef name) { return emit_.tile_size(name) > 1; };
+    const auto is_matrix_side = [&](llvm::StringRef name) {
+      return emit_.is_stacked(name) ? name == roles.rows : emit_.tile_size(name) > 1;
+    };
     if (!llvm::all_of(names{roles.rows, roles.columns, roles.depth}, is_matrix_side) ||
         llvm::any_of(roles.batch, is_matrix_side))
       refuse_at(place_in(product.getLoc()),

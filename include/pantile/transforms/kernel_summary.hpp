@@ -1,6 +1,7 @@
 // What a planner needs to know of a kernel in order to choose its tile sizes. It is read off the kernel IR.
 #pragma once
 
+#include <optional>
 #include <pantile/core/element.hpp>
 #include <pantile/core/extents.hpp>
 
@@ -34,8 +35,9 @@ enum class operand_source : std::uint8_t {
 
 struct operand_summary {
   operand_source source = operand_source::box;
-  double stored_bytes = 0;    ///< Of the rectangles, for each element.
-  bool is_invariant = false;  ///< It is the same in every step of the loops around its product.
+  double stored_bytes = 0;          ///< Of the rectangles, for each element.
+  bool is_invariant = false;        ///< It is the same in every step of the loops around its product.
+  std::optional<element> float8{};  ///< If it is just a box of such elements, widened.
 };
 
 struct product_summary {
@@ -48,6 +50,8 @@ struct product_summary {
   bool operands_are_loads = true;  ///< With no index but a loop's own.
   std::array<operand_summary, 2> operands{};
   repetition runs{};
+  std::vector<std::string>
+      stackable{};  ///< Those of `outer` that only the left operand has, which could join its rows.
 };
 
 /// Arithmetic on tiles with these axes.
@@ -55,6 +59,7 @@ struct arithmetic_summary {
   std::vector<std::string> axes;
   repetition runs;
   double instructions = 0;  ///< Roughly, for each element.
+  bool is_repeat = false;   ///< An earlier loop computes the same, if each takes one step.
 };
 
 struct access_summary {
@@ -89,6 +94,7 @@ struct kernel_summary {
   extents whole{};                    ///< The dimensions that one tile must hold, with their sizes.
   std::vector<std::string> single{};  ///< The dimensions along which a condition varies. Their tiles must be 1.
   bool ends_early = false;            ///< Some loop takes fewer steps for some tiles than for others.
+  bool updates = false;               ///< It reads or adds to what it stores, so no tile may run twice.
 
   /// Null if no loop takes tiles of the dimension.
   [[nodiscard]] const loop_summary* find_loop(std::string_view name) const {

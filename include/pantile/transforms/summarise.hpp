@@ -15,6 +15,12 @@ inline bool is_plain_load(mlir::Value tile) {
 inline product_summary summarise(mma_op product) {
   const mma_roles roles = product.roles();
   const std::array types = product.operand_types();
+  std::vector<std::string> stackable;
+  for (const llvm::StringRef axis : roles.batch) {
+    if (!llvm::is_contained(axes_of(product->getOperand(roles.is_swapped ? 0 : 1)), axis) &&
+        loop_along(product, axis).is_parallel)
+      stackable.push_back(axis.str());
+  }
   return {roles.rows.str(),
           roles.columns.str(),
           roles.depth.str(),
@@ -23,7 +29,8 @@ inline product_summary summarise(mma_op product) {
           types.at(roles.is_swapped ? 0 : 1),
           is_plain_load(product.getLhs()) && is_plain_load(product.getRhs()),
           {summarise_operand(product, roles.is_swapped ? 1 : 0), summarise_operand(product, roles.is_swapped ? 0 : 1)},
-          repetition_of(product)};
+          repetition_of(product),
+          stackable};
 }
 
 inline void add_accesses(kernel_summary& summary, kernel_op kernel) {
@@ -34,6 +41,8 @@ inline void add_accesses(kernel_summary& summary, kernel_op kernel) {
   const auto add = [&](mlir::Operation* op, mlir::Value tensor, mlir::Value tile, const index_list& indices) {
     access_summary& access = summary.accesses.emplace_back(summarise_access(op, tensor, tile, indices));
     if (!tensors.insert(tensor).second) access.tensor_bytes = 0;
+    summary.updates |=
+        access.is_store && (is_atomic_add(op) || llvm::any_of(tensor.getUsers(), llvm::IsaPred<load_op>));
     access.is_repeat = !access.is_store && !access.is_indirect &&
                        !loads.insert({tensor, op->getAttr("indices"), tile.getType()}).second;
     if (indices.empty()) return;
@@ -64,6 +73,8 @@ inline kernel_summary summarise(kernel_op kernel) {
       summary.loops.push_back({axis.str(), extent_of(kernel, axis), is_parallel, 0, likely_extent_of(kernel, axis)});
   };
   for (const llvm::StringRef axis : kernel.parallel()) add_loop(axis, true);
+  if (!kernel.text("parts").empty()) summary.single.push_back(kernel.text("parts").str());
+  value_numbers numbers;
   for (mlir::Operation* op : ops_in(kernel)) {
     if (auto loop = mlir::dyn_cast<for_op>(op)) {
       if (loop.is_range()) add_loop(loop.axis(), false);
@@ -78,7 +89,7 @@ inline kernel_summary summarise(kernel_op kernel) {
                                     accumulation_of(reduction) != nullptr});
     if (auto scan = mlir::dyn_cast<scan_op>(op))
       summary.reductions.push_back({axis_names_of(scan), repetition_of(op), scan.axis().str(), true});
-    add_arithmetic(summary, op);
+    add_arithmetic(summary, op, numbers.add(op));
   }
   add_accesses(summary, kernel);
   return summary;

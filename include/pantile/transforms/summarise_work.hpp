@@ -1,6 +1,7 @@
 // The parts of a `kernel_summary` that say how much a kernel computes and moves.
 #pragma once
 
+#include <pantile/dialect/patterns.hpp>
 #include <pantile/dialect/program.hpp>
 #include <pantile/transforms/contraction.hpp>
 #include <pantile/transforms/kernel_summary.hpp>
@@ -35,11 +36,13 @@ inline repetition repetition_of(mlir::Operation* op) {
 
 /// Whether a copy engine could bring it: each axis of its tile runs along one dimension, a position at a time.
 inline bool is_box(load_op load) {
-  const auto is_unit = [](const affine_index& index) {
-    const auto ranges = llvm::filter_to_vector(index.terms, [](const auto& term) { return term.loop.is_range; });
+  auto kernel = load->getParentOfType<kernel_op>();
+  const auto is_unit = [&](const affine_index& index) {
+    const auto ranges = llvm::filter_to_vector(
+        index.terms, [&](const auto& term) { return term.loop.is_range && term.loop.axis != kernel.text("parts"); });
     return !index.computed && ranges.size() <= 1 && (ranges.empty() || ranges.front().factor == 1);
   };
-  return may_move_boxes(load->getParentOfType<kernel_op>(), load.tensor()) && llvm::all_of(load.indices(), is_unit);
+  return may_move_boxes(kernel, load.tensor()) && llvm::all_of(without_repeat(load.indices()).first, is_unit);
 }
 
 inline mlir::Value without_views(mlir::Value tile) {
@@ -71,11 +74,16 @@ inline operand_summary summarise_operand(mma_op product, unsigned which) {
                                             axes_of(value).size() == axes_of(operand).size());
     auto load = mlir::dyn_cast<load_op>(op);
     if (!load || axes_of(value).size() < axes_of(operand).size()) continue;
+    const auto repeat = static_cast<double>(without_repeat(load.indices()).second);
+    if (repeat > 1) at_least(operand_source::widened);
     if (!is_box(load)) at_least(operand_source::other);
-    summary.stored_bytes += element_bytes(value);
+    summary.stored_bytes += element_bytes(value) / repeat;
   }
   if (is_chained) return {operand_source::chained};
   if (summary.stored_bytes == 0) at_least(operand_source::other);
+  if (const auto [bytes, type] = float8_source(operand);
+      bytes && summary.source == operand_source::widened && without_views(bytes).getDefiningOp<load_op>())
+    summary.float8 = type;
   return summary;
 }
 
@@ -93,12 +101,38 @@ inline double instructions_for(mlir::Operation* op) {
       .Default(1);
 }
 
-inline void add_arithmetic(kernel_summary& summary, mlir::Operation* op) {
+/// Gives equal numbers to values that would be equal if every loop took one step.
+class value_numbers {
+ public:
+  /// Returns whether an earlier op had the same number.
+  bool add(mlir::Operation* op) {
+    if (op->getNumResults() != 1 || op->getNumRegions() > 0) return false;
+    llvm::hash_code number = llvm::hash_combine(op->getName(), op->getAttrDictionary(), op->getResult(0).getType());
+    for (const mlir::Value operand : op->getOperands()) number = llvm::hash_combine(number, number_of(operand));
+    numbers_[op->getResult(0)] = number;
+    return !seen_.insert(number).second;
+  }
+
+ private:
+  [[nodiscard]] llvm::hash_code number_of(mlir::Value value) const {
+    if (auto loop = value.getDefiningOp<for_op>())
+      return number_of(loop.getYieldedValues()[mlir::cast<mlir::OpResult>(value).getResultNumber()]);
+    auto loop = mlir::dyn_cast<for_op>(value.getParentBlock()->getParentOp());
+    if (loop && value == loop.getInductionVar()) return llvm::hash_value(loop.axis());
+    return numbers_.lookup_or(value, mlir::hash_value(value));
+  }
+
+  llvm::DenseMap<mlir::Value, llvm::hash_code> numbers_;
+  llvm::DenseSet<llvm::hash_code> seen_;
+};
+
+inline void add_arithmetic(kernel_summary& summary, mlir::Operation* op, bool is_repeat) {
   const double instructions = instructions_for(op);
   if (instructions == 0 || !is_tile(op->getResult(0))) return;
-  const arithmetic_summary own{axis_names_of(op->getResult(0)), repetition_of(op), instructions};
+  const arithmetic_summary own{axis_names_of(op->getResult(0)), repetition_of(op), instructions, is_repeat};
   for (arithmetic_summary& each : summary.arithmetic) {
-    if (each.axes == own.axes && each.runs == own.runs) return (void)(each.instructions += instructions);
+    if (each.axes == own.axes && each.runs == own.runs && each.is_repeat == is_repeat)
+      return (void)(each.instructions += instructions);
   }
   summary.arithmetic.push_back(own);
 }

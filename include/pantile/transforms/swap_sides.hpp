@@ -15,6 +15,7 @@ inline void swap_sides(product_summary& product) {
   std::swap(product.rows, product.columns);
   std::swap(product.left, product.right);
   std::swap(product.operands[0], product.operands[1]);
+  product.stackable.clear();
 }
 
 inline void swap_sides(mma_op product) {

@@ -14,15 +14,34 @@ struct tile_value {
 
 class tile_emitter {
  public:
-  tile_emitter(op_builder& builder, const extents& sizes) : ops(builder), sizes_(sizes) {}
+  tile_emitter(op_builder& builder, kernel_op kernel)
+      : ops(builder), stacked(kernel.stacked()), sizes_(kernel.tile()) {}
 
   op_builder& ops;
+  const names stacked;
 
   [[nodiscard]] std::int64_t tile_size(llvm::StringRef dimension) const { return sizes_.find(dimension).value_or(1); }
 
-  [[nodiscard]] names kept_axes(names dimensions) const {
-    llvm::erase_if(dimensions, [&](llvm::StringRef dimension) { return tile_size(dimension) == 1; });
-    return dimensions;
+  [[nodiscard]] bool is_stacked(llvm::StringRef dimension) const { return llvm::is_contained(stacked, dimension); }
+
+  /// How many positions of its axis one position of a stacked dimension takes. With "" it is the size of that axis.
+  [[nodiscard]] std::int64_t stacked_stride(llvm::StringRef dimension) const {
+    std::int64_t stride = 1;
+    for (const llvm::StringRef inner : llvm::reverse(stacked)) {
+      if (inner == dimension) break;
+      stride *= tile_size(inner);
+    }
+    return stride;
+  }
+
+  [[nodiscard]] names kept_axes(const names& dimensions) const {
+    names axes;
+    for (const llvm::StringRef dimension : dimensions) {
+      if (is_stacked(dimension)) llvm::erase(axes, stacked.back());
+      if (is_stacked(dimension) || tile_size(dimension) > 1)
+        axes.push_back(is_stacked(dimension) ? stacked.back() : dimension);
+    }
+    return axes;
   }
 
   [[nodiscard]] mlir::ShapedType type_for(const names& dimensions, mlir::Type element_type) const {
@@ -78,8 +97,10 @@ class tile_emitter {
 
  private:
   [[nodiscard]] mlir::ShapedType with_axes(const names& axes, mlir::Type element_type) const {
-    return tile_type(llvm::map_to_vector(axes, [&](llvm::StringRef axis) { return tile_size(axis); }), element_type,
-                     axes);
+    return tile_type(
+        llvm::map_to_vector(
+            axes, [&](llvm::StringRef axis) { return is_stacked(axis) ? stacked_stride("") : tile_size(axis); }),
+        element_type, axes);
   }
 
   extents sizes_;

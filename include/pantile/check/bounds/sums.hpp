@@ -18,13 +18,17 @@ struct precision {
   bool tf32 = false;   ///< A matmul's operand keeps 10 bits of its fraction.
   bool bfp16 = false;  ///< Neighbours along K share an exponent, and keep 8 bits each.
   bool fast_math = false;
+  /// A matmul's sums of 128 products drop all below the 13th bit of the largest so far. That is within 2^-7 of the sum
+  /// of their sizes, and so as if each factor were 2^-8 off.
+  bool fp8 = false;
 
   static precision of_schedule(std::string_view schedule, bool fast_math = false) {
     const auto words = split(schedule, " ;|\t\r\n");
-    return {std::ranges::count(words, "tf32=1") > 0, std::ranges::count(words, "bfp16=1") > 0, fast_math};
+    return {std::ranges::count(words, "tf32=1") > 0, std::ranges::count(words, "bfp16=1") > 0, fast_math,
+            std::ranges::count(words, "fp8=1") > 0};
   }
 
-  [[nodiscard]] double roundoff() const { return bfp16 ? 0x1p-7 : tf32 ? 0x1p-10 : 0; }
+  [[nodiscard]] double roundoff() const { return bfp16 || fp8 ? 0x1p-7 : tf32 ? 0x1p-10 : 0; }
 };
 
 /// The value of the lowest bit that is set; infinity for zero.
@@ -54,6 +58,8 @@ class factor_line {
         if (is_finite) each = {each.value, each.low - step, each.high + step, each.may_be_nan};
         if (!is_finite && asked.bfp16) each = anything(each.value);
       }
+      if (const double slack = each.most_magnitude() * 0x1p-8; asked.fp8 && slack > 0 && std::isfinite(slack))
+        each = {each.value, each.low - slack, each.high + slack, each.may_be_nan};
       keep(index, each);
     }
   }

@@ -233,7 +233,10 @@ class ir_builder final : public builder {
   tile_handle mma(tile_handle left, tile_handle right, tile_handle accumulator, place where) override {
     op_builder ops = enter(where);
     for (tile_handle* operand : {&left, &right}) {
-      if (is_float8(get(*operand).type)) *operand = cast(*operand, element::f16, where);
+      const element stored = get(*operand).type;
+      if (!is_float8(stored)) continue;
+      *operand = cast(*operand, element::f16, where);
+      get(*operand).value.getDefiningOp()->setAttr(float8_attribute, ops.getStringAttr(name_of(stored)));
     }
     const typed_tile& a = get(left);
     const typed_tile& b = get(right);

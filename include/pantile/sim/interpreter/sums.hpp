@@ -10,7 +10,26 @@ enum class operand_reading : std::uint8_t {
   as_typed,
   unsigned_byte,
   tf32,  ///< The low 13 bits of the fraction are ignored.
+  e4m3,  ///< Bytes that hold 8-bit floats.
+  e5m2,
 };
+
+/// Empty for a reading of anything else.
+inline std::optional<int> exponent_bits(operand_reading reading) {
+  return reading < operand_reading::e4m3 ? std::nullopt : std::optional(reading == operand_reading::e4m3 ? 4 : 5);
+}
+
+/// From the OCP's specification. e4m3 has no infinity, and one NaN of each sign.
+inline double float8_value(lane byte, int exponent_bits) {
+  const int fraction_bits = 7 - exponent_bits;
+  const auto exponent = static_cast<int>((byte & 0x7f) >> fraction_bits);
+  const lane fraction = byte & ((1 << fraction_bits) - 1);
+  double size = std::ldexp(static_cast<double>(fraction + (exponent > 0 ? 1 << fraction_bits : 0)),
+                           std::max(exponent, 1) - ((1 << (exponent_bits - 1)) - 1) - fraction_bits);
+  if (exponent_bits == 4 ? (byte & 0x7f) == 0x7f : exponent == 31)
+    size = fraction == 0 ? std::numeric_limits<double>::infinity() : std::numeric_limits<double>::quiet_NaN();
+  return (byte & 0x80) != 0 ? -size : size;
+}
 
 class matrix_product;
 
@@ -81,12 +100,43 @@ class matrix_product {
       for (const lane* const end = value + depth; value != end; ++value) {
         if (is_undefined(*value)) line = *value;
         *value = is_marked(*value) ? 0 : *value & kept;
+        if (const auto bits = exponent_bits(reading)) *value = lane_of(float8_value(*value, *bits));
       }
     }
     return garbage;
   }
 
+  /// As an H100 does it, 32 products at a time: they and the sum so far are cut off 13 bits below the largest exponent
+  /// among them, and so is the new sum below its own.
+  [[nodiscard]] double dot_of_float8(const lane* one, const lane* other, double sum) const {
+    constexpr std::int64_t together = 32;
+    constexpr int kept_bits = 13;
+    const auto cut = [](double value, int top) {
+      return std::ldexp(std::trunc(std::ldexp(value, kept_bits - top)), top - kept_bits);
+    };
+    const auto exponent = [&](lane value, std::size_t which) {
+      return std::max(std::ilogb(real_of(value)), 2 - (1 << (exponent_bits(readings_.at(which)).value_or(4) - 1)));
+    };
+    for (std::int64_t first = 0; first < depth; first += together) {
+      constexpr int lowest = -1000;
+      int top = sum == 0 ? lowest : std::ilogb(sum);
+      double exact = sum;
+      const auto steps = llvm::seq(first, std::min(first + together, depth));
+      for (const std::int64_t k : steps) {
+        const double product = real_of(one[k]) * real_of(other[k]);
+        exact += product;
+        if (product != 0 && std::isfinite(product)) top = std::max(top, exponent(one[k], 0) + exponent(other[k], 1));
+      }
+      const bool is_cut = std::isfinite(exact) && top != lowest;
+      sum = is_cut ? cut(sum, top) : exact;
+      for (const std::int64_t k : steps) sum += is_cut ? cut(real_of(one[k]) * real_of(other[k]), top) : 0;
+      if (is_cut && sum != 0) sum = cut(sum, std::ilogb(sum));
+    }
+    return sum;
+  }
+
   [[nodiscard]] lane dot(const lane* one, const lane* other, lane start) const {
+    if (exponent_bits(readings_[0])) return lane_of(dot_of_float8(one, other, real_of(start)));
     if (type_.is_real()) {
       return lane_of(std::transform_reduce(one, one + depth, other, real_of(start), std::plus(),
                                            [](lane x, lane y) { return real_of(x) * real_of(y); }));

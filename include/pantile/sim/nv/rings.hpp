@@ -3,6 +3,7 @@
 #pragma once
 
 #include <pantile/sim/nv/wgmma.hpp>
+#include <pantile/sim/tiles.hpp>
 #include <pantile/targets/nv/dialect.hpp>
 
 #include <bit>
@@ -26,8 +27,10 @@ struct matrix_value {
   lane defined_rows = 0;
   ring_state* ring = nullptr;  ///< The one that it was acquired from, if any.
   lane stage = 0;              ///< Counted from the kernel's start, so it does not wrap.
+  /// If its rows are stacked: the address of each, or -1 for one outside the tensor.
+  const std::vector<lane>* stacked = nullptr;
 
-  static constexpr std::size_t width = 10;
+  static constexpr std::size_t width = 11;
   using lanes = std::array<lane, width>;
 
   static matrix_value read(agent& self, slot first) {
@@ -40,12 +43,15 @@ struct matrix_value {
   /// Some neighbours in a row of a fetched matrix.
   void read_row(number_type type, lane row, lane column, lane* values, lane count) const {
     std::fill_n(values, count, row < defined_rows ? 0 : marked(undefined));
-    row += rows.start;
+    const bool is_inside = row < defined_rows && row + rows.start >= 0 && row + rows.start < rows.size;
+    const lane start = stacked != nullptr ? stacked->at(row)
+                       : is_inside        ? address + ((row + rows.start) * row_bytes)
+                                          : -1;
     column += columns.start;
     const lane first = std::max<lane>(column, 0);
     const lane last = std::min(column + count, columns.size);
-    if (row < 0 || row >= std::min(rows.size, rows.start + defined_rows) || first >= last) return;
-    tensor->read(address + (row * row_bytes) + (first * type.bytes()), type, values + (first - column), last - first);
+    if (start >= 0 && first < last)
+      tensor->read(start + (first * type.bytes()), type, values + (first - column), last - first);
   }
 };
 
@@ -74,7 +80,7 @@ struct ring_state {
 class ring_ops {
  public:
   ring_ops(device& gpu, wgmma_ops& matmuls) : gpu_(gpu), matmuls_(matmuls) {
-    gpu.on_cluster_start.emplace_back([this] { rings_.clear(); });
+    gpu.on_cluster_start.emplace_back([this] { rings_.clear(), stacks_.clear(); });
   }
 
   void add_to(handler_table& handlers) {
@@ -101,8 +107,9 @@ class ring_ops {
 
   void fetch(translator& code, nv::fetch_op op) {
     emit_predicated(code, nullptr,
-                    [source = memref_operand(code, op.tensor()), at = code.slots_of(op.indices()), along = op.along(),
-                     rows = op.rows(), to = code.slot_of(op.getResult(0))](agent& self) {
+                    [this, declared = op.getOperation(), stack = op.stack(), source = memref_operand(code, op.tensor()),
+                     at = code.slots_of(op.indices()), along = op.along(), rows = op.rows(),
+                     to = code.slot_of(op.getResult(0))](agent& self) {
                       const memref_lanes tensor = source(self);
                       const llvm::SmallVector<lane> origin = interpreter::fetch(self, at);
                       const lane last = source.rank - 1;
@@ -117,8 +124,25 @@ class ring_ops {
                         matrix.address += origin[other] * tensor.stride(other) * source.type.bytes();
                         if (origin[other] < 0 || origin[other] >= tensor.size(other)) matrix.rows.size = 0;
                       }
+                      if (!stack.empty()) {
+                        std::vector<lane>& known = stacks_[{declared, {origin.begin(), origin.end()}}];
+                        for (lane row = std::ssize(known); row < rows; ++row)
+                          known.push_back(row_address(tensor, origin, unstacked(row, stack), source.type));
+                        matrix.stacked = &known;
+                      }
                       matrix.write(self, to);
                     });
+  }
+
+  static lane row_address(const memref_lanes& tensor, llvm::ArrayRef<lane> origin, llvm::ArrayRef<lane> within,
+                          number_type type) {
+    lane address = tensor.offset();
+    for (lane dimension = 0; dimension < std::ssize(within); ++dimension) {
+      const lane index = origin[dimension] + within[dimension];
+      if (index < 0 || index >= tensor.size(dimension)) return -1;
+      address += index * tensor.stride(dimension) * type.bytes();
+    }
+    return address;
   }
 
   void view(translator& code, nv::view_op op) {
@@ -203,6 +227,7 @@ class ring_ops {
   device& gpu_;
   wgmma_ops& matmuls_;
   std::map<std::pair<const workgroup*, mlir::Operation*>, ring_state> rings_;
+  std::map<std::pair<mlir::Operation*, std::vector<lane>>, std::vector<lane>> stacks_;  ///< By a fetch and its origin.
 };
 
 }  // namespace pantile::detail::nv_model

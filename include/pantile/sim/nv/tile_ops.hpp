@@ -80,18 +80,22 @@ class tile_ops {
   void read(translator& code, nv::read_matrix_op op) {
     emit_predicated(code, nullptr,
                     [this, held = spread_of(code, op.getResult(0)), from = code.slot_of(op.getOperand(0)),
-                     to = code.slot_of(op.getResult(0)), stored = op.type()](agent& self) {
+                     to = code.slot_of(op.getResult(0)), stored = op.type(),
+                     repeat = layout_of(op.getResult(0)).extent(1) / op.type().columns()](agent& self) {
                       const wgmma_operand rows = operand_at(self.context<thread>(), from, stored, true, false);
                       const int per_chunk = 16 / stored.element_bytes();
                       std::array<lane, 16> chunk{};
                       held.for_each(self, [&](std::size_t number, const coordinates& at) {
-                        rows.read_chunk(at[0], at[1] - (at[1] % per_chunk), chunk.data());
-                        self[to + number] = chunk.at(at[1] % per_chunk);
+                        const int column = at[1] / repeat;
+                        rows.read_chunk(at[0], column - (column % per_chunk), chunk.data());
+                        self[to + number] = chunk.at(column % per_chunk);
                       });
                     });
   }
 
   static operand_reading reading_of(nv::wgmma_op op, int which) {
+    if (const auto type = op.float8_of(which))
+      return type == element::f8e4m3 ? operand_reading::e4m3 : operand_reading::e5m2;
     return op.element_type().isF32() ? operand_reading::tf32
            : op.is_unsigned(which)   ? operand_reading::unsigned_byte
                                      : operand_reading::as_typed;

@@ -258,19 +258,22 @@ class wgmma_ops {
     std::array<number_type, 2> types;
     std::array<operand_reading, 2> readings{};
     for (const auto& [name, type, reading] : llvm::zip(form.types, types, readings)) {
-      const auto known = element_named(name == "tf32" ? "f32" : name == "s8" ? "i8" : name);
+      const auto known = element_named(name == "tf32" ? "f32" : name == "s8" || name.starts_with("e") ? "i8" : name);
       if (!known) refuse("{}the interpreter does not model this form of wgmma", place_of(op));
       type = number_type(*known);
       reading = name == "u8"     ? operand_reading::unsigned_byte
                 : name == "tf32" ? operand_reading::tf32
+                : name == "e4m3" ? operand_reading::e4m3
+                : name == "e5m2" ? operand_reading::e5m2
                                  : operand_reading::as_typed;
     }
     gpu_.emit_collective(
         code, 1,
         [=, this, to = code.slot_of(op->getResult(0)), all_columns = llvm::to_vector(llvm::seq(form.columns)),
-         matmul = std::make_shared<matrix_product>(warp_rows, form.columns, form.depth,
-                                                   number_type(types[0].is_real() ? element::f32 : element::i32),
-                                                   readings)](std::span<thread> warp) {
+         matmul = std::make_shared<matrix_product>(
+             warp_rows, form.columns, form.depth,
+             number_type(types[0].is_real() || exponent_bits(readings[0]) ? element::f32 : element::i32),
+             readings)](std::span<thread> warp) {
           thread& leader = warp.front();
           const int first_row = leader.subgroup % 4 * warp_rows;
           const auto operand = [&](std::size_t which) {

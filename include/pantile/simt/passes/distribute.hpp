@@ -137,16 +137,24 @@ class distributor {
     const auto combine = [&](mlir::Value sum, mlir::Value next) {
       return sum ? mlir::vector::makeArithReduction(ops_, ops_.getLoc(), kind, sum, next) : next;
     };
-    std::vector<mlir::Value> sums(result.size());
+    // Each step of one long chain would wait for the step before.
+    constexpr int enough_chains = 8;
+    const int chains = std::clamp(std::min(enough_chains / result.size(), source.size() / result.size() / 4), 1, 4);
+    std::vector<llvm::SmallVector<mlir::Value, 4>> parts(result.size());
+    std::vector<int> counts(result.size());
     for (int slot = 0; slot < source.size(); ++slot) {
       coordinates offset = source.offset_of(slot);
       offset.at(dimension) = 0;
       if (result.arrangement().rank() < source.arrangement().rank())
         std::shift_left(offset.begin() + dimension, offset.end(), 1);
-      mlir::Value& sum = sums[result.slot_of(offset)];
+      const int target = result.slot_of(offset);
+      parts[target].resize(chains);
+      mlir::Value& sum = parts[target][counts[target]++ % chains];
       sum = combine(sum, source.element(slot));
     }
-    for (auto [slot, sum] : llvm::enumerate(sums)) {
+    for (auto [slot, own] : llvm::enumerate(parts)) {
+      for (std::size_t next = 0; next + 1 < own.size(); next += 2) own.push_back(combine(own[next], own[next + 1]));
+      mlir::Value sum = own.back();
       int weight = 1;
       for (const digit& each : source.arrangement().digits()) {
         if (each.along != axis::lane) continue;

@@ -1,5 +1,6 @@
 // form-boxes turns a gather back into a read if it is a box that may only pass more edges than a plain read does, as
-// under a padded convolution. Lanes then test each row once, and a copy engine can bring it.
+// under a padded convolution. Lanes then test each row once, and a copy engine can bring it. So too where its rows
+// are stacked, and where its last index is `k / 2` or the like, so that it only repeats a box's columns.
 //
 //   %x = pantile.gather %image, %offsets, %mask {indices = (h, kh, w, c) -> (h + kh - 1, w, c), ...}
 //   =>
@@ -10,30 +11,56 @@
 
 namespace pantile::detail {
 
-inline void form_box(const kernel_context& kernel, gather_op gather) {
-  const std::optional<index_list> indices = gather.indices();
-  if (!indices || !may_move_boxes(kernel.op, gather.tensor())) return;
-  const names dimensions = dimensions_of_tensor(gather.tensor().getType());
+/// How a gather's tile lies in its tensor.
+struct box_shape {
   names axes;
   llvm::SmallVector<int> along;
   llvm::SmallVector<bool> padded;
-  for (const auto& [number, index] : llvm::enumerate(*indices)) {
+  llvm::SmallVector<int> sizes;  ///< Along each of the tensor's dimensions.
+  names stacked;                 ///< The stacked dimensions that it runs along, in the tensor's order.
+};
+
+/// Empty unless each dimension has at most one axis, which moves a position at a time, and indices fit in i32.
+inline std::optional<box_shape> box_of(const kernel_context& kernel, gather_op gather, const index_list& indices) {
+  const names dimensions = dimensions_of_tensor(gather.tensor().getType());
+  box_shape box{.sizes = llvm::SmallVector<int>(indices.size(), 1)};
+  for (const auto& [number, index] : llvm::enumerate(indices)) {
     auto reach = static_cast<double>(std::abs(index.constant));
     for (const auto& [loop, factor] : index.terms) {
       const std::int64_t extent = kernel.extent(loop.axis);
-      const std::int64_t size = loop.is_range ? kernel.plan.tile.find(loop.axis).value_or(1) : 1;
+      const std::optional<std::int64_t> stacked = kernel.plan.stack.find(loop.axis);
+      const std::int64_t size = !loop.is_range ? 1 : stacked.value_or(kernel.plan.tile.find(loop.axis).value_or(1));
       reach += std::abs(static_cast<double>(factor)) *
                static_cast<double>(round_up(extent == dynamic ? largest_extent : extent, size));
       if (size == 1) continue;
-      if (factor != 1 || llvm::is_contained(along, number)) return;
-      axes.push_back(loop.axis);
-      along.push_back(static_cast<int>(number));
-      padded.push_back(index.plain() == nullptr || extent == dynamic || extent % size != 0 ||
-                       extent != kernel.extent(dimensions[number]));
+      if (factor != 1 || std::exchange(box.sizes[number], static_cast<int>(size)) != 1) return std::nullopt;
+      if (stacked) box.stacked.push_back(loop.axis);
+      if (stacked && number + 1 == indices.size()) return std::nullopt;
+      if (stacked && box.stacked.size() > 1) continue;
+      box.axes.push_back(stacked ? llvm::StringRef(kernel.plan.rows) : loop.axis);
+      box.along.push_back(static_cast<int>(number));
+      box.padded.push_back(stacked || index.plain() == nullptr || extent == dynamic || extent % size != 0 ||
+                           extent != kernel.extent(dimensions[number]));
     }
-    if (reach > std::numeric_limits<std::int32_t>::max()) return;
+    if (reach > std::numeric_limits<std::int32_t>::max()) return std::nullopt;
   }
-  if (axes != axes_of(gather.tile())) return;
+  return box.axes == axes_of(gather.tile()) ? std::optional(box) : std::nullopt;
+}
+
+inline void form_box(const kernel_context& kernel, gather_op gather) {
+  const std::optional<index_list> indices = read_named_indices(gather);
+  const auto box =
+      indices && may_move_boxes(kernel.op, gather.tensor()) ? box_of(kernel, gather, *indices) : std::nullopt;
+  if (!box) return;
+  const auto repeat = gather->getAttrOfType<mlir::IntegerAttr>("repeat");
+  const bool is_matrix = box->along.size() == 2 && box->along.back() + 1 == std::ssize(*indices);
+  names all_stacked;
+  for (const named_size& entry : kernel.plan.stack) {
+    if (entry.size > 1) all_stacked.push_back(entry.name());
+  }
+  if (repeat && (!is_matrix || !llvm::isPowerOf2_32(box->sizes.back()))) return;
+  if (!box->stacked.empty() && (!is_matrix || box->stacked != all_stacked || box->axes.front() != kernel.plan.rows))
+    return;
   op_builder ops = builder_before(gather);
   llvm::SmallVector<mlir::Value> operands{gather.tensor()};
   for (const affine_index& index : *indices) {
@@ -41,8 +68,18 @@ inline void form_box(const kernel_context& kernel, gather_op gather) {
     for (const auto& [loop, factor] : index.terms) start = scalar(ops, loop.index) * factor + start;
     operands.push_back(start);
   }
-  const read_op read = read_op::create(ops, gather.getType(), operands, transfer_view::attributes(ops, along, padded));
+  if (repeat) {
+    // As a multiple of the tile's share, which shows its alignment.
+    const std::int64_t share = std::max<std::int64_t>(box->sizes.back() / repeat.getInt(), 1);
+    operands.back() = scalar(ops, operands.back()) / (share * repeat.getInt()) * share;
+  }
+  llvm::SmallVector<bool> padded = box->padded;
+  padded.back() |= static_cast<bool>(repeat);
+  const read_op read =
+      read_op::create(ops, gather.getType(), operands, transfer_view::attributes(ops, box->along, padded));
   read->setAttr("guarded", ops.getUnitAttr());
+  if (repeat) read->setAttr("repeat", repeat);
+  if (!box->stacked.empty()) read->setAttr("stack", ops.getDenseI32ArrayAttr(llvm::ArrayRef(box->sizes).drop_back()));
   if (is_eager(gather)) read->setAttr(eager_attribute, ops.getUnitAttr());
   replace(gather, read->getResults());
 }

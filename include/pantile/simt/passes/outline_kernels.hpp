@@ -224,6 +224,10 @@ class kernel_outliner {
                                                         ops_.getUnitAttr());
         start = start + own * (each.tile / members);
       }
+      if (index == rows && plan.overlaps_last_tile) {
+        const scalar extent = extents_[each.extent];
+        start = start.at_most(extent - extent.at_most(each.tile / members));
+      }
       origins[index].replaceAllUsesWith(start);
       starts_.map(origins[index], start.value());
     }

@@ -24,6 +24,7 @@
 #include <pantile/targets/nv/passes/to_nvvm.hpp>
 #include <pantile/targets/nv/passes/widen_wgmma.hpp>
 #include <pantile/transforms/expand_math.hpp>
+#include <pantile/transforms/split_folds.hpp>
 
 #include <mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
@@ -37,6 +38,7 @@ inline pantile::nv::schedule schedule_of(kernel_op kernel) { return parse_schedu
 inline simt_machine machine_for(kernel_op kernel) {
   simt_machine device = machine;
   if (schedule_of(kernel).tf32) device.instruction = instruction_with_tf32;
+  device.multiplies_float8 = schedule_of(kernel).fp8;
   return device;
 }
 
@@ -49,8 +51,11 @@ inline void choose_persistence(const kernel_context& kernel) {
 inline void allocate_and_describe(const kernel_context& kernel) {
   const pantile::nv::schedule given = schedule_of(kernel.op);
   const kernel_plan& plan = kernel.plan;
-  pantile::nv::schedule chosen{
-      .tile = plan.tile, .warpgroups = plan.split, .stages = allocate_shared(kernel, given.stages), .tf32 = given.tf32};
+  pantile::nv::schedule chosen{.tile = kernel_op(kernel.op).tile(),
+                               .warpgroups = plan.split,
+                               .stages = allocate_shared(kernel, given.stages),
+                               .tf32 = given.tf32,
+                               .fp8 = given.fp8};
   if (!plan.rows.empty()) chosen.cluster.set(plan.rows, plan.cluster.rows);
   if (plan.cluster.columns > 1) chosen.cluster.set(plan.columns, plan.cluster.columns);
   if (plan.cluster.depth > 1) chosen.cluster.set(plan.depth, plan.cluster.depth);
@@ -164,13 +169,18 @@ const backend& pipeline() {
           {program_pass("nv-keep-model", "Keep the code for the interpreter, which stands in for a GPU", keep_model)
                .optional(),
            upstream_pass([] { return mlir::createConvertNVVMToLLVMPass(); })},
-          llvm_ir_passes(ptx_machine,
-                         "function(sroa,scalarizer,early-cse,instcombine<no-verify-fixpoint>,early-cse,simplifycfg,"
-                         "loop-mssa(loop-rotate,licm),adce)"),
+          llvm_ir_passes(
+              ptx_machine,
+              "function(sroa,scalarizer<min-bits=32>,early-cse,instcombine<no-verify-fixpoint>,early-cse,simplifycfg,"
+              "loop-mssa(loop-rotate,licm),adce)"),
           {pass{"emit-ptx", "Generate PTX", emit_ptx}.emitting("ptx")},
       }),
       .ranks_plans = true,
-      .variants = {.strided_alignment = copy_alignment, .proposes_sizes = true}};
+      .variants = {.strided_alignment = copy_alignment, .proposes_sizes = true},
+      .before_plan = {program_pass("split-folds",
+                                   "Share a long sum among more tiles, and add their parts in a second kernel",
+                                   [](program_op program) { split_folds(program, machine.speed.cores); })
+                          .optional()}};
   return all;
 }
 

@@ -106,6 +106,7 @@ class wgmma_writer {
 
   nvvm::WGMMATypes type_of(int which) {
     using enum nvvm::WGMMATypes;
+    if (const auto narrow = op_.float8_of(which)) return narrow == element::f8e4m3 ? e4m3 : e5m2;
     const mlir::Type type = op_.element_type();
     return type.isF16() ? f16 : type.isBF16() ? bf16 : type.isF32() ? tf32 : op_.is_unsigned(which) ? u8 : s8;
   }
@@ -138,7 +139,7 @@ class wgmma_writer {
     }
     // Floats take a sign for each operand, and those of 16 bits then whether b is transposed.
     const char* modifiers = !sum_type_.isFloat()        ? ""
-                            : k_step_ == 8              ? ", 1, 1"
+                            : k_step_ != 16             ? ", 1, 1"
                             : tiles_[1].contiguous == 1 ? ", 1, 1, 1"
                                                         : ", 1, 1, 0";
     const std::string text =

@@ -147,6 +147,14 @@ inline mlir::Value view(op_builder& ops, shared_type type, mlir::Value address) 
   return view_op::create(ops, type, address).getResult(0);
 }
 
+/// The first `rows` of what a read takes.
+inline mlir::Value fetch_for(op_builder& ops, transfer_view read, shared_type type, int rows) {
+  fetch_op fetch =
+      fetch_op::create(ops, type, read->getOperands()).set("along", read.dimensions()[0]).set("rows", rows);
+  if (!read.stack().empty()) fetch->setAttr("stack", read->getAttr("stack"));
+  return fetch.getResult(0);
+}
+
 /// Whether TMA can address a transfer's tensor.
 inline bool suits_tma(transfer_view transfer) {
   auto tensor = transfer.tensor().getDefiningOp<tensor_op>();
@@ -157,14 +165,16 @@ inline bool suits_tma(transfer_view transfer) {
          is_multiple_of(transfer.origin().back(), elements);
 }
 
-/// The kernel parameter that describes a tensor to TMA, for boxes of `rows` along one dimension by `panel_bytes` along
-/// the last. It is added if the kernel has none like it. The map names the tensor by its position among the kernel's
-/// own parameters.
-inline mlir::Value tensor_map(const kernel_context& kernel, mlir::Value memory, int along, int rows, int panel_bytes) {
+/// The kernel parameter that describes a tensor to TMA, for boxes of `rows` along one dimension, or else of `stack`, by
+/// `panel_bytes` along the last. It is added if the kernel has none like it. The map names the tensor by its position
+/// among the kernel's own parameters.
+inline mlir::Value tensor_map(const kernel_context& kernel, mlir::Value memory, int along, int rows, int panel_bytes,
+                              llvm::ArrayRef<int> stack = {}) {
   auto tensor = memory.getDefiningOp<tensor_op>();
   if (!tensor) fail("TMA reaches only the kernel's own tensors");
   tensor_map_info map{tensor.parameter(), std::vector<int>(tensor.rank(), 1), panel_bytes};
   map.box[along] = rows;
+  std::ranges::copy(stack, map.box.begin());
   map.box.back() = panel_bytes / element_bytes(memory);
   std::vector<tensor_map_info>& maps = kernel.info.tensor_maps;
   auto function = mlir::cast<mlir::gpu::GPUFuncOp>(kernel.function);

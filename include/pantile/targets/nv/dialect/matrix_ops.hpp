@@ -17,7 +17,8 @@ inline bool is_pointer(mlir::Value value) { return mlir::isa<mlir::LLVM::LLVMPoi
 
 /// `%a = pantile_nv.fetch %x[%m, %k] along=0 rows=128`: a rectangle of a tensor as TMA would bring it, with zeros past
 /// the tensor's edges. Its rows run `along` that dimension, and its columns along the last. Only the first `rows` are
-/// defined. It has no place in shared memory until a `fill_op` gives it one.
+/// defined. With the attribute `stack`, they run through several dimensions, as a read's do. It has no place in shared
+/// memory until a `fill_op` gives it one.
 struct fetch_op : hopper_op<fetch_op, true> {
   using hopper_op::hopper_op;
   static llvm::StringRef getOperationName() { return "pantile_nv.fetch"; }
@@ -28,6 +29,10 @@ struct fetch_op : hopper_op<fetch_op, true> {
   shared_type type() { return shared_type_of(getResult(0)); }
   int along() { return integer("along"); }
   int rows() { return integer("rows"); }
+  llvm::ArrayRef<int> stack() {
+    const auto sizes = attribute<mlir::DenseI32ArrayAttr>("stack");
+    return sizes ? sizes.asArrayRef() : llvm::ArrayRef<int>();
+  }
 
   std::string flaw() {
     const auto source = mlir::dyn_cast<mlir::MemRefType>(tensor().getType());
@@ -37,6 +42,8 @@ struct fetch_op : hopper_op<fetch_op, true> {
         type().element_bytes() != element_bytes(tensor()))
       return "needs to give a matrix in shared memory with the tensor's elements";
     if (along() + 1 >= source.getRank()) return "needs its rows along a dimension before the last";
+    if (!stack().empty() && (stack().size() + 1 != indices().size() || llvm::product_of(stack()) != rows()))
+      return "needs a stack that holds its rows, with a size for each outer dimension";
     return rows() < 1 || rows() > type().rows() ? "needs from one row to all of them" : "";
   }
 };
@@ -55,8 +62,8 @@ struct view_op : hopper_op<view_op, true> {
   }
 };
 
-/// `%tile = pantile_nv.read %matrix`: each lane takes its part of a matrix from shared memory. The loads may wait until
-/// the next `nvvm.bar.warp.sync`.
+/// `%tile = pantile_nv.read %matrix`: each lane takes its part of a matrix from shared memory. A wider tile repeats
+/// each column. The loads may wait until the next `nvvm.bar.warp.sync`.
 struct read_matrix_op : hopper_op<read_matrix_op> {
   using hopper_op::hopper_op;
   static llvm::StringRef getOperationName() { return "pantile_nv.read"; }
@@ -67,7 +74,7 @@ struct read_matrix_op : hopper_op<read_matrix_op> {
     if (!has_counts(1, 1) || !mlir::isa<shared_type>(getOperand(0).getType()) || !is_matrix_tile(getResult(0)))
       return "needs to take a matrix in shared memory and give a tile";
     const mlir::ShapedType tile = tile_type_of(getResult(0));
-    return tile.getDimSize(0) == type().rows() && tile.getDimSize(1) == type().columns() &&
+    return tile.getDimSize(0) == type().rows() && tile.getDimSize(1) % type().columns() == 0 &&
                    tile.getElementType() == type().element_type()
                ? ""
                : "needs to give a tile of its matrix's shape and elements";
@@ -75,15 +82,18 @@ struct read_matrix_op : hopper_op<read_matrix_op> {
 };
 
 /// `%sum = pantile_nv.wgmma %a, %b, %start transpose_b`: starts `start + a * b`. The sum may feed another wgmma at
-/// once, and anything else only through an `await_op`. f32 operands are read as tf32. `%a` may be a tile in registers.
+/// once, and anything else only through an `await_op`. f32 operands are read as tf32. Bytes are floats if their bits of
+/// exponent are given, 4 or 5. `%a` may be a tile in registers.
 ///
 /// `%s, %t = pantile_nv.wgmma %a, %b, %c, %s0, %t0` is one wider instruction, for which `%c` must follow `%b` in
 /// memory.
 struct wgmma_op : hopper_op<wgmma_op> {
   using hopper_op::hopper_op;
   static llvm::StringRef getOperationName() { return "pantile_nv.wgmma"; }
-  static constexpr std::array fields{field{"transpose_a", field::kind::flag}, field{"transpose_b", field::kind::flag},
-                                     field{"unsigned_a", field::kind::flag}, field{"unsigned_b", field::kind::flag}};
+  static constexpr std::array fields{
+      field{"transpose_a", field::kind::flag},    field{"transpose_b", field::kind::flag},
+      field{"unsigned_a", field::kind::flag},     field{"unsigned_b", field::kind::flag},
+      field{"exponent_a", field::kind::optional}, field{"exponent_b", field::kind::optional}};
 
   bool has_a_in_registers() { return is_tile(getOperand(0)); }
   mlir::OperandRange each_b() { return getOperands().slice(1, getNumResults()); }
@@ -97,6 +107,12 @@ struct wgmma_op : hopper_op<wgmma_op> {
   shared_type type_of(int which) { return shared_type_of(getOperand(which)); }
   bool is_transposed(int which) { return has(fields.at(which).name); }
   bool is_unsigned(int which) { return has(fields.at(2 + which).name); }
+
+  /// Empty unless the operand holds 8-bit floats.
+  std::optional<element> float8_of(int which) {
+    const llvm::StringRef name = fields.at(4 + which).name;
+    return has(name) ? std::optional(integer(name) == 4 ? element::f8e4m3 : element::f8e5m2) : std::nullopt;
+  }
 
   /// As the matmul sees it: M x K, or K x N.
   std::array<int, 2> shape_of(int which) {
@@ -118,10 +134,11 @@ struct wgmma_op : hopper_op<wgmma_op> {
     const auto sum = tile_type_of(getResult(0));
     if (shape_of(0)[1] != shape_of(1)[0] || sum.getDimSize(0) != shape_of(0)[0] || sum.getDimSize(1) != shape_of(1)[1])
       return "needs an M x K matrix, a K x N matrix and an M x N accumulator";
-    const mlir::Type element =
+    const mlir::Type each =
         has_a_in_registers() ? mlir::getElementTypeOrSelf(getOperand(0)) : type_of(0).element_type();
-    if (element != element_type() || !(element.isFloat() ? sum.getElementType().isF32()
-                                                         : element.isInteger(8) && sum.getElementType().isInteger(32)))
+    const bool is_float = each.isFloat() || (float8_of(0) && float8_of(1) && each.isInteger(8));
+    if (each != element_type() ||
+        !(is_float ? sum.getElementType().isF32() : each.isInteger(8) && sum.getElementType().isInteger(32)))
       return "needs floats of one type that sum in f32, or bytes that sum in i32";
     const bool is_k_contiguous = !is_transposed(0) && is_transposed(1);
     return is_k_contiguous || type_of(1).element_bytes() == 2 ? "" : "needs rows along K, unless elements have 16 bits";

@@ -9,6 +9,7 @@
 // split-K, the stores' buffers, and each ring's stages and mbarriers.
 #pragma once
 
+#include <pantile/simt/passes/unroll_loops.hpp>
 #include <pantile/targets/nv/loops.hpp>
 #include <pantile/targets/nv/passes/stage_stores.hpp>
 #include <pantile/targets/nv/ring.hpp>
@@ -35,7 +36,9 @@ inline int choose_stages(const kernel_context& kernel, int room, int per_stage) 
   const std::int64_t extent = plan.depth.empty() ? dynamic : kernel.extent(plan.depth);
   int fitting = room / per_stage;
   if (is_one_wave(kernel) && wgmma_groups(kernel.function).size() == 1 && main_loop(kernel) && extent != dynamic) {
-    const std::int64_t steps = divide_up(extent, plan.tile.find(plan.depth).value_or(1) * plan.cluster.depth);
+    const std::int64_t steps =
+        steps_of(main_loop(kernel))
+            .value_or(divide_up(extent, plan.tile.find(plan.depth).value_or(1) * plan.cluster.depth));
     const int in_half = (room - (machine.shared_bytes / 2) - tile_alignment) / per_stage;
     if (steps <= most_useful && in_half >= enough_for_short) fitting = in_half;
     fitting = static_cast<int>(std::min<std::int64_t>(fitting, steps));

@@ -60,8 +60,18 @@ class lane_distributor final : public distributor {
       for (int slot = 0; slot < values.size(); ++slot)
         values.set_piece(slot, pinned(ops_, code_.of(early).element(slot)));
       auto loop = early.getDefiningOp<mlir::scf::ForOp>();
-      if (!loop || !is_zero(loop.getTiedLoopInit(mlir::cast<mlir::OpResult>(early))->get())) keep_alive(values);
+      const bool starts_at_zero = loop && is_zero(loop.getTiedLoopInit(mlir::cast<mlir::OpResult>(early))->get());
+      if (!starts_at_zero && !is_carried_round(early)) keep_alive(values);
     }
+  }
+
+  /// Whether a loop's every step adds to the same registers, and so reads all that the step before left there.
+  static bool is_carried_round(mlir::Value sum) {
+    auto matmul = sum.getDefiningOp<wgmma_op>();
+    return matmul && llvm::all_of(matmul.accumulators(), [&](mlir::Value start) {
+             return mlir::isa<mlir::BlockArgument>(start) && start.getParentBlock() == matmul->getBlock() &&
+                    start.hasOneUse();
+           });
   }
 
   /// ptxas 13.0 forgets that wgmma overwrites the registers of results that nothing reads, and keeps the values that

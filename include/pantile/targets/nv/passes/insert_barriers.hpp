@@ -32,7 +32,8 @@ inline multicast_group multicast_group_of(op_builder& ops, const kernel_context&
   const int down = depends_on(fetch.indices(), cluster_row_mark) ? 1 : cluster.rows;
   const int across = depends_on(fetch.indices(), cluster_column_mark) ? 1 : cluster.columns;
   // A share starts where the swizzle repeats.
-  if (down * across == 1 || fetch.rows() % (8 * down * across) != 0) return {1, number(ops, 0), {}};
+  if (down * across == 1 || !fetch.stack().empty() || fetch.rows() % (8 * down * across) != 0)
+    return {1, number(ops, 0), {}};
   int pattern = 0;
   for (int member = 0; member < down * across; ++member)
     pattern |= 1 << ((member % down) + (member / down * cluster.rows));
@@ -51,7 +52,7 @@ inline void start_copies(op_builder& ops, const kernel_context& kernel, const ri
   const int share = fetch.rows() / group.size;
   const int box_rows = share <= longest_box ? share : std::gcd(share, longest_box);
   ops.setLoc(fetch.getLoc());
-  const mlir::Value map = tensor_map(kernel, fetch.tensor(), fetch.along(), box_rows, tile.panel_bytes);
+  const mlir::Value map = tensor_map(kernel, fetch.tensor(), fetch.along(), box_rows, tile.panel_bytes, fetch.stack());
   const scalar first_row = group.place * share;
   const auto indices =
       llvm::map_to_vector(fetch.indices(), [&](mlir::Value index) { return scalar(ops, index).as_i32(); });

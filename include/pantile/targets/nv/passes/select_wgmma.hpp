@@ -42,17 +42,22 @@ class wgmma_selector {
                          : plan.is_written() ? view(ops, type, shared_address(ops, kernel_, offsets.at(which)))
                                              : given);
     }
-    operands.push_back(matmul.getAcc());
     const std::array types = operand_types(matmul);
-    const wgmma_op started = wgmma_op::create(ops, matmul.getType(), operands)
-                                 .set_flag("transpose_a", plans[0].tile.contiguous == 0)
-                                 .set_flag("transpose_b", plans[1].tile.contiguous == 0)
-                                 .set_flag("unsigned_a", is_unsigned(types[0]))
-                                 .set_flag("unsigned_b", is_unsigned(types[1]));
-    replace(matmul, started->getResults());
-    ops.setInsertionPointAfter(started);
+    // A sum of 8-bit floats keeps few bits, so each step's starts from zero, and joins the total in f32.
+    const mlir::Value total = matmul.getAcc();
+    const bool is_apart = is_float8(types[0]);
+    operands.push_back(is_apart ? mlir::arith::ConstantOp::create(ops, ops.getZeroAttr(total.getType())) : total);
+    wgmma_op started = wgmma_op::create(ops, matmul.getType(), operands)
+                           .set_flag("transpose_a", plans[0].tile.contiguous == 0)
+                           .set_flag("transpose_b", plans[1].tile.contiguous == 0)
+                           .set_flag("unsigned_a", is_unsigned(types[0]))
+                           .set_flag("unsigned_b", is_unsigned(types[1]));
+    if (is_apart)
+      started.set("exponent_a", types[0] == element::f8e4m3 ? 4 : 5)
+          .set("exponent_b", types[1] == element::f8e4m3 ? 4 : 5);
     nvvm::WgmmaGroupSyncAlignedOp::create(ops);
-    await_sums(ops, started->getResults());
+    const mlir::Value sum = await_sums(ops, started->getResults()).getResult(0);
+    replace(matmul, is_apart ? mlir::arith::AddFOp::create(ops, total, sum) : sum);
   }
 
  private:
@@ -105,7 +110,7 @@ class wgmma_selector {
       if (which == 1 || !held.same_owners(layouts_for(matmul, kernel_).a)) return {tile};
       return {.tile = {tile.shape}, .is_in_registers = true};
     }
-    if (contiguous != k_dimension) return {tile, read, tile.lines()};
+    if (contiguous != k_dimension || !read.stack().empty()) return {tile, read, tile.lines()};
     return {tile, read, rows_in_use(read, tile.lines(), kernel_.bound(axes_of(operand)[which]))};
   }
 
@@ -121,13 +126,8 @@ class wgmma_selector {
     if (plan.fetched->getBlock() != ops.getBlock()) ops.setInsertionPointAfterValue(plan.fetched.tile());
     mlir::Value& known = fetches_[{plan.fetched.tile(), ops.getBlock(), type, plan.rows}];
     if (known) return known;
-    llvm::SmallVector<mlir::Value> operands{plan.fetched.tensor()};
-    llvm::append_range(operands, plan.fetched.origin());
     ops.setLoc(plan.fetched->getLoc());
-    return known = fetch_op::create(ops, type, operands)
-                       .set("along", plan.fetched.dimensions()[0])
-                       .set("rows", plan.rows)
-                       .getResult(0);
+    return known = fetch_for(ops, plan.fetched, type, plan.rows);
   }
 
   const kernel_context& kernel_;

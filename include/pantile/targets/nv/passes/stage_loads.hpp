@@ -25,17 +25,15 @@ inline void stage_loads(const kernel_context& kernel, int stages) {
     const transfer_view read = op.transfer();
     if (is_eager(op) || !is_in_loop_of_matmuls(kernel, op) || !suits_tma(read)) continue;
     const layout& held = layout_of(op);
-    const shared_tile tile{{held.extent(0), held.extent(1)},
-                           1,
-                           element_bytes(op),
-                           std::gcd(widest_panel, held.extent(1) * element_bytes(op))};
-    if (tile.panel_bytes < narrowest_panel || tile.lines() % swizzled_rows != 0 || tile.bytes() > room) continue;
+    const int columns = held.extent(1) / read.repeat();
+    const shared_tile tile{
+        {held.extent(0), columns}, 1, element_bytes(op), std::gcd(widest_panel, columns * element_bytes(op))};
+    if (columns == 0 || tile.panel_bytes < narrowest_panel || tile.lines() % swizzled_rows != 0 || tile.bytes() > room)
+      continue;
     room -= tile.bytes();
     op_builder ops = builder_before(op);
-    const fetch_op matrix = fetch_op::create(ops, stored_type(tile, op.getType().getElementType()), op->getOperands())
-                                .set("along", read.dimensions()[0])
-                                .set("rows", tile.lines());
-    replace(op, read_matrix_op::create(ops, op.getType(), matrix->getResult(0))->getResults());
+    const mlir::Value matrix = fetch_for(ops, read, stored_type(tile, op.getType().getElementType()), tile.lines());
+    replace(op, read_matrix_op::create(ops, op.getType(), matrix)->getResults());
   }
 }
 
