@@ -41,7 +41,8 @@ bool tune_packages(const bench_options& options) {
     pantile::detail::refuse("-o takes one package; several are tuned in place");
   bool is_right = true;
   for (const std::string& path : options.paths)
-    is_right &= tune_package(path, options.tuned, options.shape, options.rounds);
+    is_right &= tune_package(pantile::load_package(path), path, options.tuned.empty() ? path : options.tuned,
+                             options.shape, options.rounds);
   return is_right;
 }
 

@@ -12,9 +12,10 @@ inline void show_progress(std::string_view text) {
 }
 
 /// Writes nothing, and returns false, if a candidate gives wrong numbers: that is a fault to report, not to tune round.
-inline bool tune_package(const std::string& path, const std::string& output, const std::string& shape, int rounds) {
+/// `path` names the package in messages.
+inline bool tune_package(const pantile::package& compiled, const std::string& path, const std::string& output,
+                         const std::string& shape, int rounds) {
   using pantile::detail::program;
-  const pantile::package compiled = pantile::load_package(path);
   std::vector<program> programs{compiled.detail_contents()};
   std::ranges::move(std::exchange(programs.front().candidates, {}), std::back_inserter(programs));
   if (programs.size() == 1)
@@ -51,7 +52,7 @@ inline bool tune_package(const std::string& path, const std::string& output, con
   program fastest = std::move(programs.front());
   programs.erase(programs.begin());
   fastest.candidates = std::move(programs);
-  pantile::save_package(output.empty() ? path : output, pantile::package(std::move(fastest)));
+  pantile::save_package(output, pantile::package(std::move(fastest)));
   return true;
 }
 

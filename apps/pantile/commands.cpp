@@ -12,14 +12,6 @@ namespace {
 using namespace pantile;
 using detail::refuse;
 
-compilation compilation_named(const command_options& options) {
-  if (names_file(options.kernel)) return of_file(options, {});
-  const stock_kernel& kernel = kernel_named(options.kernel);
-  const kernel_instance& instance = instance_for(
-      kernel, options.type.empty() ? name_of(kernel.type_or(target_named(options.target).usual_type)) : options.type);
-  return of_stock_kernel(options, instance, completed(kernel, given_sizes(kernel, options.shape), false));
-}
-
 void deliver(const std::string& path, std::string_view bytes) {
   if (!path.empty() && path != "-") {
     detail::write_file(path, bytes);
@@ -29,6 +21,14 @@ void deliver(const std::string& path, std::string_view bytes) {
 }
 
 }  // namespace
+
+compilation compilation_named(const command_options& options) {
+  if (names_file(options.kernel)) return of_file(options, {});
+  const stock_kernel& kernel = kernel_named(options.kernel);
+  const kernel_instance& instance = instance_for(
+      kernel, options.type.empty() ? name_of(kernel.type_or(target_named(options.target).usual_type)) : options.type);
+  return of_stock_kernel(options, instance, completed(kernel, given_sizes(kernel, options.shape), false));
+}
 
 void list_command() {
   fmt::print("Kernels\n");

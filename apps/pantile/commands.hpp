@@ -11,6 +11,7 @@ struct command_options {
   std::string entry;
   std::string target = "cpu";
   std::string shape;
+  std::string launch_shape;
   std::string type;
   std::string schedule;
   std::string strides;
@@ -38,6 +39,8 @@ struct command_options {
 
 void list_command();
 void compile_command(const command_options& options);
+/// Returns false if a candidate gives wrong numbers.
+bool tune_command(const command_options& options);
 /// Returns false if the numbers were checked and are wrong.
 bool run_command(const command_options& options);
 /// Returns false if a pass is wrong.

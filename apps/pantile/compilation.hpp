@@ -58,4 +58,7 @@ struct loaded_kernel {
 loaded_kernel load_kernel(const command_options& options,
                           std::int64_t largest_default = pantile::detail::largest_extent);
 
+/// Of the file or the stock kernel that the command line names.
+compilation compilation_named(const command_options& options);
+
 }  // namespace apps

@@ -59,6 +59,14 @@ int main(int count, char** words) {
     compile->add_option("--candidates", options.candidates,
                         "Keep this many schedules in the package, for 'pantile-bench tune'");
 
+    CLI::App* tune =
+        app.add_subcommand("tune", "Compile a kernel's best schedules, time them on this GPU, and save the fastest");
+    add_kernel_options(*tune, options);
+    tune->add_option("-o,--output", options.output, "Where to write the package")->required();
+    tune->add_option("--name", options.name, "The name of the program and its symbols; its function's by default");
+    tune->add_option("--candidates", options.candidates, "How many schedules to try; 16 by default");
+    tune->add_option("--at", options.launch_shape, "The dynamic extents to tune for, as M=128");
+
     CLI::App* run = app.add_subcommand("run", "Compile and run a kernel; without --in and --out, check it too");
     add_kernel_options(*run, options);
     run->add_option("--device", options.device, "model, opencl, cuda or host; hardware where there is some");
@@ -110,9 +118,10 @@ int main(int count, char** words) {
 
     return [=, &app, &options] {
       if (!options.plugins.empty()) apps::prepare_for_plugins(words);
-      for (const CLI::App* command : {compile, run, check, opt}) take_target_of_file(*command, options);
+      for (const CLI::App* command : {compile, tune, run, check, opt}) take_target_of_file(*command, options);
       const apps::output_report written = apps::preflight(app.get_subcommands().front()->get_name(), options);
       if (*run) return apps::run_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
+      if (*tune) return apps::tune_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*check) return apps::check_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
       if (*list) apps::list_command();
       if (*compile) apps::compile_command(options);

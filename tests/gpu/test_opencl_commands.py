@@ -41,6 +41,12 @@ class Commands(ProgramTest):
         (row,) = json.loads((self.folder / "times").read_text())["rows"]
         self.assertEqual((row["fault"], row["detail"]), ("", after["kernels"][0]["schedule"]))
 
+    def test_one_command_compiles_tunes_and_saves(self):
+        self.pantile("tune linear --target xe-pvc --shape M=dynamic,N=48,K=64 --at M=40 --candidates 2 -o tuned")
+        tuned = manifest_of(self.folder / "tuned")
+        self.assertEqual(tuned["tuning"]["shape"], "M=40,N=48,K=64")
+        self.assertLessEqual(tuned["tuning"]["microseconds"], 1.02 * tuned["candidates"][0]["tuning"]["microseconds"])
+
 
 if __name__ == "__main__":
     listing = subprocess.run(["pantile", "list"], capture_output=True, text=True, check=True).stdout

@@ -18,9 +18,16 @@ inline bool is_eager(mlir::Operation* op) { return op != nullptr && op->hasAttr(
 /// Whether a kernel both loads and stores one of its tensors, once it is tiled.
 inline bool is_updated(mlir::Value tensor) { return llvm::any_of(tensor.getUsers(), is_eager); }
 
+/// For an op that moves a matrix whose rows run through several dimensions, in row-major order: the box's size along
+/// each dimension but the last. Otherwise it is empty.
+inline llvm::ArrayRef<int> stack_of(mlir::Operation* op) {
+  const auto sizes = op->getAttrOfType<mlir::DenseI32ArrayAttr>("stack");
+  return sizes ? sizes.asArrayRef() : llvm::ArrayRef<int>();
+}
+
 /// A `read_op` or a `write_op`: it moves a box of a tensor, from an origin on. Each axis of the tile runs along one
 /// dimension of the tensor. Along an axis that is `padded` the box may pass the upper edge, where it reads zeros and
-/// writes nothing. A read that is `guarded` may pass the lower edge there too, and either edge of the other dimensions.
+/// writes nothing. One that is `guarded` may pass the lower edge there too, and either edge of the other dimensions.
 class transfer_view {
  public:
   /// Null unless `op` is one of the two.
@@ -50,12 +57,7 @@ class transfer_view {
     return given ? static_cast<int>(given.getInt()) : 1;
   }
 
-  /// For a guarded read of a matrix whose rows run through several dimensions, in row-major order: the box's size along
-  /// each dimension but the last. Otherwise it is empty.
-  [[nodiscard]] llvm::ArrayRef<int> stack() const {
-    const auto sizes = op_->getAttrOfType<mlir::DenseI32ArrayAttr>("stack");
-    return sizes ? sizes.asArrayRef() : llvm::ArrayRef<int>();
-  }
+  [[nodiscard]] llvm::ArrayRef<int> stack() const { return stack_of(op_); }
 
   /// Whether it moves a matrix whose rows are contiguous in memory, as copy engines need.
   [[nodiscard]] bool moves_rows() const {
@@ -78,7 +80,7 @@ class transfer_view {
                           dimensions().back() < tensor_type().getRank();
     if (!has_contiguous_rows(tensor())) return "needs a tensor whose last stride is 1";
     if (is_valid && (repeat() != 1 || !stack().empty()) &&
-        (!is_guarded() || !moves_rows() || repeat() < 1 ||
+        (!is_guarded() || !moves_rows() || repeat() < 1 || (repeat() > 1 && !is_read()) ||
          (!stack().empty() && (stack().size() + 1 != origin().size() || std::ranges::min(stack()) < 1))))
       return "may repeat its columns or stack its rows only as a guarded matrix, with a size for each outer dimension";
     return is_valid ? "" : "must run each axis of its tile along one dimension of the tensor, in order";

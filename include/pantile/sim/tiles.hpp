@@ -45,32 +45,43 @@ inline llvm::SmallVector<lane> unstacked(lane row, llvm::ArrayRef<int> stack) {
   return mlir::delinearize(row, mlir::computeStrides(llvm::to_vector_of<std::int64_t>(stack)));
 }
 
-/// A read that repeats its columns or stacks its rows, an element at a time.
-inline void translate_reshaping_read(translator& code, transfer_view read) {
-  code.emit([source = memref_operand(code, read.tensor()), origin = code.slots_of(read.origin()),
-             held = spread_of(code, read.tile()), to = code.slot_of(read.tile()), stack = read.stack(),
-             rows = read.dimensions().front(), repeat = read.repeat()](agent& self) {
+/// Moves a matrix that repeats its columns or stacks its rows, an element at a time. `box` has an edge for each of the
+/// tensor's dimensions, and `stack` a size for each but the last.
+inline void move_stacked(agent& self, const window& box, llvm::ArrayRef<int> stack, int repeat, const spread& held,
+                         lane* values, bool is_read) {
+  static const spread single = spread::whole({});
+  held.for_each(self, [&](std::size_t number, const coordinates& element) {
+    llvm::SmallVector<lane> within = unstacked(element[0], stack);
+    within.push_back(element[1] / repeat);
+    window one = box;
+    for (auto [edge, step] : llvm::zip(one.edges, within)) edge.start += step;
+    is_read ? one.load(self, single, values + number) : one.store(self, single, values + number);
+  });
+}
+
+inline void translate_stacked_box(translator& code, transfer_view transfer) {
+  llvm::SmallVector<int> stack(transfer.stack());
+  if (stack.empty()) {
+    stack.assign(transfer.origin().size() - 1, 1);
+    stack[transfer.dimensions().front()] = static_cast<int>(shape_of(transfer.tile()).front());
+  }
+  code.emit([stack, source = memref_operand(code, transfer.tensor()), origin = code.slots_of(transfer.origin()),
+             held = spread_of(code, transfer.tile()), data = code.slot_of(transfer.tile()), repeat = transfer.repeat(),
+             is_read = transfer->getNumResults() == 1](agent& self) {
     const memref_lanes tensor = source(self);
-    held.for_each(self, [&](std::size_t number, const coordinates& element) {
-      llvm::SmallVector<lane> within =
-          stack.empty() ? llvm::SmallVector<lane>(origin.size() - 1) : unstacked(element[0], stack);
-      if (stack.empty()) within[rows] = element[0];
-      within.push_back(element[1] / repeat);
-      window one{&tensor.storage(), tensor.offset(), source.type};
-      for (std::int64_t dimension = 0; dimension < source.rank; ++dimension) {
-        one.edges.push_back({translator::steering(self[origin[dimension]]) + within[dimension], tensor.size(dimension),
-                             tensor.stride(dimension) * source.type.bytes(), window::guard::both});
-      }
-      static const spread single = spread::whole({});
-      one.load(self, single, self.at(to + number));
-    });
+    window box{&tensor.storage(), tensor.offset(), source.type};
+    for (std::int64_t dimension = 0; dimension < source.rank; ++dimension) {
+      box.edges.push_back({translator::steering(self[origin[dimension]]), tensor.size(dimension),
+                           tensor.stride(dimension) * source.type.bytes(), window::guard::both});
+    }
+    move_stacked(self, box, stack, repeat, held, self.at(data), is_read);
     return true;
   });
 }
 
 inline void translate_box(translator& code, mlir::Operation* op) {
   const transfer_view transfer = op;
-  if (transfer.repeat() > 1 || !transfer.stack().empty()) return translate_reshaping_read(code, transfer);
+  if (transfer.repeat() > 1 || !transfer.stack().empty()) return translate_stacked_box(code, transfer);
   box_edges edges;
   const window::guard padded = transfer.is_guarded() ? window::guard::both : window::guard::upper;
   for (const auto& [axis, dimension] : llvm::enumerate(transfer.dimensions()))

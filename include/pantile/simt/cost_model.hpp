@@ -45,20 +45,26 @@ class cost_model {
     double room = machine_.shared_bytes;
     for (const product_cost& each : products_) {
       room = std::max(room - (each.result_bytes * (cluster.depth - 1)), 1.0);
-      const double fetched = (each.left_bytes / cluster.columns) + (each.right_bytes / cluster.rows);
-      const double arriving = (each.left_bytes + each.right_bytes) / speed_.arriving_bytes;
-      const std::array limits{each.multiplying, each.feeding,
-                              std::max(fetched * each.fetch_cost / speed_.cache_bytes, arriving)};
+      // In a single wave every load goes to memory, and sharing one only makes the sharers wait for each other.
+      const bool shares = each.arriving == 0 || tiles_ > speed_.cores;
+      const double fetched = shares ? (each.left_bytes / cluster.columns) + (each.right_bytes / cluster.rows)
+                                    : each.left_bytes + each.right_bytes;
+      const std::array limits{each.multiplying, each.feeding, fetched * each.fetch_cost / speed_.cache_bytes};
       // The three overlap, though never perfectly, and not at all in the first step.
-      const double step = std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + speed_.step_cycles;
+      const double step = std::max(
+          std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + speed_.step_cycles, each.arriving);
       cycles += (std::ceil(each.steps / cluster.depth) * step) + (limits[2] / 2) + each.storing;
       if (cluster.depth > 1) cycles += speed_.tile_cycles + (each.result_bytes * (cluster.depth - 1) / 16);
       stage_bytes += each.stage_bytes;
     }
     // Fetches that go through shared memory need several stages to hide their latency.
     const double stages = kernel_.has_chained_products() ? 2 : 4.2;
+    const double fewest = cluster.depth > 1 ? 3.5 * stage_bytes / room : 0;
     if (!machine_.operands_in_registers)
-      cycles *= std::max(1.0, stages * stage_bytes / (cluster.depth > 4 ? room : machine_.shared_bytes));
+      cycles *= std::max({1.0, stages * stage_bytes / machine_.shared_bytes, fewest});
+    // With a product that waits for another, each step also has a long way round that nothing hides.
+    constexpr double round_trip = 350;
+    if (kernel_.has_chained_products() && speed_.lane_operations > 0) cycles += round_trip * products_.back().steps;
     // One unit's arithmetic runs under the others' products.
     const double arithmetic = arithmetic_ / cluster.depth;
     cycles = std::max(cycles, arithmetic) + (std::min(cycles, arithmetic) / (units() * units()));
@@ -76,6 +82,7 @@ class cost_model {
     double steps = 1;
     double multiplying = 0;  ///< Cycles per step.
     double feeding = 0;
+    double arriving = 0;
     double left_bytes = 0;  ///< Fetched per step.
     double right_bytes = 0;
     double stage_bytes = 0;
@@ -149,7 +156,7 @@ class cost_model {
     for (const std::string& name : {product.rows, product.columns, product.depth}) {
       cost.steps *= loop_over(name).is_parallel ? 1 : tiles_along(name);
     }
-    if (!machine_.operands_in_registers) refine_for_shared_memory(cost, product, one);
+    if (!machine_.operands_in_registers) refine_for_shared_memory(cost, product, one, is_transposed);
     // Products of the same shape mostly share their left operand.
     const product_summary& first = kernel_.products.front();
     if (&product != &first && product.rows == first.rows && product.depth == first.depth && cost.left_bytes > 0) {
@@ -159,8 +166,8 @@ class cost_model {
     return cost;
   }
 
-  void refine_for_shared_memory(product_cost& cost, const product_summary& product,
-                                const matrix_instruction& one) const {
+  void refine_for_shared_memory(product_cost& cost, const product_summary& product, const matrix_instruction& one,
+                                bool is_transposed) const {
     const operand_summary& left = product.operands[0];
     const double left_stage = size(product.rows) * size(product.depth) * bytes_of(product.left);
     cost.steps = steps_of(product.runs);
@@ -174,12 +181,26 @@ class cost_model {
       const double sums = per_unit(product.rows) * per_unit(product.columns) / (one.rows() * one.columns());
       cost.multiplying *= (units() < 2 ? 1.7 : 1) * (sums > most_sums ? 1.15 : 1);
     }
+    if (!is_multiply_add(one) && product.operands[1].source != operand_source::box) {
+      // The lanes write it to shared memory between two barriers, while the matrix units wait.
+      constexpr double barriers = 400;
+      cost.multiplying += barriers;
+    } else if (!is_multiply_add(one) && !is_transposed && !kernel_.has_chained_products()) {
+      // A copy engine takes as long over a short piece of a row as over a whole cache line.
+      constexpr std::int64_t cache_line = 128;
+      const auto row_bytes = static_cast<std::int64_t>(per_unit(product.columns)) * bytes_of(product.right);
+      cost.right_bytes *= static_cast<double>(cache_line) / static_cast<double>(std::gcd(row_bytes, cache_line));
+    }
     const bool is_held = left.is_invariant && size(product.depth) >= extent(product.depth) && cost.steps > 1;
     const double share = left.source == operand_source::chained || is_held ? 0
                          : left.source == operand_source::widened          ? left.stored_bytes / bytes_of(product.left)
                                                                            : 1;
     cost.left_bytes *= share;
     cost.stage_bytes -= left_stage * (1 - share);
+    const double all_bytes =
+        (extent(product.rows) + extent(product.columns)) * extent(product.depth) * bytes_of(product.left);
+    if (all_bytes > 2 * speed_.cache_size && kernel_.products.size() == 1)
+      cost.arriving = (cost.left_bytes + cost.right_bytes) / speed_.arriving_bytes;
     if (is_held && left.source == operand_source::box) cost.held_bytes = left_stage;
     if (left.source != operand_source::box && !is_multiply_add(one))
       cost.feeding -= left_stage * (1 - share) / speed_.operand_bytes;

@@ -85,7 +85,7 @@ struct simt_machine {
     double transposed_cost = 1;   ///< Of feeding a right operand whose rows run along the depth.
     double near_cache_bytes = 0;  ///< Operands this small are fetched faster.
     double result_bytes = 1;      ///< Through the epilogue.
-    double arriving_bytes = 1e9;  ///< Into one core, even if a cluster shares their fetch.
+    double arriving_bytes = 1;    ///< Into one core from memory, even if a cluster shares their fetch.
     double lane_operations = 0;   ///< Plain instructions, counted for each lane. It is 0 if it was never measured.
     double memory_bytes = 1;      ///< From the device's memory.
     double memory_cycles = 0;     ///< How long a load from there takes.

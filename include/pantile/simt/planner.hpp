@@ -123,8 +123,13 @@ class planner {
         vary_sides(draft(main, units, 1, rows, one.columns(), machine_.depth_bytes), 0, consider);
     }
     if (!drafts.empty()) return drafts;
-    for (int down = 1; down <= 8; down *= 2) {
-      for (int across = 1; across <= 8 && down * across <= machine_.most_units; across *= 2) {
+    // A third unit fits some numbers of rows better, and a fourth helps to widen an operand.
+    const int most_down = main.operands[0].source == operand_source::widened && machine_.most_chained_units > 0
+                              ? 4
+                              : machine_.most_chained_units;
+    for (int down = 1; down <= 8; down += down < most_down ? 1 : down) {
+      for (int across = 1; across <= 8 && down * across <= std::max(machine_.most_units, across == 1 ? most_down : 0);
+           across *= 2) {
         for (int rows = one.rows(); rows <= 128; rows *= 2) {
           for (int columns = one.columns(); columns <= 256; columns += step > 0 && columns >= 64 ? step : columns) {
             for (int depth = machine_.depth_bytes; depth <= machine_.deepest_bytes; depth *= 2) {
@@ -265,8 +270,7 @@ class planner {
     const loop_summary& rows = *find_loop(main.rows);
     const std::int64_t size = plan.tile.find(main.rows).value_or(1);
     plan.overlaps_last_tile = plan.stack.count == 0 && !kernel_.updates && rows.contiguous_accesses == 0 &&
-                              rows.likely_extent > size && (rows.extent == dynamic || rows.extent % size != 0) &&
-                              !std::getenv("NO_CLAMP");
+                              rows.likely_extent > size && (rows.extent == dynamic || rows.extent % size != 0);
   }
 
   /// Fills in the register estimate. Returns why the plan cannot work, or nothing.

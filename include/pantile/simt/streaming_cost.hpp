@@ -200,41 +200,45 @@ class streaming_cost {
     sum_.instructions += count * (10 + (4 * results));
   }
 
+  /// Its constants were fitted to the times of 150 plans of 22 kernels on an H100.
   [[nodiscard]] double total(int subgroups, int workgroups) const {
     constexpr double most_registers = 255;
-    constexpr double launch_cycles = 150;
-    constexpr double shuffle_cycles = 30;
-    constexpr double barrier_cycles = 120;
+    constexpr double launch_cycles = 160;
+    constexpr double shuffle_cycles = 40;
+    constexpr double barrier_cycles = 130;
     const simt_machine::rates& speed = machine_.speed;
     const double threads = subgroups * machine_.lanes;
     const bool holds_floats =
         !kernel_.reductions.empty() || std::ranges::any_of(accesses_, [](const work& each) { return each.times > 1; });
-    const double wanted = 18 + sum_.registers + (sum_.largest * (holds_floats ? 0.75 : 0.125));
-    const double registers = std::min({wanted, most_registers, machine_.core.registers / threads});
-    const double resident = std::min({std::floor(machine_.core.registers / (registers * threads)),
+    const double needed = 13 + sum_.registers + (sum_.largest * (holds_floats ? 0.2 : 0.125));
+    const double allowed = std::min(most_registers, machine_.core.registers / threads);
+    const double resident = std::min({std::floor(machine_.core.registers / (std::min(needed, allowed) * threads)),
                                       std::floor(1.0 * machine_.core.subgroups / subgroups),
                                       static_cast<double>(machine_.core.workgroups)});
     const double count = tiles_ * workgroups;
     const double waves = std::max(1.0, count / (speed.cores * resident));
-    // What a second loop loads again has left the cache if too many rows are open at once.
+    // Some of what a second loop loads again has left the cache, and more if many rows are open at once.
     const double open_bytes = sum_.reloaded * tiles_ / waves;
-    const double missed = std::clamp((open_bytes / speed.cache_size) - 0.5, 0.0, 1.0) * sum_.reloaded * tiles_;
+    const double missed = std::clamp((open_bytes / (2 * speed.cache_size)) - 0.15, 0.2, 1.0) * sum_.reloaded * tiles_;
     // It takes several subgroups to issue an instruction in every cycle.
-    const double issuing = sum_.instructions * threads / speed.lane_operations * (1 + (3 / (resident * subgroups)));
-    const double busy = std::max({issuing, sum_.requests * subgroups, sum_.moved / workgroups / speed.cache_bytes});
+    const double issuing =
+        sum_.instructions * threads / speed.lane_operations * (1.33 + (2.4 / (resident * subgroups)));
+    const double busy = std::max({issuing, sum_.requests * subgroups, 2 * sum_.moved / workgroups / speed.cache_bytes});
     const double latency = launch_cycles + (sum_.waits * speed.memory_cycles) + (sum_.shuffles * shuffle_cycles) +
-                           (sum_.exchanges * (workgroups > 1 ? speed.cluster_cycles : barrier_cycles)) +
-                           std::max(busy, 3 * sum_.instructions);
+                           (sum_.exchanges * (workgroups > 1 ? 1.5 * speed.cluster_cycles : barrier_cycles)) +
+                           std::max(busy, 2.4 * sum_.instructions);
     const std::array limits{(sum_.necessary + missed) / (speed.cores * speed.memory_bytes),
-                            std::ceil(count / speed.cores) * std::max(busy, launch_cycles), waves * latency};
-    // The limits overlap, though never perfectly, and the last workgroups run alone.
-    const double overlapped = std::cbrt(std::pow(limits[0], 3) + std::pow(limits[1], 3) + std::pow(limits[2], 3));
-    const double spilling = std::pow(wanted / registers, 4);
+                            std::ceil(count / speed.cores) * std::max(busy, launch_cycles), 0.63 * waves * latency};
+    // The limits overlap, though never perfectly.
+    constexpr double sharpness = 6;
+    double overlapped = 0;
+    for (const double limit : limits) overlapped += std::pow(limit, sharpness);
     // Cores idle between workgroups if they hold few, or if a cluster waits for room in all of them. Very small
-    // workgroups, and very many loads from one lane, were measured to use memory less well.
-    const double losses = (0.2 / (resident * resident)) + (workgroups > 1 ? 0.1 : 0) +
-                          (0.12 / (subgroups * subgroups)) + (sum_.largest / 2000);
-    return (overlapped * (1 + losses) * spilling) + (latency / 2);
+    // workgroups, and very many elements in a lane, use memory less well.
+    const double losses = (0.15 / (resident * resident)) + (workgroups > 1 ? 0.25 + (0.007 * subgroups) : 0) +
+                          (0.22 / (subgroups * subgroups)) + (sum_.largest / 1500);
+    const double spilling = std::max((needed + (holds_floats ? sum_.largest / 2 : 0)) / allowed, 1.0);
+    return (std::pow(overlapped, 1 / sharpness) * (1 + losses) * std::pow(spilling, 4)) + (latency / 20);
   }
 
   const simt_machine& machine_;

@@ -70,7 +70,7 @@ inline std::int64_t part_length(const kernel_summary& kernel, std::int64_t exten
     }
     return tiles;
   };
-  double parts = tiles_of(1, 64) * 4 < cores ? 8 * cores / tiles_of(1, 64) : 1;
+  double parts = tiles_of(1, 64) * 4 < cores ? 32 * cores / tiles_of(1, 64) : 1;
   if (!kernel.products.empty()) {
     // The parts pass through memory, and should be few beside the operands.
     parts = std::min(std::floor(cores / tiles_of(128, 256)), std::floor(bytes / 8 / (4 * tiles_of(1, 1))));

@@ -66,6 +66,14 @@ class hopper {
         lanewise([](const operands& in) { return lane_of(approximate_exp2(in.x())); });
     handlers.functions["llvm.nvvm.rcp.approx.ftz.f"] =
         lanewise([](const operands& in) { return lane_of(approximate_reciprocal(in.x())); });
+    handlers.functions["llvm.nvvm.e4m3x2.to.f16x2.rn"] = [](translator& code, mlir::Operation* op) {
+      emit_predicated(
+          code, nullptr, [from = code.slot_of(op->getOperand(0)), to = code.slot_of(op->getResult(0))](agent& self) {
+            for (const int half : {0, 1})
+              self[to + half] =
+                  is_marked(self[from]) ? marked(undefined) : lane_of(float8_value(self[from] >> (8 * half), 4));
+          });
+    };
     handlers.functions["llvm.nvvm.rcp.approx.ftz.d"] =
         lanewise([](const operands& in) { return lane_of(1 / real_of(in.a & upper_word)) & upper_word; });
   }

@@ -171,7 +171,7 @@ class tile_ops {
     emit_predicated(code, nullptr,
                     [this, held = spread_of(code, op.tile()), data = code.slot_of(op.tile()),
                      described = pointer_operand(code, op.map()), origin = code.slots_of(op.indices()),
-                     rows = op.along(), deferred = op.deferred()](agent& self) {
+                     stack = op.stack(), rows = op.along(), deferred = op.deferred()](agent& self) {
                       const tensor_map& map = copies_.map_at(described(self));
                       const std::int64_t last = std::ssize(origin) - 1;
                       if (origin.size() != map.sizes.size())
@@ -181,14 +181,14 @@ class tile_ops {
                         part.edges.push_back({self[origin.at(dimension)], map.sizes[last - dimension],
                                               map.strides[last - dimension], window::guard::both});
                       };
-                      add_edge(rows);
-                      add_edge(last);
-                      for (std::int64_t dimension = 0; dimension < last; ++dimension) {
-                        if (dimension != rows) add_edge(dimension);
+                      if (stack.empty()) add_edge(rows), add_edge(last);
+                      for (std::int64_t dimension = 0; dimension <= last; ++dimension) {
+                        if (!stack.empty() || (dimension != rows && dimension != last)) add_edge(dimension);
                       }
                       require_flushed(self.context<thread>());
                       deferred_[&self.context<thread>()] = deferred;
-                      part.store(self, held, self.at(data));
+                      stack.empty() ? part.store(self, held, self.at(data))
+                                    : move_stacked(self, part, stack, 1, held, self.at(data), false);
                     });
   }
 

@@ -11,7 +11,7 @@
 
 namespace pantile::detail {
 
-/// How a gather's tile lies in its tensor.
+/// How a tile lies in its tensor.
 struct box_shape {
   names axes;
   llvm::SmallVector<int> along;
@@ -21,8 +21,9 @@ struct box_shape {
 };
 
 /// Empty unless each dimension has at most one axis, which moves a position at a time, and indices fit in i32.
-inline std::optional<box_shape> box_of(const kernel_context& kernel, gather_op gather, const index_list& indices) {
-  const names dimensions = dimensions_of_tensor(gather.tensor().getType());
+inline std::optional<box_shape> box_of(const kernel_context& kernel, mlir::Value tensor, mlir::Value tile,
+                                       const index_list& indices) {
+  const names dimensions = dimensions_of_tensor(tensor.getType());
   box_shape box{.sizes = llvm::SmallVector<int>(indices.size(), 1)};
   for (const auto& [number, index] : llvm::enumerate(indices)) {
     auto reach = static_cast<double>(std::abs(index.constant));
@@ -44,15 +45,26 @@ inline std::optional<box_shape> box_of(const kernel_context& kernel, gather_op g
     }
     if (reach > std::numeric_limits<std::int32_t>::max()) return std::nullopt;
   }
-  return box.axes == axes_of(gather.tile()) ? std::optional(box) : std::nullopt;
+  return box.axes == axes_of(tile) ? std::optional(box) : std::nullopt;
 }
 
-inline void form_box(const kernel_context& kernel, gather_op gather) {
-  const std::optional<index_list> indices = read_named_indices(gather);
-  const auto box =
-      indices && may_move_boxes(kernel.op, gather.tensor()) ? box_of(kernel, gather, *indices) : std::nullopt;
-  if (!box) return;
-  const auto repeat = gather->getAttrOfType<mlir::IntegerAttr>("repeat");
+/// Whether a scatter's mask does no more than a tensor's edges do: each index is a loop's own, and ends no sooner.
+inline bool only_guards_edges(const kernel_context& kernel, scatter_op scatter, const index_list& indices) {
+  return !is_atomic_add(scatter) &&
+         llvm::all_of_zip(
+             indices, axes_of(scatter.tensor()), [&](const affine_index& index, llvm::StringRef dimension) {
+               return index.plain() != nullptr && is_no_longer(program_of(kernel.op), dimension, index.plain()->axis);
+             });
+}
+
+template <class Op>
+void form_box(const kernel_context& kernel, Op access) {
+  const std::optional<index_list> indices = read_named_indices(access);
+  if (!indices || !may_move_boxes(kernel.op, access.tensor())) return;
+  const std::optional<box_shape> box = box_of(kernel, access.tensor(), access.tile(), *indices);
+  auto scatter = mlir::dyn_cast<scatter_op>(access.getOperation());
+  if (!box || (scatter && (box->stacked.empty() || !only_guards_edges(kernel, scatter, *indices)))) return;
+  const auto repeat = access->template getAttrOfType<mlir::IntegerAttr>("repeat");
   const bool is_matrix = box->along.size() == 2 && box->along.back() + 1 == std::ssize(*indices);
   names all_stacked;
   for (const named_size& entry : kernel.plan.stack) {
@@ -61,8 +73,8 @@ inline void form_box(const kernel_context& kernel, gather_op gather) {
   if (repeat && (!is_matrix || !llvm::isPowerOf2_32(box->sizes.back()))) return;
   if (!box->stacked.empty() && (!is_matrix || box->stacked != all_stacked || box->axes.front() != kernel.plan.rows))
     return;
-  op_builder ops = builder_before(gather);
-  llvm::SmallVector<mlir::Value> operands{gather.tensor()};
+  op_builder ops = builder_before(access);
+  llvm::SmallVector<mlir::Value> operands{access.tensor()};
   for (const affine_index& index : *indices) {
     scalar start(ops, ops.getIndexType(), index.constant);
     for (const auto& [loop, factor] : index.terms) start = scalar(ops, loop.index) * factor + start;
@@ -75,17 +87,21 @@ inline void form_box(const kernel_context& kernel, gather_op gather) {
   }
   llvm::SmallVector<bool> padded = box->padded;
   padded.back() |= static_cast<bool>(repeat);
-  const read_op read =
-      read_op::create(ops, gather.getType(), operands, transfer_view::attributes(ops, box->along, padded));
-  read->setAttr("guarded", ops.getUnitAttr());
-  if (repeat) read->setAttr("repeat", repeat);
-  if (!box->stacked.empty()) read->setAttr("stack", ops.getDenseI32ArrayAttr(llvm::ArrayRef(box->sizes).drop_back()));
-  if (is_eager(gather)) read->setAttr(eager_attribute, ops.getUnitAttr());
-  replace(gather, read->getResults());
+  if (scatter) operands.insert(operands.begin(), scatter.tile());
+  const std::array attributes = transfer_view::attributes(ops, box->along, padded);
+  mlir::Operation* transfer = scatter ? write_op::create(ops, {}, operands, attributes).getOperation()
+                                      : read_op::create(ops, access.tile().getType(), operands, attributes);
+  transfer->setAttr("guarded", ops.getUnitAttr());
+  if (repeat) transfer->setAttr("repeat", repeat);
+  if (!box->stacked.empty())
+    transfer->setAttr("stack", ops.getDenseI32ArrayAttr(llvm::ArrayRef(box->sizes).drop_back()));
+  if (is_eager(access)) transfer->setAttr(eager_attribute, ops.getUnitAttr());
+  replace(access, transfer->getResults());
 }
 
 inline void form_boxes(const kernel_context& kernel) {
   for (const gather_op gather : ops_in<gather_op>(kernel.function)) form_box(kernel, gather);
+  for (const scatter_op scatter : ops_in<scatter_op>(kernel.function)) form_box(kernel, scatter);
   erase_dead_ops(kernel.function);
 }
 

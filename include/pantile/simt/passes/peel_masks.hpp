@@ -67,8 +67,8 @@ inline void peel_masks(mlir::scf::ForOp loop, const extents& tile) {
     if (auto found = early_outcome_of(test, loop, tile)) known.push_back(std::move(*found));
   }
   const auto step = mlir::getConstantIntValue(loop.getStep());
-  const auto lower = mlir::getConstantIntValue(loop.getLowerBound());
-  if (known.empty() || !step || !lower) return;
+  const mlir::Value lower = loop.getLowerBound();
+  if (known.empty() || !step) return;
   op_builder ops = builder_before(loop);
   mlir::Value limit = loop.getUpperBound();
   for (const early_outcome& each : known) {
@@ -77,8 +77,8 @@ inline void peel_masks(mlir::scf::ForOp loop, const extents& tile) {
     limit = ops.createOrFold<mlir::arith::MinSIOp>(limit, sum);
   }
   limit = ops.createOrFold<mlir::arith::MaxSIOp>(limit, loop.getLowerBound());
-  const scalar clear = ((scalar(ops, limit) - *lower).divided_up(*step) * *step) + *lower;
-  if (mlir::getConstantIntValue(clear.value()) == lower) return;
+  const scalar clear = ((scalar(ops, limit) - lower).divided_up(*step) * *step) + lower;
+  if (mlir::isEqualConstantIntOrValue(clear.value(), lower)) return;
   mlir::IRMapping copies;
   auto first = mlir::cast<mlir::scf::ForOp>(ops.clone(*loop, copies));
   first.setUpperBound(clear);

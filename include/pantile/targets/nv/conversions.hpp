@@ -1,10 +1,12 @@
-// Widening by bit operations, where the conversion instruction runs at an eighth of their rate or needs its operand
-// unpacked first.
+// Hopper's ways between narrow elements and f32. Its plain conversions run at an eighth of the rate of arithmetic, and
+// take one element at a time.
 //
 //   %f = arith.sitofp (arith.extsi %byte)     =>     %f = bitcast(extui %byte ^ 0x4b000080) - (2^23 + 128)
 //   %f = arith.extf %pair_of_bf16             =>     %f = bitcast(%word << 16), bitcast(%word & 0xffff0000)
+//   %h = arith.truncf (extf %a * extf %b)     =>     %h = arith.mulf %a, %b      two to an instruction
 #pragma once
 
+#include <pantile/dialect/patterns.hpp>
 #include <pantile/targets/nv/math.hpp>
 
 namespace pantile::detail::nv {
@@ -35,8 +37,8 @@ inline void widen_pairs(mlir::arith::ExtFOp conversion) {
     return;
   soft_math::context owner{builder_before(conversion), hopper_math};
   op_builder& ops = owner.ops;
-  const mlir::Value words =
-      mlir::LLVM::BitcastOp::create(ops, mlir::VectorType::get(type.getNumElements() / 2, ops.getI32Type()), conversion.getIn());
+  const mlir::Value words = mlir::LLVM::BitcastOp::create(
+      ops, mlir::VectorType::get(type.getNumElements() / 2, ops.getI32Type()), conversion.getIn());
   llvm::SmallVector<mlir::Value> floats;
   for (const mlir::Value each : elements_of(ops, words)) {
     const soft_math::value word(owner, each);
@@ -46,7 +48,57 @@ inline void widen_pairs(mlir::arith::ExtFOp conversion) {
   replace(conversion, mlir::vector::FromElementsOp::create(ops, conversion.getType(), floats).getResult());
 }
 
+/// The same number in a narrower type, if it was widened from that or is a constant that fits. Otherwise null.
+inline mlir::Value narrowed_exactly(op_builder& ops, mlir::Value wide, mlir::VectorType type) {
+  if (auto extension = wide.getDefiningOp<mlir::arith::ExtFOp>())
+    return extension.getIn().getType() == type ? extension.getIn() : nullptr;
+  llvm::APFloat number(0.0F);
+  bool is_rounded = true;
+  if (mlir::matchPattern(wide, mlir::m_ConstantFloat(&number)))
+    number.convert(mlir::cast<mlir::FloatType>(type.getElementType()).getFloatSemantics(),
+                   llvm::APFloat::rmNearestTiesToEven, &is_rounded);
+  return is_rounded ? nullptr
+                    : mlir::arith::ConstantOp::create(ops, mlir::DenseElementsAttr::get(type, number)).getResult();
+}
+
+/// f32 has over twice the bits of a half, so rounding to it first changes no sum, difference or product of halves.
+inline void narrow_arithmetic(mlir::arith::TruncFOp conversion) {
+  const auto type = mlir::dyn_cast<mlir::VectorType>(conversion.getType());
+  mlir::Operation* op = conversion.getIn().getDefiningOp();
+  if (!type || type.getElementTypeBitWidth() != 16 || op == nullptr || !op->hasOneUse() ||
+      !mlir::isa<mlir::arith::AddFOp, mlir::arith::SubFOp, mlir::arith::MulFOp>(op))
+    return;
+  op_builder ops = builder_before(op);
+  const std::array operands{narrowed_exactly(ops, op->getOperand(0), type),
+                            narrowed_exactly(ops, op->getOperand(1), type)};
+  if (!operands[0] || !operands[1]) return;
+  op->setOperands(operands);
+  op->getResult(0).setType(type);
+  replace(conversion, op->getResults());
+}
+
+inline void widen_float8(mlir::arith::SelectOp last) {
+  const auto [bytes, stored] = float8_source(last);
+  const auto type = bytes ? mlir::dyn_cast<mlir::VectorType>(bytes.getType()) : nullptr;
+  if (!type || stored != element::f8e4m3 || type.getNumElements() != element_count(last.getType()) ||
+      type.getNumElements() < 4)
+    return;
+  op_builder ops = builder_before(last);
+  const mlir::Value pairs =
+      mlir::LLVM::BitcastOp::create(ops, mlir::VectorType::get(type.getNumElements() / 2, ops.getI16Type()), bytes);
+  llvm::SmallVector<mlir::Value> halves;
+  for (const mlir::Value pair : elements_of(ops, pairs)) {
+    auto widened = mlir::LLVM::CallIntrinsicOp::create(ops, mlir::VectorType::get(2, ops.getF16Type()),
+                                                       ops.getStringAttr("llvm.nvvm.e4m3x2.to.f16x2.rn"), pair);
+    halves.append(elements_of(ops, widened.getResult(0)));
+  }
+  replace(last, mlir::vector::FromElementsOp::create(ops, last.getType(), halves).getResult());
+}
+
 inline void select_conversions(mlir::Operation* root) {
+  for (const auto last : ops_in<mlir::arith::SelectOp>(root)) widen_float8(last);
+  for (const auto conversion : ops_in<mlir::arith::TruncFOp>(root)) narrow_arithmetic(conversion);
+  erase_dead_ops(root);
   for (const auto conversion : ops_in<mlir::arith::SIToFPOp>(root)) widen_integer(conversion);
   for (const auto conversion : ops_in<mlir::arith::ExtFOp>(root)) widen_pairs(conversion);
 }

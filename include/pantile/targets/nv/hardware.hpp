@@ -120,10 +120,10 @@ inline constexpr simt_machine machine{.unit_name = "warpgroups",
                                                 .misaligned_cost = 2.2,
                                                 .near_cache_bytes = 8 << 20,
                                                 .result_bytes = 32,
-                                                .arriving_bytes = 54,
+                                                .arriving_bytes = 42,
                                                 .lane_operations = 110,
                                                 .memory_bytes = 13,
-                                                .memory_cycles = 900,
+                                                .memory_cycles = 1200,
                                                 .cache_size = 24 << 20}};
 
 }  // namespace pantile::detail::nv

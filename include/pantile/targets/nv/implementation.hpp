@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/driver/llvm_backend.hpp>
+#include <pantile/simt/passes/fold_scales.hpp>
 #include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/nv.hpp>
@@ -133,6 +134,7 @@ inline std::vector<pass> passes_to_nvvm() {
           .optional(),
       shared.on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel_masks_of_matmuls)
           .optional(),
+      shared.on_kernels("fold-scales", "Scale a row's maximum in place of the row", fold_scales).optional(),
       shared.on_kernels("nv-take-turns", "Have the warpgroups start their matmuls in turn", take_turns).optional(),
       shared.on_kernels("nv-assign-roles", "Leave the filling of rings to a producer warp", assign_roles),
       shared.on_kernels("nv-insert-barriers", "Lower rings to mbarriers and TMA copies", insert_barriers)

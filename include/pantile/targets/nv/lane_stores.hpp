@@ -95,11 +95,18 @@ class store_writer {
         const coordinates corner = held_.offset(axis::slot, first_slot + (panel * panel_slots));
         nvvm::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
             ops_, store_.map(), as_pointer(ops_, buffer + (panel * panel_size)),
-            box_origin(indices, store_.along(), origin[0] + corner[0], origin[1] + corner[1]), mlir::Value(),
-            nvvm::TMAStoreMode::TILE, mlir::Value());
+            origin_of(indices, origin[0] + corner[0], origin[1] + corner[1]), mlir::Value(), nvvm::TMAStoreMode::TILE,
+            mlir::Value());
       }
       nvvm::CpAsyncBulkCommitGroupOp::create(ops_);
     });
+  }
+
+  llvm::SmallVector<mlir::Value> origin_of(llvm::SmallVector<scalar> indices, scalar row, scalar column) {
+    const llvm::ArrayRef<int> stack = store_.stack();
+    for (std::size_t dimension = stack.size(); dimension-- > 0; row = row / stack[dimension])
+      indices[dimension] = indices[dimension] + (row % stack[dimension]);
+    return box_origin(indices, store_.along(), stack.empty() ? row : code_.number(0), column);
   }
 
   void synchronise_warp() { nvvm::SyncWarpOp::create(ops_, code_.number(-1)); }

@@ -71,12 +71,16 @@ class wgmma_writer {
     llvm::SmallVector<scalar> corner(2, code_.number(0));
     corner[which] = emit_offset(ops_, held_, axis::subgroup, code_.subgroup / warps_per_group * warps_per_group)[which];
     const scalar own = emit_address(tile.arrangement(false), corner) * tile.element_bytes;
-    bases_.at(which) = ((code_.mapped(op_->getOperand(which)) + own) & 0x3ffff) >> 4;
+    mlir::Value matrix = op_->getOperand(which);
+    const auto low_fields = static_cast<std::uint32_t>(tile.descriptor(1 - which));
+    bases_.at(which) = (((code_.mapped(matrix) + own) & 0x3ffff) >> 4) | low_fields;
+    // LLVM would work out all its descriptors ahead of the loop, and they would take two registers each.
+    if (matrix.getParentBlock() != op_->getBlock()) bases_.at(which) = pinned(ops_, bases_.at(which));
   }
 
   mlir::Value descriptor(int which, const coordinates& element) {
     return (scalar(ops_, bases_.at(which)) + (tiles_.at(which).byte_offset(element) / 16)).as_i64() |
-           tiles_.at(which).descriptor(1 - which);
+           (tiles_.at(which).descriptor(1 - which) >> 32U << 32U);
   }
 
   llvm::SmallVector<mlir::Value> starting_sums(bool are_ignored) {

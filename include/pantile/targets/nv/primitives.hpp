@@ -52,10 +52,11 @@ inline int reserve_shared(const kernel_context& kernel, int bytes) {
 /// A variable of each thread's own, which starts as `start`. LLVM turns it into registers.
 class thread_variable {
  public:
-  thread_variable(op_builder& ops, mlir::Value start)
-      : type_(start.getType()),
-        slot_(mlir::LLVM::AllocaOp::create(ops, mlir::LLVM::LLVMPointerType::get(ops.getContext()), type_,
-                                           number(ops, 1).value())) {
+  thread_variable(op_builder& ops, mlir::Value start) : type_(start.getType()) {
+    // LLVM does so only for what a function allocates before its first branch.
+    op_builder entry = op_builder::atBlockBegin(ops.getLoc(), ops.getBlock());
+    slot_ = mlir::LLVM::AllocaOp::create(entry, mlir::LLVM::LLVMPointerType::get(ops.getContext()), type_,
+                                         number(entry, 1).value());
     write(ops, start);
   }
 

@@ -29,10 +29,7 @@ struct fetch_op : hopper_op<fetch_op, true> {
   shared_type type() { return shared_type_of(getResult(0)); }
   int along() { return integer("along"); }
   int rows() { return integer("rows"); }
-  llvm::ArrayRef<int> stack() {
-    const auto sizes = attribute<mlir::DenseI32ArrayAttr>("stack");
-    return sizes ? sizes.asArrayRef() : llvm::ArrayRef<int>();
-  }
+  llvm::ArrayRef<int> stack() { return stack_of(*this); }
 
   std::string flaw() {
     const auto source = mlir::dyn_cast<mlir::MemRefType>(tensor().getType());
@@ -176,11 +173,14 @@ struct staged_store_op : hopper_op<staged_store_op> {
   mlir::Value map() { return getOperand(1); }
   int along() { return integer("along"); }
   int swizzle() { return integer("swizzle"); }
+  llvm::ArrayRef<int> stack() { return stack_of(*this); }
   int deferred() { return has("deferred") ? integer("deferred") : 0; }
 
   std::string flaw() {
     if (getNumResults() > 0 || !is_matrix_tile(tile()) || !is_pointer(map())) return "needs a matrix and a tensor map";
     if (along() + 1 >= std::ssize(indices())) return "needs its rows along a dimension before the last";
+    if (!stack().empty() && (stack().size() + 1 != indices().size() || std::ranges::min(stack()) < 1))
+      return "needs a stack with a size for each outer dimension";
     if (swizzle() != 32 && swizzle() != 64 && swizzle() != 128) return "needs a swizzle of 32, 64 or 128 bytes";
     return has("buffers") != has("offset") || (has("buffers") && integer("buffers") == 0)
                ? "needs an offset and at least one buffer, or neither"

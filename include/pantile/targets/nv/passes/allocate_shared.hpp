@@ -54,9 +54,10 @@ inline int allocate_shared(const kernel_context& kernel, int stages_wanted) {
   const auto stores = ops_in<staged_store_op>(kernel.function);
   int per_stage = 0;
   int held = 0;
-  for (ring_op ring : rings) (ring.has("held") ? held : per_stage) += ring.stage_bytes();
-  // Each ring's mbarriers come after its stages, and the next ring starts where the swizzle does.
-  const int for_barriers = static_cast<int>(rings.size()) * tile_alignment;
+  for (ring_op ring : rings)
+    (ring.has("held") ? held : per_stage) += ring.stage_bytes() + ring_writer::barrier_bytes_per_stage;
+  // Each further ring starts where the swizzle does, after the mbarriers of the one before.
+  const int for_barriers = std::max(static_cast<int>(rings.size()) - 1, 0) * tile_alignment;
   int most_rounds = 0;
   for (const staged_store_op store : stores)
     most_rounds = std::max(most_rounds, static_cast<int>(rounds_of(store).size()));
@@ -66,6 +67,10 @@ inline int allocate_shared(const kernel_context& kernel, int stages_wanted) {
   const int spare = room - (std::min(fewest_buffers, most_rounds) * per_buffer);
   int stages = per_stage == 0 ? 0 : stages_wanted > 0 ? stages_wanted : choose_stages(kernel, spare, per_stage);
   if (rings.size() > 1 && per_stage > 0) stages = std::min(stages, std::max(spare / per_stage, ring_op::fewest_stages));
+  // The next tile's held matrix should arrive early, more than a fourth stage should.
+  constexpr int enough = 3;
+  if (held > 0 && stages_wanted == 0 && stages > enough)
+    stages = std::clamp((spare - held) / per_stage, enough, stages);
   const int held_stages = spare - (stages * per_stage) >= held ? 2 : 1;
   room -= (stages * per_stage) + ((held_stages - 1) * held);
   const int buffers = std::min(std::max(room / per_buffer, fewest_buffers), most_rounds);

@@ -68,10 +68,14 @@ class lane_distributor final : public distributor {
   /// Whether a loop's every step adds to the same registers, and so reads all that the step before left there.
   static bool is_carried_round(mlir::Value sum) {
     auto matmul = sum.getDefiningOp<wgmma_op>();
-    return matmul && llvm::all_of(matmul.accumulators(), [&](mlir::Value start) {
-             return mlir::isa<mlir::BlockArgument>(start) && start.getParentBlock() == matmul->getBlock() &&
-                    start.hasOneUse();
-           });
+    mlir::Operation* wait = *sum.user_begin();
+    if (!matmul || !wait->hasOneUse() || !mlir::isa<mlir::scf::ForOp>(wait->getParentOp()) ||
+        *wait->user_begin() != wait->getBlock()->getTerminator())
+      return false;
+    mlir::Value next = wait->getBlock()->getArgument(wait->use_begin()->getOperandNumber() + 1);
+    while (next.hasOneUse() && mlir::isa<mlir::arith::MulFOp>(*next.user_begin()))
+      next = next.user_begin()->getResult(0);
+    return next.hasOneUse() && llvm::equal(matmul.accumulators(), mlir::ValueRange(next));
   }
 
   /// ptxas 13.0 forgets that wgmma overwrites the registers of results that nothing reads, and keeps the values that

@@ -1,14 +1,14 @@
 // nv-rotate-wgmma: in a loop whose second matmul takes what was computed from the first, as in attention, puts the
 // second off until the next step. It then runs under that step's arithmetic.
 //
-//   scf.for %n {                          %p = softmax(await wgmma %q, %k)
-//     %s = await wgmma %q, %k             scf.for %n from its second step {
-//     %p = softmax(%s)              =>      %0 = wgmma %q, %k
-//     %o = await wgmma %p, %v, %o           %1 = wgmma %p, %earlier_v, %o
-//   }                                       %p = softmax(await %0 pending=1)
-//                                           %o = await %1
-//                                         }
-//                                         %o = await wgmma %p, %last_v, %o
+//   scf.for %n {                               %p, %decay = softmax(await wgmma %q, %k)
+//     %s = await wgmma %q, %k                  scf.for %n from its second step {
+//     %p, %decay = softmax(%s)           =>      %0 = wgmma %q, %k
+//     %o = await wgmma %p, %v, %o * %decay       %1 = wgmma %p, %earlier_v, %o * %decay
+//   }                                            %p, %decay = softmax(await %0 pending=1)
+//                                                %o = await %1
+//                                              }
+//                                              %o = await wgmma %p, %last_v, %o * %decay
 #pragma once
 
 #include <pantile/simt/passes/unroll_loops.hpp>
@@ -36,7 +36,7 @@ class wgmma_rotator {
     mlir::IRMapping copies;
     start_second(copies, carried);
     carried[sum_] = finish_second(copies);
-    replace(loop_, llvm::ArrayRef(carried).drop_back());
+    replace(loop_, llvm::ArrayRef(carried).take_front(loop_.getNumResults()));
   }
 
  private:
@@ -66,14 +66,36 @@ class wgmma_rotator {
     const auto only_rescales = [&](mlir::Operation* op) {
       return op->hasTrait<mlir::OpTrait::Elementwise>() && op->getResult(0) != second_.getOperand(0);
     };
-    return !llvm::is_contained(starting_, nullptr) && !llvm::is_contained(finishing_, nullptr) &&
-           llvm::none_of(ops_in<acquire_op>(loop_), shares_ring) && llvm::all_of(rescaling_, only_rescales);
+    if (llvm::is_contained(starting_, nullptr) || llvm::is_contained(finishing_, nullptr) ||
+        llvm::any_of(ops_in<acquire_op>(loop_), shares_ring) || !llvm::all_of(rescaling_, only_rescales))
+      return false;
+    for (const mlir::Value operand : {second_.accumulators().front(), second_.getOperand(0)}) put_off(operand);
+    return llvm::all_of(passed_, is_tile) && passed_registers() <= most_passed;
   }
 
-  /// The loop now carries the second matmul's accumulator in place of its sum, and last its left operand.
+  /// Adds what the second matmul needs of a value to the ops that are put off, or else to what is passed on for them.
+  void put_off(mlir::Value value) {
+    mlir::Operation* op = value.getDefiningOp();
+    if (loop_.isDefinedOutsideOfLoop(value) || value == loop_.getRegionIterArg(sum_)) return;
+    // A broadcast takes no registers until it is carried.
+    const bool is_free = is_view(op) || mlir::isa_and_present<mlir::arith::ConstantOp>(op);
+    if (!rescaling_.contains(op) && !is_free) return (void)passed_.insert(value);
+    for (const mlir::Value operand : op->getOperands()) put_off(operand);
+    later_.insert(op);
+  }
+
+  /// Beside the left operand.
+  int passed_registers() {
+    int registers = -registers_of(second_.getOperand(0));
+    for (const mlir::Value each : passed_) registers += registers_of(each);
+    return registers;
+  }
+
+  /// The loop now carries `passed_` after its own values.
   void start_second(mlir::IRMapping& copies, mlir::ValueRange carried) {
-    copies.map(second_.getOperand(0), carried.back());
-    copies.map(second_.accumulators().front(), carried[sum_]);
+    copies.map(passed_, carried.take_back(passed_.size()));
+    copies.map(loop_.getRegionIterArg(sum_), carried[sum_]);
+    for (mlir::Operation* op : later_) ops_.clone(*op, copies);
     for (mlir::Operation* op : starting_) ops_.clone(*op, copies);
   }
 
@@ -97,16 +119,14 @@ class wgmma_rotator {
       mlir::Operation* copy = ops_.clone(op, copies);
       if (is_overlapped) mlir::cast<await_op>(copy).set("pending", 1);
     }
-    if (!is_first) copies.map(loop_.getRegionIterArg(sum_), finish_second(earlier));
-    for (mlir::Operation& op : *loop_.getBody()) {
-      if (rescaling_.contains(&op)) ops_.clone(op, copies);
-    }
     auto next =
         llvm::map_to_vector(loop_.getYieldedValues(), [&](mlir::Value each) { return copies.lookupOrDefault(each); });
-    next[sum_] = copies.lookupOrDefault(second_.accumulators().front());
-    next.push_back(copies.lookupOrDefault(second_.getOperand(0)));
+    next[sum_] = is_first ? carried[sum_] : finish_second(earlier);
+    for (const mlir::Value each : passed_) next.push_back(copies.lookup(each));
     return next;
   }
+
+  static constexpr int most_passed = 8;
 
   mlir::scf::ForOp loop_;
   op_builder ops_;
@@ -116,6 +136,8 @@ class wgmma_rotator {
   std::array<mlir::Operation*, 3> starting_{};
   std::array<mlir::Operation*, 3> finishing_{};
   llvm::SetVector<mlir::Operation*> rescaling_;  ///< What lies between the carried sum and the matmul.
+  llvm::SetVector<mlir::Operation*> later_;      ///< That, and the views that it needs, in order.
+  llvm::SetVector<mlir::Value> passed_;          ///< What those and the matmul take from their own step.
 };
 
 inline void rotate_wgmma(const kernel_context& kernel) {

@@ -62,10 +62,15 @@ inline bool stage_store(const kernel_context& kernel, write_op op) {
   const int panel = std::gcd(widest_panel, held.without(axis::subgroup).extent(1) * element_bytes(write.tile()));
   if (panel < narrowest_panel) return false;
   const int along = write.dimensions()[0];
-  llvm::SmallVector<mlir::Value> operands{write.tile(), tensor_map(kernel, write.tensor(), along, warp_rows, panel)};
+  // A warp's rows are the innermost of a stack.
+  llvm::SmallVector<int> box(write.stack());
+  for (int rows = warp_rows; int& size : llvm::reverse(box)) rows /= size = std::gcd(size, rows);
+  llvm::SmallVector<mlir::Value> operands{write.tile(),
+                                          tensor_map(kernel, write.tensor(), along, warp_rows, panel, box)};
   llvm::append_range(operands, write.origin());
   op_builder ops = builder_before(op);
-  staged_store_op::create(ops, {}, operands).set("along", along).set("swizzle", panel);
+  const staged_store_op store = staged_store_op::create(ops, {}, operands).set("along", along).set("swizzle", panel);
+  if (!box.empty()) store->setAttr("stack", op->getAttr("stack"));
   op.erase();
   return true;
 }

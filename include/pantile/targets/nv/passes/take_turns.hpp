@@ -18,7 +18,7 @@ inline void take_turns(const kernel_context& kernel) {
   const int warpgroups = kernel.plan.subgroups / warps_per_group;
   std::vector<await_op> waits = ops_in<await_op>(kernel.function);
   std::erase_if(waits, [](await_op each) { return each.pending() == 0; });
-  if (warpgroups < 2 || waits.empty() || std::getenv("NO_TURNS")) return;
+  if (warpgroups < 2 || waits.empty()) return;
   const auto own = [](op_builder& ops) { return warp_id(ops) / warps_per_group; };
   const auto await_turn = [&](op_builder& ops) {
     nvvm::BarrierOp::create(ops, mlir::Type(), own(ops) + first_id, number(ops, two_warpgroups), nullptr,
