@@ -16,8 +16,9 @@ struct pantile_module;
  * none; to use several GPUs, load it once with each one's context current. */
 int pantile_load(const char* path, struct pantile_module** module);
 
-/* Queues the program on `stream`, a cudaStream_t, and returns. `tensors` holds `count` dense row-major device pointers,
- * in the order of the kernel function's parameters. `extents` gives the dynamic sizes, as "M=512", and may be null.
+/* Queues the program on `stream`, a cudaStream_t, and returns. `tensors` holds `count` device pointers, in the order
+ * of the kernel function's parameters. Each is dense and row-major, unless the package was compiled with strides for
+ * it. `extents` gives the dynamic sizes and strides, as "M=512", and may be null.
  * A pointer or a stream of another GPU is refused. A CPU package takes host pointers, ignores `stream`, and has
  * finished when this returns. A scalar is always a host pointer. With a dynamic size of 0, nothing is done. */
 int pantile_launch(const struct pantile_module* module, const void* const* tensors, int count, const char* extents,

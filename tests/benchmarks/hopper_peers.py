@@ -56,7 +56,9 @@ def rms_norm(M, N):
 
 def layer_norm(M, N):
     outputs = [*bf16(M, N), ((M,), torch.float32)]
-    return Problem([normal(M, N), normal(N), normal(N)], outputs, lambda x, *rest: functional.layer_norm(x, (N,), *rest))
+    return Problem(
+        [normal(M, N), normal(N), normal(N)], outputs, lambda x, *rest: functional.layer_norm(x, (N,), *rest)
+    )
 
 
 def softmax(M, N):
@@ -65,7 +67,9 @@ def softmax(M, N):
 
 def cross_entropy(M, N):
     inputs = [normal(M, N), torch.randint(N, (M,), dtype=torch.int32, device="cuda")]
-    return Problem(inputs, [((M,), torch.float32)], lambda x, y: functional.cross_entropy(x, y.long(), reduction="none"))
+    return Problem(
+        inputs, [((M,), torch.float32)], lambda x, y: functional.cross_entropy(x, y.long(), reduction="none")
+    )
 
 
 def rope(B, S, D, Half):
@@ -119,7 +123,9 @@ def conv3x3(B, H, W, C, F, KH, KW):
 
 
 def linear(M, N, K):
-    return Problem([normal(M, K), normal(N, K), normal(N)], bf16(M, N), functional.linear, {"cuBLASLt": functional.linear})
+    return Problem(
+        [normal(M, K), normal(N, K), normal(N)], bf16(M, N), functional.linear, {"cuBLASLt": functional.linear}
+    )
 
 
 def weight_gradient(M, N, K):

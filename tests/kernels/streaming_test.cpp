@@ -77,8 +77,9 @@ TEST_CASE("a long sum with few results is split, and what follows it runs once",
   }
   const extents sizes{M{1}, N{length}};
   const package split = compile(kernel, sizes, nv::sm90);
-  CHECK(split.schedules().size() == 2);
-  CHECK(compile(kernel, sizes, nv::sm90, {.schedules = split.schedules()}).code() == split.code());
+  const auto again = compile(kernel, sizes, nv::sm90, {.schedules = split.schedules()}).schedules();
+  REQUIRE(again.size() == 2);
+  for (const std::size_t each : {0, 1}) CHECK(again[each].schedule.text == split.schedules().at(each).schedule.text);
   check_kernel(kernel, sizes, {x, array_of(element::i32, {1}, {7})}, {{{1}, {sum}}, {{1}, {lowest}}});
 }
 

@@ -36,10 +36,10 @@ class module {
 
   [[nodiscard]] const std::string& device_name() const { return loaded_->device_name(); }
 
-  /// Queues the program on `stream` (a cudaStream_t) and returns. `tensors` are dense row-major device pointers in
-  /// the order of the kernel function's parameters; `sizes` gives the dynamic extents. Throws `error`, before it queues
-  /// anything, for a pointer or a stream of another GPU, a null pointer, an output that overlaps another tensor, or a
-  /// size that is missing or out of range. A scalar is a pointer on the host.
+  /// Queues the program on `stream` (a cudaStream_t) and returns. `tensors` are device pointers, dense unless compiled
+  /// with strides, in the order of the kernel function's parameters; `sizes` gives the dynamic extents. Throws `error`,
+  /// before it queues anything, for a pointer or a stream of another GPU, a null pointer, an output that overlaps
+  /// another tensor, or a size that is missing or out of range. A scalar is a pointer on the host.
   void launch(const std::vector<const void*>& tensors, const extents& sizes = {}, void* stream = nullptr) const {
     const std::vector<detail::device_address> addresses = detail::addresses_of(tensors);
     const detail::program& contents = loaded_->contents();

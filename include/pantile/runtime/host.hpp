@@ -112,9 +112,9 @@ class module {
     return "this CPU, with " + compiled_.detail_contents().instruction_set;
   }
 
-  /// Runs the program and returns when it is done. `tensors` are dense row-major arrays in the order of the kernel
-  /// function's parameters; `sizes` gives the dynamic extents. Throws `error` for a null pointer, an output that
-  /// overlaps another tensor, or a size that is missing or out of range.
+  /// Runs the program and returns when it is done. `tensors` are arrays, dense unless compiled with strides, in the
+  /// order of the kernel function's parameters; `sizes` gives the dynamic extents. Throws `error` for a null pointer,
+  /// an output that overlaps another tensor, or a size that is missing or out of range.
   void launch(const std::vector<const void*>& tensors, const extents& sizes) const {
     const bool agrees = fixed_ && std::ranges::all_of(contents().extents, [&](const detail::extent_info& extent) {
                           return sizes.find(extent.name).value_or(extent.size) == extent.size;

@@ -30,8 +30,9 @@ class module {
   /// With whether it is hardware or a model.
   [[nodiscard]] std::string device_name() const { return built_->host().description(); }
 
-  /// Queues the program and returns. `buffers` are cl_mem objects that hold dense row-major tensors, in the order of
-  /// the kernel function's parameters; `sizes` gives the dynamic extents. A scalar is a pointer on the host.
+  /// Queues the program and returns. `buffers` are cl_mem objects whose tensors are dense unless compiled with strides,
+  /// in the order of the kernel function's parameters; `sizes` gives the dynamic extents. A scalar is a pointer on the
+  /// host.
   void launch(const std::vector<void*>& buffers, const extents& sizes = {}) const { enqueue(buffers, sizes, nullptr); }
 
   /// Launches, waits, and returns the seconds from the start of the first command to the end of the last, by the

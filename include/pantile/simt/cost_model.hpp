@@ -59,9 +59,7 @@ class cost_model {
     }
     // Fetches that go through shared memory need several stages to hide their latency.
     const double stages = kernel_.has_chained_products() ? 2 : 4.2;
-    const double fewest = cluster.depth > 1 ? 3.5 * stage_bytes / room : 0;
-    if (!machine_.operands_in_registers)
-      cycles *= std::max({1.0, stages * stage_bytes / machine_.shared_bytes, fewest});
+    if (!machine_.operands_in_registers) cycles *= std::max(1.0, stages * stage_bytes / room);
     // With a product that waits for another, each step also has a long way round that nothing hides.
     constexpr double round_trip = 350;
     if (kernel_.has_chained_products() && speed_.lane_operations > 0) cycles += round_trip * products_.back().steps;
@@ -109,7 +107,7 @@ class cost_model {
     double steps = runs.times;
     for (const std::string& name : runs.loops) {
       // Under a causal mask a tile takes half the steps, and those that the diagonal crosses.
-      const double crossed = (size(kernel_.products.front().rows) / size(name)) + 1;
+      const double crossed = (1.75 * size(kernel_.products.front().rows) / size(name)) + 0.5;
       steps *= kernel_.ends_early ? std::min(tiles_along(name), (tiles_along(name) / 2) + crossed) : tiles_along(name);
     }
     return steps;

@@ -101,7 +101,7 @@ class variant_adder {
     }
     const bool is_free = rules_.proposes_sizes && variants.size() == 1 && variants.front().schedule.empty();
     if (const std::string side = is_free ? thin_side_of(kernel) : ""; !side.empty()) {
-      for (const std::int64_t most : {16, 64, 128, 256, 384, 512, 768, 1024})
+      for (const std::int64_t most : {16, 64, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072})
         variants.insert(std::prev(variants.end()), {.is_proposed = true})->guard.up_to.set(side, most);
     }
     const auto has_strided_rows = [](mlir::Value tensor) {

@@ -7,7 +7,7 @@
 //
 // By default only the step of a sum of products is fused, as it is inside an `mma`. Nothing else uses its product or
 // its partial sums, so no two uses of a value can disagree. An exponential that is rounded to 16 bits for an `mma` gets
-// the flag `afn`, which holds for all its uses.
+// the flags `afn` and `reassoc`, which hold for all its uses: it may be approximate, and take in its argument's scale.
 #pragma once
 
 #include <pantile/dialect/ir.hpp>
@@ -50,7 +50,7 @@ inline void allow_contraction(mlir::Operation* root, bool fast_math) {
   for (mlir::Operation* op : ops_in(root)) {
     if (fast_math && mlir::isa<arith::DivFOp, mlir::math::ExpOp, mlir::math::Exp2Op>(op)) allow(op, flags::afn);
     if (mlir::isa<mlir::math::ExpOp, mlir::math::Exp2Op>(op) && feeds_narrow_product(op->getResult(0)))
-      allow(op, flags::afn);
+      allow(op, flags::afn | flags::reassoc);
     if (!mlir::isa<arith::AddFOp, arith::SubFOp>(op)) continue;
     for (const unsigned side : {1U, 0U}) {
       auto product = op->getOperand(side).getDefiningOp<arith::MulFOp>();

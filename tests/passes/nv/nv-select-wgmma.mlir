@@ -1,21 +1,18 @@
-// Two chained matmuls. TMA fetches the operands that are rectangles of tensors. The first matmul's result is in
-// registers, so the threads write it to shared memory for the second.
+// Two chained matmuls. TMA fetches the operands that are rectangles of tensors. The first matmul's result stays in
+// registers for the second, and its left operand is fetched once, ahead of the loop.
 //
 // RUN: pantile compile %s --schedule 'tile=M:64,N:64,K:64,D:64' --target nv-sm90 --stop-after nv-select-wgmma | FileCheck %s
 
 // CHECK:      %[[Q:.*]] = pantile_nv.fetch {{.*}} -> !pantile_nv.shared<64x64xf16, swizzle=128>
-// CHECK-NEXT: %[[KEYS:.*]] = pantile_nv.fetch
+// CHECK:      scf.for
+// CHECK:      %[[KEYS:.*]] = pantile_nv.fetch
 // CHECK-NEXT: %[[STARTED:.*]] = pantile_nv.wgmma %[[Q]], %[[KEYS]], %{{.*}} transpose_b
 // CHECK-NEXT: nvvm.wgmma.commit.group
 // CHECK-NEXT: pantile_nv.await %[[STARTED]]
 // CHECK:      %[[SCORES:.*]] = arith.truncf
-// CHECK:      gpu.barrier
-// CHECK:      pantile.write_shared %[[SCORES]]
-// CHECK-NEXT: nvvm.fence.proxy
-// CHECK-NEXT: gpu.barrier
-// CHECK:      %[[P:.*]] = pantile_nv.view
-// CHECK-NEXT: %[[V:.*]] = pantile_nv.fetch
-// CHECK-NEXT: pantile_nv.wgmma %[[P]], %[[V]], %{{[a-z0-9]*}} :
+// CHECK-NOT:  gpu.barrier
+// CHECK:      %[[V:.*]] = pantile_nv.fetch
+// CHECK-NEXT: pantile_nv.wgmma %[[SCORES]], %[[V]], %{{[a-z0-9]*}} :
 
 #M_K = #pantile.axes<M, K>
 #N_K = #pantile.axes<N, K>

@@ -131,11 +131,16 @@ inline scalar_function to_float(mlir::Operation* op, llvm::StringRef name, const
   }
   if (const scalar_function function = transcendental(name)) {
     const bool is_fast_exp = name == "exp" && (is_fast || has_flag(op, afn));
+    // One that took in its argument's scale and shift rounds those differently.
+    const bool is_folded = has_flag(op, reassoc);
     // A small whole power is a chain of multiplications.
     const double more_ulps = name == "powf" || name == "fpowi" ? 8 : 0;
     return [=](in x, in y, in z) {
+      const double fast_ulps = functions::ulps_of_fast_exp(x);
       return functions::approximated(function(x, y, z), format,
-                                     is_fast_exp ? functions::ulps_of_fast_exp(x) : more_ulps);
+                                     !is_fast_exp ? more_ulps
+                                     : is_folded  ? 100 + (2 * fast_ulps)
+                                                  : fast_ulps);
     };
   }
   return exact(name);

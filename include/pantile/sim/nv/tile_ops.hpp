@@ -36,8 +36,8 @@ class tile_ops {
   }
 
   void add_to(handler_table& handlers) {
-    add_handlers(handlers, this, &tile_ops::read, &tile_ops::multiply, &tile_ops::await, &tile_ops::store,
-                 &tile_ops::flush, &tile_ops::send, &tile_ops::receive);
+    add_handlers(handlers, this, &tile_ops::any, &tile_ops::read, &tile_ops::multiply, &tile_ops::await,
+                 &tile_ops::store, &tile_ops::flush, &tile_ops::send, &tile_ops::receive);
   }
 
  private:
@@ -75,6 +75,16 @@ class tile_ops {
       }
     }
     return gathered_operand(number_type(tile.getType()), std::move(values), 0, held.extent(1));
+  }
+
+  // NOLINTNEXTLINE(*-convert-member-functions-to-static): handlers are members.
+  void any(translator& code, nv::any_op op) {
+    emit_predicated(
+        code, nullptr,
+        [from = code.slot_of(op.getOperand(0)), count = code.width_of(op.getOperand(0)),
+         to = code.slot_of(op.getResult(0))](agent& self) {
+          self[to] = std::any_of(self.at(from), self.at(from) + count, [](lane each) { return each != 0; }) ? -1 : 0;
+        });
   }
 
   void read(translator& code, nv::read_matrix_op op) {

@@ -77,6 +77,42 @@ inline void narrow_arithmetic(mlir::arith::TruncFOp conversion) {
   replace(conversion, op->getResults());
 }
 
+/// The most that an integer can be, taken as unsigned, by the masks and the constants that it comes from.
+inline std::uint64_t upper_bound(mlir::Value value, int depth = 0) {
+  namespace arith = mlir::arith;
+  constexpr int deepest = 10;
+  constexpr std::uint64_t unknown = std::numeric_limits<std::uint32_t>::max();
+  mlir::Operation* op = depth < deepest ? value.getDefiningOp() : nullptr;
+  if (llvm::APInt number; mlir::matchPattern(value, mlir::m_ConstantInt(&number)))
+    return number.getLimitedValue(unknown);
+  const auto of = [&](mlir::Value operand) { return upper_bound(operand, depth + 1); };
+  if (mlir::isa_and_present<arith::AndIOp>(op)) return std::min(of(op->getOperand(0)), of(op->getOperand(1)));
+  if (mlir::isa_and_present<arith::MulIOp>(op)) return std::min(of(op->getOperand(0)) * of(op->getOperand(1)), unknown);
+  if (mlir::isa_and_present<arith::SelectOp>(op)) return std::max(of(op->getOperand(1)), of(op->getOperand(2)));
+  if (!mlir::isa_and_present<arith::ExtUIOp, arith::TruncIOp, mlir::vector::ExtractOp, mlir::vector::BroadcastOp,
+                             mlir::vector::FromElementsOp, mlir::vector::ExtractStridedSliceOp>(op))
+    return unknown;
+  return std::ranges::max(llvm::map_to_vector(op->getOperands(), of));
+}
+
+/// A few bits, such as a 4-bit weight's, go straight into the fraction of a half, two to an instruction.
+inline void widen_to_half(mlir::arith::TruncFOp conversion) {
+  namespace arith = mlir::arith;
+  const auto type = mlir::dyn_cast<mlir::VectorType>(conversion.getType());
+  auto source = conversion.getIn().getDefiningOp<arith::SIToFPOp>();
+  if (!type || !source || type.getElementTypeBitWidth() != 16 || element_bytes(source.getIn()) != 4) return;
+  const bool is_bf16 = type.getElementType().isBF16();
+  const int unit = is_bf16 ? 128 : 1024;  // Beside this number, the last bit is worth 1.
+  if (std::cmp_greater_equal(upper_bound(source.getIn()), unit)) return;
+  soft_math::context owner{builder_before(conversion), hopper_math};
+  const soft_math::value bits(
+      owner, arith::TruncIOp::create(owner.ops, mlir::VectorType::get(type.getShape(), owner.ops.getI16Type()),
+                                     source.getIn()));
+  const soft_math::value shifted(owner,
+                                 arith::BitcastOp::create(owner.ops, type, (bits | (is_bf16 ? 0x4300 : 0x6400)).get()));
+  replace(conversion, (shifted - unit).get());
+}
+
 inline void widen_float8(mlir::arith::SelectOp last) {
   const auto [bytes, stored] = float8_source(last);
   const auto type = bytes ? mlir::dyn_cast<mlir::VectorType>(bytes.getType()) : nullptr;
@@ -98,6 +134,7 @@ inline void widen_float8(mlir::arith::SelectOp last) {
 inline void select_conversions(mlir::Operation* root) {
   for (const auto last : ops_in<mlir::arith::SelectOp>(root)) widen_float8(last);
   for (const auto conversion : ops_in<mlir::arith::TruncFOp>(root)) narrow_arithmetic(conversion);
+  for (const auto conversion : ops_in<mlir::arith::TruncFOp>(root)) widen_to_half(conversion);
   erase_dead_ops(root);
   for (const auto conversion : ops_in<mlir::arith::SIToFPOp>(root)) widen_integer(conversion);
   for (const auto conversion : ops_in<mlir::arith::ExtFOp>(root)) widen_pairs(conversion);

@@ -12,7 +12,7 @@ class hopper_dialect : public mlir::Dialect {
   explicit hopper_dialect(mlir::MLIRContext* context)
       : Dialect(getDialectNamespace(), context, mlir::TypeID::get<hopper_dialect>()) {
     addTypes<shared_type, ring_type>();
-    addOperations<fetch_op, view_op, read_matrix_op, wgmma_op, await_op, staged_store_op, flush_op, send_op,
+    addOperations<fetch_op, view_op, read_matrix_op, wgmma_op, await_op, any_op, staged_store_op, flush_op, send_op,
                   receive_op>();
     addOperations<ring_op, fill_op, acquire_op, advance_op, release_op, drain_op, cluster_sync_op>();
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <pantile/driver/llvm_backend.hpp>
-#include <pantile/simt/passes/fold_scales.hpp>
 #include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/nv.hpp>
@@ -10,6 +9,7 @@
 #include <pantile/targets/nv/passes/assign_roles.hpp>
 #include <pantile/targets/nv/passes/defer_stores.hpp>
 #include <pantile/targets/nv/passes/distribute_lanes.hpp>
+#include <pantile/targets/nv/passes/fold_scales.hpp>
 #include <pantile/targets/nv/passes/hoist_loads.hpp>
 #include <pantile/targets/nv/passes/insert_barriers.hpp>
 #include <pantile/targets/nv/passes/join_blocks.hpp>
@@ -134,7 +134,7 @@ inline std::vector<pass> passes_to_nvvm() {
           .optional(),
       shared.on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel_masks_of_matmuls)
           .optional(),
-      shared.on_kernels("fold-scales", "Scale a row's maximum in place of the row", fold_scales).optional(),
+      shared.on_kernels("nv-fold-scales", "Fold the scale of a softmax into its exponential", fold_scales).optional(),
       shared.on_kernels("nv-take-turns", "Have the warpgroups start their matmuls in turn", take_turns).optional(),
       shared.on_kernels("nv-assign-roles", "Leave the filling of rings to a producer warp", assign_roles),
       shared.on_kernels("nv-insert-barriers", "Lower rings to mbarriers and TMA copies", insert_barriers)

@@ -85,6 +85,14 @@ class wgmma_writer {
 
   llvm::SmallVector<mlir::Value> starting_sums(bool are_ignored) {
     const int each = held_.size(axis::slot);
+    // A carried sum that is rescaled should be so here, under any wgmma that is running, and not ahead of it.
+    auto rescaled = op_.accumulators().front().getDefiningOp<mlir::arith::MulFOp>();
+    for (mlir::Value carried : rescaled ? mlir::ValueRange(rescaled->getOperands()) : mlir::ValueRange()) {
+      const bool is_own =
+          mlir::isa<mlir::BlockArgument>(carried) && carried.hasOneUse() && carried.getParentBlock() == op_->getBlock();
+      for (int slot = 0; is_own && slot < each; ++slot)
+        code_.of(carried).set_piece(slot, pinned(ops_, code_.of(carried).element(slot)));
+    }
     llvm::SmallVector<mlir::Value> sums;
     for (int slot = 0; slot < slots_; ++slot) {
       if (slot % count() == 0) sums.push_back(mlir::LLVM::PoisonOp::create(ops_, registers_));

@@ -159,6 +159,19 @@ struct await_op : hopper_op<await_op> {
   }
 };
 
+/// `%flag = pantile_nv.any %mask`: whether any of the elements that this thread holds is true.
+struct any_op : hopper_op<any_op, true> {
+  using hopper_op::hopper_op;
+  static llvm::StringRef getOperationName() { return "pantile_nv.any"; }
+
+  std::string flaw() {
+    return has_counts(1, 1) && is_named_tile(getOperand(0)) && find_layout(getOperand(0)) != nullptr &&
+                   mlir::getElementTypeOrSelf(getOperand(0)).isInteger(1) && getResult(0).getType().isInteger(1)
+               ? ""
+               : "needs to take a tile of i1 with a layout, and give an i1";
+  }
+};
+
 /// `pantile_nv.store %tile, %map[%m, %n] along=0 swizzle=128 buffers=2 offset=0 deferred=1`: each warp stores its part
 /// of the tile through TMA, in rounds that take turns among its `buffers`. All the warps' buffers start at `offset` in
 /// shared memory. The last `deferred` rounds stay in registers until a `flush_op`.

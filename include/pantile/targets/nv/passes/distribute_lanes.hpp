@@ -33,6 +33,12 @@ class lane_distributor final : public distributor {
       memory_.load_matrix(read.getResult(0), tile_of(read.type(), false).arrangement(),
                           as_pointer(ops_, code_.mapped(read.getOperand(0))));
       unfinished_reads_.push_back(read.getResult(0));
+    } else if (mlir::isa<any_op>(op)) {
+      fragment& mask = code_.of(op->getOperand(0));
+      scalar any(ops_, mask.element(0));
+      for (int slot = 1; slot < mask.size(); ++slot) any = any | mask.element(slot);
+      // Rows past a tensor's edge may hold anything, and for those either way will do.
+      code_.scalars.map(op->getResult(0), mlir::LLVM::FreezeOp::create(ops_, any.value()).getResult());
     } else if (mlir::isa<nvvm::SyncWarpOp>(op)) {
       for (const mlir::Value tile : std::exchange(unfinished_reads_, {})) code_.of(tile).force();
       return false;
