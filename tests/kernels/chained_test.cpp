@@ -149,5 +149,5 @@ TEST_CASE("the rows before a ragged last tile are added to once") {
     return total;
   });
   y.start = array_of(element::i32, y.shape, values(y.elements.size(), 7));
-  check_beyond_aie("loads", kernel, {M{200}, N{32}, K{64}}, sources, {y});
+  check_beyond_aie("in place", kernel, {M{200}, N{32}, K{64}}, sources, {y});
 }

@@ -128,6 +128,11 @@ class value_diff {
       }
       if (!part || lane_number < 0 || std::ssize(held.lanes) != part->count) continue;
       const layout arrangement = by_subgroup ? part->arrangement.without(axis::subgroup) : part->arrangement;
+      // Where subgroups interleave, no one's part is a tile.
+      if (std::ranges::any_of(arrangement.digits(), [&](const auto& each) {
+            return each.dimension != replicated && each.size * each.stride > arrangement.extent(each.dimension);
+          }))
+        continue;
       key.shape = detail::shape_of(arrangement);
       key.subgroup = arrangement.size(axis::subgroup) == 1 ? subgroup : -1;
       const auto strides = mlir::computeStrides(key.shape);

@@ -53,7 +53,8 @@ class cost_model {
       // The three overlap, though never perfectly, and not at all in the first step.
       const double step = std::max(
           std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + speed_.step_cycles, each.arriving);
-      cycles += (std::ceil(each.steps / cluster.depth) * step) + (limits[2] / 2) + each.storing;
+      const double steps = cluster.depth > 1 ? std::ceil(each.steps / cluster.depth) : each.steps;
+      cycles += (steps * step) + (limits[2] / 2) + each.storing;
       if (cluster.depth > 1) cycles += speed_.tile_cycles + (each.result_bytes * (cluster.depth - 1) / 16);
       stage_bytes += each.stage_bytes;
     }
@@ -65,7 +66,10 @@ class cost_model {
     if (kernel_.has_chained_products() && speed_.lane_operations > 0) cycles += round_trip * products_.back().steps;
     // One unit's arithmetic runs under the others' products.
     const double arithmetic = arithmetic_ / cluster.depth;
-    cycles = std::max(cycles, arithmetic) + (std::min(cycles, arithmetic) / (units() * units()));
+    // A chained product with a loop of its own is not rotated, so nothing runs under it.
+    const bool is_nested = kernel_.has_chained_products() && !machine_.operands_in_registers &&
+                           products_.front().steps > products_.back().steps;
+    cycles = std::max(cycles, arithmetic) + (std::min(cycles, arithmetic) / (is_nested ? 1 : units() * units()));
     // Large clusters do not fill the groups of cores evenly, and wait for their slowest member at every step.
     if (cluster.size() > 2) cycles *= 1.3;
     const double at_once = std::floor(speed_.cores * (cluster.size() > 2 ? 0.91 : 1) / cluster.depth);

@@ -194,6 +194,7 @@ class distributor {
           const mlir::Value a = left.gather(from_left);
           const mlir::Value b = right.gather(from_right);
           sum = is_float ? mlir::math::FmaOp::create(ops_, a, b, sum).getResult() : (scalar(ops_, a) * b + sum).value();
+          as_fragment(sum, result.arrangement(), first);
         }
       }
     }

@@ -35,10 +35,11 @@ class lane_distributor final : public distributor {
       unfinished_reads_.push_back(read.getResult(0));
     } else if (mlir::isa<any_op>(op)) {
       fragment& mask = code_.of(op->getOperand(0));
-      scalar any(ops_, mask.element(0));
-      for (int slot = 1; slot < mask.size(); ++slot) any = any | mask.element(slot);
-      // Rows past a tensor's edge may hold anything, and for those either way will do.
-      code_.scalars.map(op->getResult(0), mlir::LLVM::FreezeOp::create(ops_, any.value()).getResult());
+      // Rows past a tensor's edge may hold anything. For those either way will do, but they must not hide the others.
+      const auto flag = [&](int slot) { return mlir::LLVM::FreezeOp::create(ops_, mask.element(slot)).getResult(); };
+      scalar any(ops_, flag(0));
+      for (int slot = 1; slot < mask.size(); ++slot) any = any | flag(slot);
+      code_.scalars.map(op->getResult(0), any.value());
     } else if (mlir::isa<nvvm::SyncWarpOp>(op)) {
       for (const mlir::Value tile : std::exchange(unfinished_reads_, {})) code_.of(tile).force();
       return false;
