@@ -35,6 +35,21 @@ void take_target_of_file(const CLI::App& command, apps::command_options& options
   if (const std::string own = pantile::detail::target_of_ir_file(options.kernel); !own.empty()) options.target = own;
 }
 
+int dispatch(const std::string& command, const apps::command_options& options) {
+  const apps::output_report written = apps::preflight(command, options);
+  const auto status = [](bool is_right) { return is_right ? apps::exit_done : apps::exit_wrong_numbers; };
+  if (command == "run") return status(apps::run_command(options));
+  if (command == "tune") return status(apps::tune_command(options));
+  if (command == "check") return status(apps::check_command(options));
+  if (command == "list") apps::list_command();
+  if (command == "compile") apps::compile_command(options);
+  if (command == "passes") apps::passes_command(options);
+  if (command == "opt") apps::opt_command(options);
+  if (command == "verify") apps::verify_command(options);
+  if (command == "layout") apps::layout_command(options);
+  return apps::exit_done;
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -42,7 +57,7 @@ int main(int count, char** words) {
   return apps::run_program("pantile", count, words, [&](CLI::App& app) {
     app.description("Compiles tiled kernels for Intel Xe, AMD AIE, NVIDIA Hopper and CPUs.");
     app.require_subcommand(1);
-    const CLI::App* list = app.add_subcommand("list", "Show the kernels, the targets and the devices found");
+    app.add_subcommand("list", "Show the kernels, the targets and the devices found");
 
     CLI::App* compile = app.add_subcommand("compile", "Compile a kernel");
     add_kernel_options(*compile, options);
@@ -119,17 +134,7 @@ int main(int count, char** words) {
     return [=, &app, &options] {
       if (!options.plugins.empty()) apps::prepare_for_plugins(words);
       for (const CLI::App* command : {compile, tune, run, check, opt}) take_target_of_file(*command, options);
-      const apps::output_report written = apps::preflight(app.get_subcommands().front()->get_name(), options);
-      if (*run) return apps::run_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
-      if (*tune) return apps::tune_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
-      if (*check) return apps::check_command(options) ? apps::exit_done : apps::exit_wrong_numbers;
-      if (*list) apps::list_command();
-      if (*compile) apps::compile_command(options);
-      if (*passes) apps::passes_command(options);
-      if (*opt) apps::opt_command(options);
-      if (*verify) apps::verify_command(options);
-      if (*layout) apps::layout_command(options);
-      return apps::exit_done;
+      return dispatch(app.get_subcommands().front()->get_name(), options);
     };
   });
 }

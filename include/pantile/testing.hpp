@@ -115,6 +115,7 @@ auto agrees_with(Kernel kernel, const options& settings = {}) {
     bool match(const trial& done) const override {
       return (difference = done.difference_from(kernel, settings)).empty();
     }
+    // NOLINTNEXTLINE(misc-override-with-different-visibility): users may ask for the text.
     std::string describe() const override {
       return difference.empty() ? "agrees with its kernel" : "differs: " + difference;
     }

@@ -105,6 +105,7 @@ inline std::vector<extent_info> describe_extents(program_op program) {
     const auto [base, scale, offset, divisor, others] = read_record<derivation>(dimension, "derived");
     const int earlier = base.empty() ? -1 : position_of(table, base);
     std::vector<extent_term> terms;
+    terms.reserve(others.size());
     for (const auto& [other, factor] : others) terms.push_back({position_of(table, other), factor});
     if (earlier == std::ssize(table) || std::ranges::count(terms, std::ssize(table), &extent_term::extent) > 0 ||
         divisor < 1 || (earlier >= 0 && dimension.size() != dynamic))

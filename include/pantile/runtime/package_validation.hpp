@@ -7,13 +7,16 @@
 
 namespace pantile::detail {
 
-/// Checks all that the runtime relies on to stay within its own tables.
-inline void validate(const program& contents) {
-  const auto require = [](bool holds, std::string_view what) {
-    if (!holds) refuse("it is damaged: {}", what);
-  };
-  const auto within = [](std::int64_t index, const auto& table) { return index >= 0 && index < std::ssize(table); };
-  const auto is_alignment = [](int bytes) { return bytes <= 256 && std::has_single_bit(static_cast<unsigned>(bytes)); };
+namespace validation {
+
+inline void require(bool holds, std::string_view what) {
+  if (!holds) refuse("it is damaged: {}", what);
+}
+
+inline bool within(std::int64_t index, const auto& table) { return index >= 0 && index < std::ssize(table); }
+inline bool is_alignment(int bytes) { return bytes <= 256 && std::has_single_bit(static_cast<unsigned>(bytes)); }
+
+inline void check_extents(const program& contents) {
   for (const extent_info& extent : contents.extents) {
     require(is_identifier(extent.name) && extent.limit <= largest_extent, "bad extent");
     require(extent.size == dynamic || (extent.size >= 1 && extent.size <= largest_extent), "bad extent");
@@ -24,6 +27,9 @@ inline void validate(const program& contents) {
     for (const auto& [other, factor] : extent.others)
       require(other >= 0 && other < &extent - contents.extents.data() && is_small(factor), "bad derived extent");
   }
+}
+
+inline void check_buffers(const program& contents) {
   require(std::ranges::is_partitioned(contents.buffers, &buffer_info::is_argument), "buffers out of order");
   for (const buffer_info& buffer : contents.buffers) {
     require(is_alignment(buffer.base_alignment) && is_alignment(buffer.row_alignment), "bad alignment");
@@ -42,6 +48,9 @@ inline void validate(const program& contents) {
     require(buffer.role != buffer_role::constant || std::ssize(buffer.contents) == checked_bytes(buffer.type, shape),
             "a constant has the wrong size");
   }
+}
+
+inline void check_kernels(const program& contents) {
   const auto code_of = [](const kernel_info& kernel) {
     return std::tuple(kernel.buffers.size(), kernel.tensor_maps.size(), kernel.cluster, kernel.persistent,
                       kernel.threads, kernel.shared_bytes, kernel.registers);
@@ -69,6 +78,15 @@ inline void validate(const program& contents) {
               "bad tensor map");
     }
   }
+}
+
+}  // namespace validation
+
+/// Checks all that the runtime relies on to stay within its own tables.
+inline void validate(const program& contents) {
+  validation::check_extents(contents);
+  validation::check_buffers(contents);
+  validation::check_kernels(contents);
 }
 
 }  // namespace pantile::detail

@@ -88,7 +88,7 @@ inline packed_arguments<lane> launch_arguments(const stage_run& run, const stage
   arguments.pack_positions(kernel.info(), kernel.sizes.dynamic_sizes, [&](std::size_t position) {
     memory& storage = run.tensors[position].contents;
     if (!kernel.contents.buffers[kernel.info().buffers[position]].is_by_value)
-      return static_cast<lane>(run.handlers.addresses->address_of(storage));
+      return run.handlers.addresses->address_of(storage);
     lane bits = 0;
     std::memcpy(&bits, storage.bytes.data(), storage.bytes.size());
     return bits;

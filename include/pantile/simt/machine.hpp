@@ -62,6 +62,8 @@ struct simt_machine {
   matrix_instruction (*instruction)(element left, element right) = nullptr;
   /// Register bytes per lane that products may fill.
   int (*register_room)(int units) = nullptr;
+  /// Columns of one unit's share of a product, where the matrix instruction takes them all at once.
+  int (*widest_product)(int units) = nullptr;
 
   /// What one core holds at once.
   struct capacities {

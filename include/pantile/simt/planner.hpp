@@ -109,7 +109,6 @@ class planner {
   /// Every distinct tiling that fits. `objection` gets the fault of the first that does not.
   [[nodiscard]] std::vector<kernel_plan> all_drafts(const product_summary& main, std::string& objection) const {
     const matrix_instruction one = machine_.instruction(main.left, main.right);
-    const int step = is_multiply_add(one) ? 0 : machine_.column_step;
     std::vector<kernel_plan> drafts;
     std::set<std::string> seen;
     const auto consider = [&](kernel_plan plan) {
@@ -130,16 +129,22 @@ class planner {
     for (int down = 1; down <= 8; down += down < most_down ? 1 : down) {
       for (int across = 1; across <= 8 && down * across <= std::max(machine_.most_units, across == 1 ? most_down : 0);
            across *= 2) {
-        for (int rows = one.rows(); rows <= 128; rows *= 2) {
-          for (int columns = one.columns(); columns <= 256; columns += step > 0 && columns >= 64 ? step : columns) {
-            for (int depth = machine_.depth_bytes; depth <= machine_.deepest_bytes; depth *= 2) {
-              consider(draft(main, down, across, rows, columns, depth));
-            }
-          }
-        }
+        vary_shares(main, down, across, consider);
       }
     }
     return drafts;
+  }
+
+  /// Tries sizes for one unit's share of the main product, with `down` by `across` units.
+  void vary_shares(const product_summary& main, int down, int across, const auto& consider) const {
+    const matrix_instruction one = machine_.instruction(main.left, main.right);
+    const int step = is_multiply_add(one) ? 0 : machine_.column_step;
+    for (int rows = one.rows(); rows <= 128; rows *= 2) {
+      for (int columns = one.columns(); columns <= 256; columns += step > 0 && columns >= 64 ? step : columns) {
+        for (int depth = machine_.depth_bytes; depth <= machine_.deepest_bytes; depth *= 2)
+          consider(draft(main, down, across, rows, columns, depth));
+      }
+    }
   }
 
   /// Tries sizes for the columns and the depth of each product, from the loop at `next` on.
@@ -313,7 +318,16 @@ class planner {
     // Addresses and intermediate values need registers too.
     plan.overflow_bytes = std::max(plan.register_bytes - (is_simple ? room + (is_chained() ? 32 : 0) : room / 2), 0);
     if (is_chained()) plan.overflow_bytes += cost_model(machine_, kernel_, plan).excess_shared_bytes();
+    for (const product_summary& each : kernel_.products) plan.overflow_bytes += excess_columns(plan, each, units);
     return "";
+  }
+
+  [[nodiscard]] int excess_columns(const kernel_plan& plan, const product_summary& product, int units) const {
+    if (machine_.widest_product == nullptr || is_multiply_add(machine_.instruction(product.left, product.right)))
+      return 0;
+    const std::int64_t share =
+        plan.tile.find(product.columns).value_or(1) / plan.split.find(product.columns).value_or(1);
+    return static_cast<int>(std::max<std::int64_t>(share - machine_.widest_product(units), 0));
   }
 
   [[nodiscard]] std::string misfit(const kernel_plan& plan, const product_summary& product,

@@ -38,9 +38,11 @@ inline for_op splittable_fold(kernel_op kernel) {
   const auto is_plain = [&](mlir::Operation* op) {
     auto inner = mlir::dyn_cast<for_op>(op);
     const auto has_room = [](mlir::Value value) { return !is_tile(value) || axes_of(value).size() < largest_rank; };
-    return llvm::all_of(op->getResults(), has_room) && !mlir::isa<scan_op>(op) &&
-           !(mlir::isa<store_op>(op) && (op->getBlock() != loop->getBlock() || op->isBeforeInBlock(loop))) &&
-           !(inner && (inner.is_bounded() || inner.is_whole() || early_end_of(inner) || inner.extent() == dynamic));
+    const bool stores_early =
+        mlir::isa<store_op>(op) && (op->getBlock() != loop->getBlock() || op->isBeforeInBlock(loop));
+    const bool is_irregular =
+        inner && (inner.is_bounded() || inner.is_whole() || early_end_of(inner) || inner.extent() == dynamic);
+    return llvm::all_of(op->getResults(), has_room) && !mlir::isa<scan_op>(op) && !stores_early && !is_irregular;
   };
   if (!loop || !loop.is_range() || loop.getNumResults() == 0 || kernel->hasAttr("parts") ||
       !llvm::all_of(kernel.parameters(), is_static) || !llvm::all_of(ops_in(kernel), is_plain) ||

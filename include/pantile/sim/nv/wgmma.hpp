@@ -240,7 +240,7 @@ class wgmma_ops {
   }
 
   static std::vector<lane> gather_left(std::span<thread> warp, const instruction& form, number_type type) {
-    const int per_word = 4 / static_cast<int>(type.bytes());
+    const int per_word = 4 / type.bytes();
     std::vector<lane> values(std::size_t{16} * form.depth);
     memory bytes("a register", 4);
     for (thread& each : warp) {
@@ -253,6 +253,13 @@ class wgmma_ops {
     return values;
   }
 
+  static operand_reading reading_named(std::string_view name) {
+    if (name == "u8") return operand_reading::unsigned_byte;
+    if (name == "tf32") return operand_reading::tf32;
+    if (name == "e4m3") return operand_reading::e4m3;
+    return name == "e5m2" ? operand_reading::e5m2 : operand_reading::as_typed;
+  }
+
   void emit_multiply(translator& code, mlir::Operation* op, const instruction& form) {
     constexpr int warp_rows = 16;
     std::array<number_type, 2> types;
@@ -261,11 +268,7 @@ class wgmma_ops {
       const auto known = element_named(name == "tf32" ? "f32" : name == "s8" || name.starts_with("e") ? "i8" : name);
       if (!known) refuse("{}the interpreter does not model this form of wgmma", place_of(op));
       type = number_type(*known);
-      reading = name == "u8"     ? operand_reading::unsigned_byte
-                : name == "tf32" ? operand_reading::tf32
-                : name == "e4m3" ? operand_reading::e4m3
-                : name == "e5m2" ? operand_reading::e5m2
-                                 : operand_reading::as_typed;
+      reading = reading_named(name);
     }
     gpu_.emit_collective(
         code, 1,

@@ -112,7 +112,7 @@ inline void unroll_loops(const kernel_context& kernel) {
     const bool is_short = products.empty() && mlir::getConstantIntValue(loop.getStep()) == 1 &&
                           in_all <= most_unrolled_steps && ops_in(loop).size() * steps <= most_ops;
     const bool has_products = main != nullptr && loop->isAncestor(main);
-    if (loop == main || !(steps == 1 || is_short)) continue;
+    if (loop == main || (steps != 1 && !is_short)) continue;
     // Copying the body would lose track of the main loop.
     if (has_products) (void)loop.promoteIfSingleIteration(rewriter);
     if (!has_products) unroll(loop, steps);

@@ -91,6 +91,10 @@ constexpr int consumer_registers(int warpgroups) {
   return std::min(((at_launch * (warpgroups + 1)) - producer_registers(warpgroups)) / warpgroups / 8 * 8, 248);
 }
 
+/// ptxas fits each instruction in the registers that a thread has at launch, whatever it is given later. A wgmma takes
+/// 26 beside its sums, and 4 more for a left operand.
+constexpr int widest_product(int warpgroups) { return 2 * ((512 / (warpgroups + 1) / 8 * 8) - 30); }
+
 constexpr int register_room(int warpgroups) { return 4 * (consumer_registers(warpgroups) - 40); }
 
 inline constexpr simt_machine machine{.unit_name = "warpgroups",
@@ -107,6 +111,7 @@ inline constexpr simt_machine machine{.unit_name = "warpgroups",
                                       .most_chained_units = 3,
                                       .instruction = instruction,
                                       .register_room = register_room,
+                                      .widest_product = widest_product,
                                       .core = {.subgroups = 64, .workgroups = 32, .registers = 65536},
                                       .largest_workgroup = 32,
                                       .speed = {.cores = 132,

@@ -12,7 +12,7 @@ namespace pantile::detail::nv {
 
 inline bool is_in_loop_of_matmuls(const kernel_context& kernel, mlir::Operation* op) {
   mlir::Operation* loop = op->getParentOp();
-  return mlir::isa<mlir::scf::ForOp>(loop) && !(kernel.info.persistent && loop->getParentOp() == kernel.function) &&
+  return mlir::isa<mlir::scf::ForOp>(loop) && (!kernel.info.persistent || loop->getParentOp() != kernel.function) &&
          has_known_trips(op) && llvm::any_of(*op->getBlock(), llvm::IsaPred<wgmma_op, mma_op>);
 }
 
