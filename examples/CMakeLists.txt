@@ -9,8 +9,8 @@ foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwi
   endforeach()
 endforeach()
 
-# The others multiply matrices of f16, gather or update in place, which the AIE cannot.
-foreach(example 01_broadcast_add 03_gated_feed_forward 04_depthwise_conv)
+# The others gather or update in place, which the AIE cannot.
+foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwise_conv 05_mlp)
   foreach(target aie-npu1 aie-npu2)
     add_test(NAME example/${example}/${target} COMMAND ${example} ${target})
   endforeach()

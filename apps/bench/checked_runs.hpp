@@ -5,17 +5,17 @@
 
 #include "cpu/cpu_problem.hpp"
 #include "cuda/cuda_problem.hpp"
+#include "npu_problem.hpp"
 #include "opencl_problem.hpp"
 
 namespace apps {
 
 inline std::unique_ptr<device_problem> open_problem(const pantile::package& compiled, const problem_source& source) {
   using namespace pantile::detail;
-  if (device_names(hardware_devices, compiled.target()).empty())
-    refuse("{} is for {}; this takes packages for Hopper, Xe and the CPU", compiled.name(), compiled.target());
   const std::string_view device = find_device(hardware_devices, compiled.target()).name;
   if (device == "host") return std::make_unique<cpu_problem>(compiled, source);
   if (device == "cuda") return std::make_unique<cuda_problem>(compiled, source);
+  if (device == "npu") return std::make_unique<npu_problem>(compiled, source);
   return std::make_unique<opencl_problem>(compiled, source);
 }
 

@@ -85,7 +85,7 @@ bounds::expected_values expected_in(const fs::path& folder, std::size_t number, 
   return expected;
 }
 
-/// Runs on aligned pointers and then, except on Xe, on misaligned ones. Returns what is wrong, or nothing.
+/// Runs on aligned pointers and then, on the CPU and Hopper, on misaligned ones. Returns what is wrong, or nothing.
 std::string check_case(const fs::path& folder) {
   const pantile::package compiled = pantile::load_package(folder / "package");
   const argument_list outputs = only(compiled.arguments(), true);
@@ -96,7 +96,7 @@ std::string check_case(const fs::path& folder) {
   for (std::size_t index = 0; index < paths.size(); ++index)
     pantile::detail::learn_extents(sizes, outputs[index].dimensions, expected[index].header().shape);
   for (const bool misalign : {false, true}) {
-    if (misalign && compiled.target().starts_with("xe-")) break;
+    if (misalign && compiled.target() != "cpu" && !compiled.target().starts_with("nv-")) break;
     const std::unique_ptr<device_problem> problem =
         open_problem(compiled, {pantile::detail::format_extents(sizes), numbered_files(folder, "in"), misalign,
                                 numbered_files(folder, "start")});

@@ -1,10 +1,11 @@
 #include <pantile/c_interface.h>
 
 #include <pantile/runtime/devices.hpp>
+#include <pantile/runtime/level_zero.hpp>
 #include <pantile/runtime/package_file.hpp>
 
 struct pantile_module {
-  std::unique_ptr<pantile::detail::loaded_module> loaded;
+  std::function<void(const std::vector<const void*>&, const pantile::extents&, void* stream)> launch;
 };
 
 namespace {
@@ -30,17 +31,40 @@ int guarded(const auto& action) {
   }
 }
 
-}  // namespace
-
-int pantile_load(const char* path, pantile_module** module) {
+/// `open` takes the package, and returns what launches it.
+int load(const char* path, pantile_module** module, const auto& open) {
   return guarded([&] {
     if (path == nullptr || module == nullptr) refuse("pantile_load needs a path, and a place for the module");
     *module = nullptr;
-    const pantile::package compiled = pantile::load_package(path);
-    // OpenCL has no pointers for the caller to pass.
-    if (compiled.target() != "nv-sm90" && compiled.target() != "cpu")
-      refuse("{} was compiled for {}, not for CUDA or the CPU", compiled.name(), compiled.target());
-    *module = new pantile_module{load_on(pantile::detail::hardware_devices, compiled)};
+    *module = new pantile_module{open(pantile::load_package(path))};
+  });
+}
+
+}  // namespace
+
+int pantile_load(const char* path, pantile_module** module) {
+  return load(path, module, [](const pantile::package& compiled) {
+    if (compiled.target() != "nv-sm90" && compiled.target() != "cpu") {
+      refuse("{} was compiled for {}, not for CUDA or the CPU{}", compiled.name(), compiled.target(),
+             compiled.target().starts_with("xe-") ? "; use pantile_load_opencl or pantile_load_level_zero" : "");
+    }
+    return std::bind_front(&pantile::detail::loaded_module::launch,
+                           std::shared_ptr(load_on(pantile::detail::hardware_devices, compiled)));
+  });
+}
+
+int pantile_load_opencl(const char* path, void* queue, pantile_module** module) {
+  return load(path, module, [&](const pantile::package& compiled) {
+    if (queue == nullptr) refuse("pantile_load_opencl needs a queue");
+    return [loaded = pantile::opencl::module(compiled, queue)](
+               const auto& tensors, const auto& sizes, void* /*stream*/) { loaded.launch_pointers(tensors, sizes); };
+  });
+}
+
+int pantile_load_level_zero(const char* path, void* context, void* device, pantile_module** module) {
+  return load(path, module, [&](const pantile::package& compiled) {
+    return std::bind_front(&pantile::level_zero::module::launch,
+                           pantile::level_zero::module(compiled, context, device));
   });
 }
 
@@ -48,8 +72,8 @@ int pantile_launch(const pantile_module* module, const void* const* tensors, int
                    void* stream) {
   return guarded([&] {
     if (module == nullptr || tensors == nullptr || count < 1) refuse("pantile_launch needs a module and its tensors");
-    module->loaded->launch(std::vector<const void*>(tensors, tensors + count),
-                           pantile::detail::parse_extents(extents == nullptr ? "" : extents, 0), stream);
+    module->launch(std::vector<const void*>(tensors, tensors + count),
+                   pantile::detail::parse_extents(extents == nullptr ? "" : extents, 0), stream);
   });
 }
 

@@ -1,6 +1,8 @@
 #include "commands.hpp"
 
 #include <common/inputs.hpp>
+#include <pantile/core/process.hpp>
+#include <pantile/runtime/package_file.hpp>
 
 #include "compilation.hpp"
 #include "layout_printer.hpp"
@@ -55,6 +57,15 @@ void compile_command(const command_options& options) {
   wanted.job.stop_after = options.stop_after;
   const detail::program compiled = wanted.run();
   if (!options.stop_after.empty()) return deliver(options.output, compiled.code);
+  if (options.emit == "resources") return deliver(options.output, chosen.report_resources(compiled, options));
+  if (is_binary && chosen.report_resources != nullptr && !options.trace.empty() &&
+      !detail::find_tool("ocloc").empty()) {
+    try {
+      chosen.report_resources(compiled, options);
+    } catch (const error& problem) {
+      print_note(fmt::format("the trace has no resource report: {}", problem.what()));
+    }
+  }
   if (!is_binary || !options.output.empty()) {
     if (options.emit == "package" && options.output != "-") {
       detail::write_package_file(options.output, compiled);
@@ -90,6 +101,14 @@ bool run_command(const command_options& options) {
   const bool is_wrong = found.result == verdict::wrong;
   fmt::print(is_wrong ? stderr : stdout, "{}{}\n", is_wrong ? "pantile: " : "", found.text);
   return !is_wrong;
+}
+
+void resources_command(const command_options& options) {
+  const package compiled = load_package(options.kernel);
+  const known_target& chosen = target_named(compiled.target());
+  if (chosen.report_resources == nullptr)
+    refuse("{}: it is for {}, and only Xe has such a report", options.kernel, compiled.target());
+  deliver("", chosen.report_resources(compiled.detail_contents(), options));
 }
 
 void passes_command(const command_options& options) {

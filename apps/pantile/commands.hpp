@@ -45,6 +45,9 @@ bool tune_command(const command_options& options);
 bool run_command(const command_options& options);
 /// Returns false if a pass is wrong.
 bool check_command(const command_options& options);
+/// Returns false if a kernel gives wrong numbers, or fails on the device.
+bool report_command(const command_options& options);
+void resources_command(const command_options& options);
 void passes_command(const command_options& options);
 void opt_command(const command_options& options);
 void verify_command(const command_options& options);

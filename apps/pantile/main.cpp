@@ -41,8 +41,10 @@ int dispatch(const std::string& command, const apps::command_options& options) {
   if (command == "run") return status(apps::run_command(options));
   if (command == "tune") return status(apps::tune_command(options));
   if (command == "check") return status(apps::check_command(options));
+  if (command == "report") return status(apps::report_command(options));
   if (command == "list") apps::list_command();
   if (command == "compile") apps::compile_command(options);
+  if (command == "resources") apps::resources_command(options);
   if (command == "passes") apps::passes_command(options);
   if (command == "opt") apps::opt_command(options);
   if (command == "verify") apps::verify_command(options);
@@ -63,7 +65,8 @@ int main(int count, char** words) {
     add_kernel_options(*compile, options);
     compile
         ->add_option("--emit", options.emit,
-                     "package, kernel, tile, or by target xegpu, spirv, aie, host, estimate, xclbin, ptx, llvm, object")
+                     "package, kernel, tile, or by target xegpu, spirv, resources, aie, host, estimate, xclbin, ptx, "
+                     "llvm, object")
         ->capture_default_str();
     compile
         ->add_option("--stop-after", options.stop_after,
@@ -84,7 +87,7 @@ int main(int count, char** words) {
 
     CLI::App* run = app.add_subcommand("run", "Compile and run a kernel; without --in and --out, check it too");
     add_kernel_options(*run, options);
-    run->add_option("--device", options.device, "model, opencl, cuda or host; hardware where there is some");
+    run->add_option("--device", options.device, "model, opencl, cuda, npu or host; hardware where there is some");
     run->add_option("--in", options.inputs, "A .npy file for the next input, or a .npz of inputs by name")
         ->allow_extra_args(false);
     run->add_option("--out", options.outputs, "A .npy file for the next output")->allow_extra_args(false);
@@ -102,6 +105,19 @@ int main(int count, char** words) {
     check->add_option("--time-limit", options.seconds, "Seconds; a pass whose IR runs for longer is not checked")
         ->check(CLI::PositiveNumber)
         ->capture_default_str();
+
+    CLI::App* report =
+        app.add_subcommand("report", "Compile, run, check and time every stock kernel on this machine's device");
+    report->add_option("--target", options.target, "See 'pantile list'")->required();
+    report->add_option("--device", options.device, "By default the target's hardware");
+    report->add_option("-o,--output", options.output, "Where to write the report")->required();
+    report->add_option("--only", options.entry, "Just this stock kernel");
+    report->add_option("--type", options.type, "Just this element type");
+    report->add_option("--shape", options.shape, "With --only, its extents");
+
+    app.add_subcommand("resources", "Show the registers, spills and main loop that ocloc makes of an Xe package")
+        ->add_option("PACKAGE", options.kernel)
+        ->required();
 
     CLI::App* passes = app.add_subcommand("passes", "List a target's passes, in order");
     passes->add_option("--target", options.target, "See 'pantile list'")->capture_default_str();

@@ -63,7 +63,7 @@ output_report preflight(std::string_view command, const command_options& options
     outputs.push_back({"the header", cpu::header_path_for(options.output)});
   add_paths(outputs, "--out", options.outputs);
   const std::string usual_trace = environment("PANTILE_TRACE");
-  const bool compiles = !options.kernel.empty() && command != "verify";
+  const bool compiles = !options.kernel.empty() && command != "verify" && command != "resources";
   if (!options.trace.empty()) outputs.push_back({"--trace", options.trace});
   if (options.trace.empty() && !usual_trace.empty() && compiles) outputs.push_back({"PANTILE_TRACE", usual_trace});
   return {inputs, outputs, !has_file && command != "run" && command != "check"};

@@ -24,6 +24,8 @@ struct known_target {
   void (*verify)(const command_options&) = nullptr;
   /// For a stage that is more than one file. Returns false to have the code written as usual.
   bool (*save)(const pantile::detail::program&, const command_options&) = nullptr;
+  /// What the vendor's compiler makes of finished code. It warns of a spill, and adds its figures to the trace.
+  std::string (*report_resources)(const pantile::detail::program&, const command_options&) = nullptr;
 };
 
 struct found_device {

@@ -4,9 +4,9 @@
 #pragma once
 
 #include <pantile/core/overwrites.hpp>
+#include <pantile/core/settings.hpp>
 #include <pantile/driver/compile.hpp>
 #include <pantile/driver/ir_file.hpp>
-#include <pantile/driver/settings.hpp>
 #include <pantile/import/linalg.hpp>
 #include <pantile/runtime/package_transfer.hpp>
 

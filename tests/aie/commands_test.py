@@ -39,9 +39,6 @@ class Commands(unittest.TestCase):
         for part in ("simulator (a model)", "an estimated", "all agree"):
             self.assertIn(part, output)
 
-    def test_f16_matmuls_are_refused(self):
-        self.assertIn("it can those of bf16", self.pantile("compile", *SMALL, "--type", "f16", status=2))
-
     def test_verify_passes_our_design_and_finds_a_deadlock(self):
         design = self.folder / "design.mlir"
         self.pantile("compile", *SMALL, "--emit", "aie", "-o", design)

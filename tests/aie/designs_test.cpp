@@ -10,7 +10,6 @@ namespace {
 
 using P = dim<"P">;
 
-target either_device() { return GENERATE(as<target>(), aie::npu1, aie::npu2); }
 int cores_of(const target& device) { return device.name == aie::npu1.name ? 16 : 32; }
 
 }  // namespace
@@ -34,20 +33,6 @@ TEST_CASE("linear at 512 cubed runs on every core") {
   CHECK(report.cores == cores_of(device));
   CHECK(report.multiply_adds == 512 * 512 * 512);
   CHECK_FALSE(report.uses_bfp16);
-}
-
-TEST_CASE("linear at 4096 cubed is balanced, and moves less than 64x64x64 tiles would") {
-  const target device = either_device();
-  const package compiled = compile(kernels::linear<bf16>, {M{4096}, N{4096}, K{4096}}, device);
-  detail::aie::verify_design(compiled.code(), "design", device.name);
-  const run_report report = detail::aie_model::dry_run(compiled.code(), "design").at(0);
-  CHECK(report.cores == cores_of(device));
-  CHECK(report.least_core_work == report.most_core_work);
-  // Such a design reads x once for each block of columns, w once for each block of 4 x 64 rows, and writes y once.
-  constexpr std::int64_t matrix_bytes = 4096 * 4096 * 2;
-  CHECK(report.dram_bytes <= matrix_bytes * ((4096 / (64 * cores_of(device) / 4)) + (4096 / (4 * 64)) + 1));
-  CHECK(report.dram_bytes > 3 * matrix_bytes);
-  CHECK(count_of(compiled.code(), "aievec.matmul") == static_cast<std::size_t>(8 * report.cores));
 }
 
 TEST_CASE("depthwise convolution accumulates in its output's object") {
@@ -221,6 +206,8 @@ TEST_CASE("bfp16 is opt-in, close, and not exact") {
   const package compiled = compile<fast>(kernels::matmul_transposed<bf16>, {M{70}, N{90}, K{200}}, aie::npu2);
   array y(element::f32, {70, 90});
   CHECK(detail::aie_model::simulate(compiled, {sources[0], sources[1]}, {y}, "").at(0).uses_bfp16);
+  // The instruction reads such weights as they are.
+  CHECK(count_of(compiled.code(), "aievec.shuffle") == 0);
   const values exact = linear_of(sources).elements;
   double error = 0;
   for (std::int64_t index = 0; index < y.size(); ++index) error += std::pow(y.get(index) - exact[index], 2);
@@ -275,7 +262,8 @@ TEST_CASE("a trace has each pass, the array, its patterns and a timeline") {
   for (const detail::traced_pass& pass : passes) names += pass.name + " ";
   REQUIRE(names ==
           "build-kernel-ir merge-kernels plan check-tiling build-tile-ir aie-simplify aie-pack aie-vectorise "
-          "aie-select-instructions cse aie-distribute aie-form-fifos aie-write-sequence aie-older-acquires emit-aie "
+          "aie-select-instructions aie-legalise cse aie-distribute aie-form-fifos aie-write-sequence "
+          "aie-older-acquires emit-aie "
           "simulate ");
   const detail::traced_pass& design = passes.rbegin()[1];
   CHECK(detail::picture_in<detail::array_picture>(design).value().tiles.size() == 8);

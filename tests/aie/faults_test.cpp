@@ -57,16 +57,16 @@ TEST_CASE("the simulator fails a design that is broken on purpose") {
                       Contains("releases 2 of @row0 and holds 1"));
   }
   SECTION("a wrong stride") {
-    CHECK_FALSE(design.run("<size = 16, stride = 16>", "<size = 16, stride = 8>").fault.empty());
-    CHECK_THROWS_WITH(design.run("<size = 16, stride = 16>", "<size = 16, stride = 32>"),
-                      Contains("@row0 on memory tile (0, 1)") && Contains("must stay below 512"));
+    CHECK_FALSE(design.run("<size = 2, stride = 8>", "<size = 2, stride = 4>").fault.empty());
+    CHECK_THROWS_WITH(design.run("<size = 2, stride = 8>", "<size = 2, stride = 32>"),
+                      Contains("@row0 on memory tile (0, 1)") && Contains("must stay below 1024"));
   }
   SECTION("a descriptor reused early") {
-    CHECK_THROWS_WITH(design.run("id = 5 ", "id = 4 "),
-                      Contains("descriptor 4 of shim tile (0, 0) is overwritten while @column0_dram"));
+    CHECK_THROWS_WITH(design.run("id = 2 ", "id = 1 "),
+                      Contains("descriptor 1 of shim tile (0, 0) is overwritten while @row0_dram"));
   }
   SECTION("a missing wait") {
-    CHECK_THROWS_WITH(design.run("aiex.npu.dma_wait {symbol = @column0_dram}", ""), Contains("is overwritten"));
+    CHECK_THROWS_WITH(design.run("aiex.npu.dma_wait {symbol = @row0_dram}", ""), Contains("is overwritten"));
   }
   SECTION("a wait that no token answers") {
     CHECK_THROWS_WITH(design.run("issue_token = true, metadata = @row0_dram", "metadata = @row0_dram"),
@@ -132,11 +132,11 @@ TEST_CASE("what the AIE cannot take is refused with a choice that works") {
   const auto under = [&](const std::string& schedule) {
     return compile(kernels::matmul<bf16>, sizes, aie::npu1, {.schedule = schedule});
   };
-  CHECK_THROWS_WITH(compile(kernels::matmul<f16>, sizes, aie::npu1),
-                    Contains("stock.hpp") && Contains("cannot multiply matrices of f16; it can those of bf16, i8"));
-  CHECK_THROWS_WITH(compile(kernels::matmul<f32>, sizes, aie::npu2), Contains("matrices of f32"));
-  CHECK_THROWS_WITH(compile(kernels::matmul<i8>, {M{dynamic}, N{8}, K{8}}, aie::npu1), Contains("M is dynamic"));
-  CHECK_THROWS_WITH(under("tile=M:20"), Contains("M:20 must be a multiple of 16") && Contains("M:32 would"));
+  CHECK_THROWS_WITH(compile(kernels::matmul<i8>, {M{8}, N{8}, K{dynamic}}, aie::npu1),
+                    Contains("stock.hpp") && Contains("only a parallel dimension may be dynamic"));
+  const auto ramp = [](out<i32, M> y) { parallel<M>([&](auto m) { store(y, coordinate(m), m); }); };
+  CHECK_THROWS_WITH(compile(ramp, {M{dynamic}}, aie::npu1), Contains("position along M") && Contains("give M a size"));
+  CHECK_THROWS_WITH(under("tile=M:20"), Contains("M:20 must be a multiple of 8") && Contains("M:24 would"));
   CHECK_THROWS_WITH(under("cores=M:4,N:8"), Contains("4 rows and 4 columns"));
   CHECK_THROWS_WITH(under("cores=K:4"), Contains("no parallel loop"));
   std::string message;

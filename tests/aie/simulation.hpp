@@ -18,6 +18,8 @@ using namespace pantile::dims;
 using namespace support;
 using detail::aie_model::run_report;
 
+inline target either_device() { return GENERATE(as<target>(), aie::npu1, aie::npu2); }
+
 struct outcome {
   run_report report;  ///< Of the last kernel.
   std::string fault;  ///< Empty if the numbers are right.

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import unittest
 
-LINEAR = ("linear", "--target", "aie-npu1", "--shape", "M=70,N=50,K=40")
+LINEAR = ("linear", "--target", "aie-npu1", "--shape", "M=170,N=50,K=40")
 SCHEDULE = ("--schedule", "tile=M:48,N:16,K:8 cores=M:2,N:4")
 PASSES = (
     "aie-simplify",
@@ -15,6 +15,7 @@ PASSES = (
     "aie-pack",
     "aie-vectorise",
     "aie-select-instructions",
+    "aie-legalise",
     "aie-distribute",
     "aie-form-fifos",
     "aie-write-sequence",
@@ -24,7 +25,7 @@ PASSES = (
 # For the IR after each pass: a pattern, what takes the place of its first match, and a part of the refusal.
 DAMAGE = {
     "plan": [
-        (r"(tile = #pantile.sizes<M = )48", r"\g<1>40", "multiple of 16 by 16"),
+        (r"(tile = #pantile.sizes<M = )48", r"\g<1>44", "multiple of 8 on each side"),
         (r"(tile = #pantile.sizes<)M = 48, N = 16", r"\1M = 256, N = 256", "the limit is 65536"),
         (r"cores = #pantile.sizes<M = 2", "cores = #pantile.sizes<M = 5", "rectangle of at most 4 by 4"),
         (r"cores = #pantile.sizes<M = 2", "cores = #pantile.sizes<K = 2", "along parallel dimensions"),
@@ -37,9 +38,9 @@ DAMAGE = {
         ('device = "npu1"', 'device = "npu3"', "pantile_aie.device"),
         ("transfer @first buffer 0", "transfer @first buffer 9", "inside a host buffer"),
         ("transfer @first", "transfer @third", "a stream of its routing"),
-        ("repeat trips 5", "repeat trips 6", "inside a host buffer"),
-        ("repeat trips 5", "repeat trips 0", "well-formed 'trips'"),
-        (r"per_trip \[4\]", "per_trip []", "a distance for each repeat"),
+        ("repeat trips 2", "repeat trips 6", "inside a host buffer"),
+        ("repeat trips 2", "repeat trips 0", "well-formed 'trips'"),
+        (r"per_trip \[\d+\]", "per_trip []", "a distance for each repeat"),
         (r"(transfer @second .*)per_row 0", r"\1per_row 0 per_row 1", "expected 'per_column'"),
         (r"block \[48, 8\]", "block [48, 3]", "blocks that divide it"),
         (r"(stream @out .* memref<)\d+", r"\1-1", "expected"),
@@ -48,7 +49,7 @@ DAMAGE = {
         ("view in tensor 0", "view out tensor 0", "may only be read"),
         (r"(view in tensor 0 offset) 0", r"\1 64", "inside its buffer"),
         (r"strip 8 strip_stride 384", "strip 4 strip_stride 4", "in strips that hold"),
-        (r"(pantile_aie.read .*strides) \[1\]", r"\1 [2]", "inside its buffer"),
+        (r"(pantile_aie.read .*strides) \[1\]", r"\1 [200]", "inside its buffer"),
         (r"(.*pantile.mma)", r"aie.objectfifo.release @first(Consume, 1)\n\1", "before its buffer can change"),
         (r"(cores \(.*\)) columns 4", r"\1 columns 3", "serves 8 cores, and the design has 6"),
         ("acquire @second", "acquire @other", "no stream @other"),

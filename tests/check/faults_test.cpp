@@ -182,8 +182,9 @@ TEST_CASE("a bad DMA stride") {
     fields[10] /= 2;
     op->setAttr("numbers", mlir::DenseI64ArrayAttr::get(op->getContext(), fields));
   };
-  CHECK_THAT(finding(kernels::matmul<bf16>, cube, aie::npu1, "tile=M:32,N:32,K:32", "aie-write-sequence",
-                     on_first("aiex.npu.dma_memcpy_nd", shorten_rows)),
+  // So long a K is fetched in parts of rows.
+  CHECK_THAT(finding(kernels::matmul<bf16>, {M{32}, N{32}, K{2048}}, aie::npu1, "tile=M:32,N:32,K:32",
+                     "aie-write-sequence", on_first("aiex.npu.dma_memcpy_nd", shorten_rows)),
              Contains("[1, 0] is") && Contains("written by core tile (0, 2)"));
 }
 

@@ -27,8 +27,6 @@ class Stock(ProgramTest):
                 name, types = line.split()[0], line.rsplit("  ", 1)[1].split()
                 if target.startswith("aie") and name in BEYOND_AIE:
                     continue
-                if target.startswith("aie") and re.match("matmul|batch|linear|conv|.*attention", name):
-                    types = [each for each in types if each not in ("f16", "f32")]
                 if os.environ.get("PANTILE_TEST_TYPES") != "all":
                     usual = "f32" if target == "cpu" and "f32" in types else types[0]
                     types = [each for each in types if each in (usual, "i8")]

@@ -1,7 +1,10 @@
 // The very SPIR-V that a GPU would get, on whichever OpenCL device can run it.
+#include <pantile/c_interface.h>
+
 #include <common/arrays.hpp>
 #include <pantile/kernels/stock.hpp>
 #include <support/errors.hpp>
+#include <support/scratch.hpp>
 
 #include "sweep.hpp"
 
@@ -54,6 +57,53 @@ TEST_CASE("OpenCL launches on the caller's queue and buffers", "[opencl]") {
   support::check_refusal("the buffer for x has 40 bytes, and needs 60", [&] { add.launch(buffers, extents{M{3}}); });
   support::check_refusal("the output y overlaps x",
                          [&] { add.launch({buffers[0], buffers[1], buffers[0]}, extents{M{2}}); });
+}
+
+TEST_CASE("the C interface launches on unified shared memory, whatever its alignment", "[opencl]") {
+  const cl::own_queue queue = queue_or_skip();
+  auto* const context = cl::value_of<void*>(cl::api().of_queue, queue.get(), cl::queue_context);
+  const cl::device device(cl::value_of<void*>(cl::api().of_queue, queue.get(), cl::queue_device));
+  const cl::usm extension(device);
+  void* (*allocate)(void*, void*, const void*, std::size_t, unsigned, int*) = extension["clSharedMemAllocINTEL"];
+  int (*free)(void*, void*) = extension["clMemBlockingFreeINTEL"];
+
+  const support::scratch_folder folder;
+  save_package(folder / "product", compile(kernels::matmul<i8>, {M{dynamic}, N{dynamic}, K{dynamic}}, xe::bmg,
+                                           {.argument_names = {"a", "b", "c"}}));
+  pantile_module* module = nullptr;
+  REQUIRE(pantile_load_opencl((folder / "product").c_str(), queue.get(), &module) == 0);
+  // The later launches find the earlier ones' temporaries.
+  for (const auto& [side, shift] : {std::pair(80, 0), {67, 0}, {64, 4}, {9, 12}}) {
+    INFO(side << " square, " << shift << " bytes off");
+    std::array arrays{support::random_array(element::i8, {side, side}),
+                      support::random_array(element::i8, {side, side}),
+                      apps::poisoned_array(element::i32, {side, side})};
+    std::vector<std::byte*> places;
+    for (const array& each : arrays) {
+      places.push_back(
+          static_cast<std::byte*>(allocate(context, device.handle, nullptr, each.bytes().size() + shift, 64, nullptr)) +
+          shift);
+      std::ranges::copy(each.bytes(), places.back());
+    }
+    std::vector<const void*> tensors(places.begin(), places.end());
+    const std::string sizes = fmt::format("M={0},N={0},K={0}", side);
+    REQUIRE(pantile_launch(module, tensors.data(), 3, sizes.c_str(), nullptr) == 0);
+    cl::await_queue(queue.get());
+    std::copy_n(places[2], arrays[2].bytes().size(), arrays[2].bytes().begin());
+    const auto expected = support::tabulate(side, side, [&](auto row, auto column) {
+      double total = 0;
+      for (std::int64_t k = 0; k < side; ++k)
+        total += arrays[0].get((row * side) + k) * arrays[1].get((k * side) + column);
+      return total;
+    });
+    CHECK_THAT(support::fault_in(arrays[2], expected), Catch::Equals(""));
+
+    tensors[1] = arrays[1].bytes().data();
+    CHECK(pantile_launch(module, tensors.data(), 3, sizes.c_str(), nullptr) == 2);
+    CHECK_THAT(pantile_last_error(), Catch::Contains("the pointer for b is not unified shared memory"));
+    for (std::byte* each : places) free(context, each - shift);
+  }
+  pantile_release(module);
 }
 
 TEST_CASE("a failed OpenCL build shows its log", "[opencl]") {

@@ -17,6 +17,21 @@ class Commands(ProgramTest):
     def test_run(self):
         self.assertIn("all agree", self.pantile("run softmax --target xe-bmg --device opencl --shape M=9,N=700"))
 
+    def test_a_sample_of_each_kind_of_kernel(self):
+        for kernel, shape in [
+            ("matmul", "M=70,N=100,K=600 --schedule tile=M:64,N:64,K:32"),
+            ("linear_w4", "M=37,N=45,K=271"),
+            ("linear_w8", "M=37,N=45,K=271"),
+            ("attention", "B=1,M=70,N=75,D=64"),
+            ("causal_attention", "B=1,M=40,N=70,D=128"),
+            ("conv2d", "B=1,H=5,W=19,C=32,KH=2,KW=3,N=21"),
+            ("layer_norm", "M=9,N=1024"),
+        ]:
+            with self.subTest(kernel):
+                self.assertIn(
+                    "all agree", self.pantile(f"run {kernel} --target xe-bmg --device opencl --shape {shape}")
+                )
+
     def test_a_missing_device_is_explained(self):
         message = self.pantile(
             "run softmax --target xe-pvc --device opencl", status=2, environment={"OCL_ICD_VENDORS": str(self.folder)}

@@ -12,31 +12,11 @@ from common import CASES, ImportTest, function
 from graphs import Graph
 
 TARGET = os.environ.get("PANTILE_TEST_TARGET", "xe-pvc")
-IS_AIE = TARGET.startswith("aie")
 AGREE = "all agree with the reference"
-FLOAT_PRODUCTS = {
-    "batch_matmul_prime_f32",
-    "constant_weights_f32",
-    "elemwise_batch_transpose_b",
-    "generic_matmul_permuted_f32",
-    "gram_f16",
-    "linear_bias_f16",
-    "matmul_bias_gelu_f16",
-    "matmul_f16_out",
-    "matmul_index_mask_f16",
-    "matmul_prime_f16",
-    "matmul_ta_f16",
-    "matmul_tb_ragged_f16",
-    "mlp_relu_f16",
-    "openvino_linear",
-    "unused_accumulator_f32",
-    "value_used_twice_f32",
-}
 
 
-def runnable(pattern):
-    """AIE has no matrix unit for f16 or f32."""
-    return [case for case in sorted(CASES.glob(pattern)) if not (IS_AIE and case.name.split(".")[0] in FLOAT_PRODUCTS)]
+def cases(pattern):
+    return sorted(CASES.glob(pattern))
 
 
 class NumbersTest(ImportTest):
@@ -49,12 +29,12 @@ class NumbersTest(ImportTest):
         return [f"--in=in{number}.npy" for number in range(len(arrays))]
 
     def test_cases(self):
-        for case in runnable("*.mlir") + runnable("frameworks/*.mlir"):
+        for case in cases("*.mlir") + cases("frameworks/*.mlir"):
             with self.subTest(case.name):
                 self.assertIn(AGREE, self.run_file(case))
 
     def test_older_spellings_give_what_their_twins_give(self):
-        for twin in runnable("older/*.modern.mlir"):
+        for twin in cases("older/*.modern.mlir"):
             with self.subTest(twin.name):
                 self.assertIn(AGREE, self.run_file(twin, "--out", "new.npy"))
                 self.assertIn(AGREE, self.run_file(str(twin).replace(".modern", ""), "--out", "old.npy"))
@@ -65,7 +45,7 @@ class NumbersTest(ImportTest):
         first = 1000 * sum(TARGET.encode())
         for seed in range(first, first + int(os.environ.get("PANTILE_TEST_GRAPHS", "40"))):
             is_hostile = seed % 2 == 1
-            graph = Graph(seed, ("i32", "bf16"), is_hostile) if IS_AIE else Graph(seed, hostile=is_hostile)
+            graph = Graph(seed, hostile=is_hostile)
             with self.subTest(seed=seed):
                 # A hostile graph may give nothing but NaN, or hang on a comparison that can fall either way.
                 wanted = f"{AGREE}|could not judge" if graph.is_hostile else AGREE
@@ -78,13 +58,14 @@ class NumbersTest(ImportTest):
             "merged_batch_i8": [[(5, 6, 20), (20, 9)]],
             "padded_depthwise_f32": [[(2, 9, 14, 5), (3, 3, 5)], [(1, 1, 2, 5), (3, 3, 5)]],
         }
-        for case in runnable("dynamic/*.mlir"):
+        for case in cases("dynamic/*.mlir"):
             for sizes in shapes[case.stem]:
                 files = self.inputs(*(random.integers(-9, 9, shape, np.int8) for shape in sizes))
                 with self.subTest(case.name, sizes=sizes):
                     self.assertIn(AGREE, self.run_file(case, *files))
-                    outcome = self.run_file(case, *files, "--shape", "D0=dynamic", status=2 if IS_AIE else 0)
-                    self.assertIn("dynamic" if IS_AIE else AGREE, outcome)
+                    # The AIE leaves to the launch only a parallel dimension that nothing computes with.
+                    if not TARGET.startswith("aie") or case.stem == "merged_batch_i8":
+                        self.assertIn(AGREE, self.run_file(case, *files, "--shape", "D0=dynamic"))
 
     def results_of(self, rules, a, b):
         """Applies each rule's operation to two vectors. A rule's text names them %a and %b, and their type T."""

@@ -74,7 +74,7 @@ class ValuesTest(ImportTest):
             "linear_gelu": wide / 2 * accuracy.erfc(-wide / np.sqrt(2)),
             "linear_gelu_tanh": wide / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (wide + 0.044715 * wide**3))),
         }
-        for kernel, wanted in {} if IS_AIE else gelus.items():
+        for kernel, wanted in gelus.items():
             got = self.results(kernel, [x[:, None], np.float32([[1]]), np.float32([0])])[0][:, 0]
             np.testing.assert_array_less(abs(got - wanted), 3 * accuracy.ulp_of(wide, "f32"), kernel)
 

@@ -19,7 +19,7 @@ array small_numbers(element type, const std::vector<std::int64_t>& shape, double
 
 }  // namespace
 
-TEST_CASE("attention with its mask as a select, over several tiles of queries and keys", "[.hopper]") {
+TEST_CASE("attention with its mask as a select, over several tiles of queries and keys", "[.simt]") {
   const auto [queries, keys, head, schedule] = GENERATE(table<int, int, int, std::string>({
       {150, 290, 64, ""},
       {300, 300, 128, "tile=Q:128,S:64 warpgroups=Q:2"},
@@ -54,7 +54,7 @@ TEST_CASE("attention with its mask as a select, over several tiles of queries an
     }
   }
   check_kernel(is_causal ? attention<f16, true> : attention<f16, false>, {B{1}, Q{queries}, S{keys}, D{head}, E{head}},
-               sources, {o}, schedule);
+               sources, {o}, on_hopper(schedule));
 }
 
 TEST_CASE("a mask ends a loop only if the steps under it do nothing") {
@@ -81,7 +81,7 @@ TEST_CASE("a mask ends a loop only if the steps under it do nothing") {
   check_kernel(kernel, {M{200}, N{24}, K{400}}, sources, {y});
 }
 
-TEST_CASE("weights of 8 and 4 bits, on either side of the instruction and with a split sum", "[.hopper]") {
+TEST_CASE("weights of 8 and 4 bits, on either side of the instruction and with a split sum", "[.simt]") {
   const auto [rows, depth, schedule] = GENERATE(table<int, int, std::string>({
       {5, 1024, "tile=N:64,M:16,K:128 cluster=K:2"},
       {70, 416, "tile=N:128,M:32,K:64 warpgroups=N:2"},
@@ -107,12 +107,12 @@ TEST_CASE("weights of 8 and 4 bits, on either side of the instruction and with a
   const extents sizes{M{rows}, N{columns}, K{depth}};
   check_kernel(kernels::linear_w8<bf16>, sizes, {x, w8, scales},
                {product_with([&](auto column, int k) { return w8.get((column * depth) + k) * scales.get(column); })},
-               schedule);
+               on_hopper(schedule));
   const auto nibble = [&](auto column, int k) {
     const auto pair = static_cast<int>(w4.get((column * bytes) + (k / 2)));
     return ((k % 2 == 0 ? pair % 16 : pair / 16) - 8) * group_scales.get((column * groups) + (k / 128));
   };
-  check_kernel(kernels::linear_w4<bf16>, sizes, {x, w4, group_scales}, {product_with(nibble)}, schedule);
+  check_kernel(kernels::linear_w4<bf16>, sizes, {x, w4, group_scales}, {product_with(nibble)}, on_hopper(schedule));
 }
 
 TEMPLATE_TEST_CASE("8-bit floats on the tensor cores are exact while their sums fit 13 bits", "[.hopper]", f8e4m3,

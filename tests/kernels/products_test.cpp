@@ -265,6 +265,37 @@ TEST_CASE("two layers through a temporary, with constant weights") {
                {rows_times_rows(array_of(element::u8, hidden.shape, hidden.elements), second)});
 }
 
+TEST_CASE("constant weights whose columns are not their last axis, in a batch and in equal layers") {
+  const std::int64_t width = GENERATE(7, 64, 75);
+  const std::array weights{random_array(element::i8, {2 * width, width}),
+                           random_array(element::i8, {2 * width, width})};
+  const auto layers = [&](in<i8, B, M, K> x, out<i32, B, M, N> first, out<i32, B, M, N> second) {
+    for (const auto& [given, y] : {std::pair(&weights[0], first), std::pair(&weights[1], second)}) {
+      const values numbers = values_of(*given);
+      const auto w = constant<i8, B, N, K>(std::vector<i8>(numbers.begin(), numbers.end()));
+      parallel<B, M, N>([&](auto b, auto m, auto n) {
+        store(y,
+              fold<K>(zeros<i32>(b, m, n),
+                      [&](auto k, auto acc) { return mma(load(x, b, m, k), load(w, b, n, k), acc); }),
+              b, m, n);
+      });
+    }
+  };
+  constexpr std::int64_t rows = 9;
+  const array x = random_array(element::i8, {2, rows, width});
+  std::vector<expected_output> results;
+  for (const array& w : weights) {
+    results.push_back(tabulate(2 * rows, width, [&](auto row, auto column) {
+      double total = 0;
+      for (std::int64_t k = 0; k < width; ++k)
+        total += x.get((row * width) + k) * w.get((((row / rows * width) + column) * width) + k);
+      return total;
+    }));
+    results.back().shape = {2, rows, width};
+  }
+  check_kernel(layers, {B{2}, M{rows}, N{width}, K{width}}, {x}, results);
+}
+
 TEST_CASE("padding that holds infinity stays out of a product") {
   const auto kernel = [](in<f16, M, K> x, in<f16, N, K> w, out<f32, M, N> y) {
     parallel<M, N>([&](auto m, auto n) {

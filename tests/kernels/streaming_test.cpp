@@ -83,7 +83,7 @@ TEST_CASE("a long sum with few results is split, and what follows it runs once",
   check_kernel(kernel, sizes, {x, array_of(element::i32, {1}, {7})}, {{{1}, {sum}}, {{1}, {lowest}}});
 }
 
-TEST_CASE("a deep product with few tiles is split", "[.hopper]") {
+TEST_CASE("a deep product with few tiles is split", "[.simt]") {
   constexpr int depth = 270'016;
   const std::vector sources{random_array(element::i8, {17, depth}), random_array(element::i8, {16, depth})};
   const values a = values_of(sources[0]);
@@ -92,7 +92,7 @@ TEST_CASE("a deep product with few tiles is split", "[.hopper]") {
     return std::inner_product(&a[row * depth], &a[row * depth] + depth, &b[column * depth], 0.0);
   });
   const extents sizes{M{17}, N{16}, K{depth}};
-  CHECK(compile(kernels::matmul_transposed<i8>, sizes, nv::sm90).schedules().size() == 2);
+  CHECK(compile(kernels::matmul_transposed<i8>, sizes, test_target()).schedules().size() == 2);
   check_kernel(kernels::matmul_transposed<i8>, sizes, sources, {y});
 }
 

@@ -29,7 +29,7 @@ array bytes_as(element type, const std::vector<std::int64_t>& shape) {
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("a padded convolution whose rows run through images, rows and columns", "[.hopper]", f16, f32) {
+TEMPLATE_TEST_CASE("a padded convolution whose rows run through images, rows and columns", "[.simt]", f16, f32) {
   const auto [stride, channels, schedule] = GENERATE(table<int, int, std::string>({
       {1, 32, ""},
       {1, 24, "tile=B:2,OH:8,OW:4,N:32"},
@@ -73,7 +73,7 @@ TEMPLATE_TEST_CASE("a padded convolution whose rows run through images, rows and
   y.shape = {x.count, rows, columns, filters};
   check_kernel(kernel,
                {B{x.count}, H{x.height}, W{x.width}, C{channels}, KH{3}, KW{3}, N{filters}, OH{rows}, OW{columns}},
-               {x.pixels, filter, shift}, {y}, schedule);
+               {x.pixels, filter, shift}, {y}, on_hopper(schedule));
 }
 
 TEST_CASE("a padded depthwise convolution, with its filter turned round", "[.simt]") {

@@ -132,15 +132,10 @@ bool is_aie() { return test_target().name.starts_with("aie-"); }
 
 void check_request(const detail::request& job, const std::vector<array>& sources,
                    const std::vector<expected_output>& expected) {
-  try {
-    const bool lacks_device = is_hopper() && environment("PANTILE_TEST_EXPORT").empty() && cuda::devices().empty();
-    if (checks_passes()) check_passes(job, sources, expected);
-    if (lacks_device) check_passes(job, sources, expected, "nv-convert-to-nvvm");
-    if (!lacks_device) check_package(package(detail::compile_request(job, test_target(), false)), sources, expected);
-  } catch (const error& problem) {
-    if (!is_aie() || problem.why() != error::cause::refused) throw;
-    CHECK_THAT(problem.what(), Catch::Matches(".*cannot multiply matrices of f(16|32);.*"));
-  }
+  const bool lacks_device = is_hopper() && environment("PANTILE_TEST_EXPORT").empty() && cuda::devices().empty();
+  if (checks_passes()) check_passes(job, sources, expected);
+  if (lacks_device) check_passes(job, sources, expected, "nv-convert-to-nvvm");
+  if (!lacks_device) check_package(package(detail::compile_request(job, test_target(), false)), sources, expected);
 }
 
 extents sizes_for_target(extents sizes, const std::vector<package::argument>& arguments,

@@ -32,6 +32,8 @@ bool checks_passes();
 bool is_cpu();
 bool is_hopper();
 bool is_aie();
+/// Other targets take their own default.
+inline std::string on_hopper(const std::string& schedule) { return is_hopper() ? schedule : ""; }
 
 /// Empty if the result is as expected.
 std::string fault_in(const pantile::array& result, const expected_output& expected);
@@ -40,12 +42,11 @@ std::string fault_in(const pantile::array& result, const expected_output& expect
 void check_package(const pantile::package& compiled, const std::vector<pantile::array>& sources,
                    const std::vector<expected_output>& expected);
 
-/// The AIE lacks products of f16 and f32, so there that one refusal passes.
 /// Without a GPU, Hopper's NVVM runs in the interpreter.
 void check_request(const pantile::detail::request& job, const std::vector<pantile::array>& sources,
                    const std::vector<expected_output>& expected);
 
-/// An AIE design is for one shape, so there dynamic extents take their sizes from the arrays.
+/// An AIE design fixes the extents that it folds over, so there dynamic extents take their sizes from the arrays.
 pantile::extents sizes_for_target(pantile::extents sizes, const std::vector<pantile::package::argument>& arguments,
                                   const std::vector<pantile::array>& sources,
                                   const std::vector<expected_output>& expected);

@@ -8,9 +8,7 @@ import unittest
 from pathlib import Path
 
 # The stock kernels that the AIE refuses, each with its cause.
-BEYOND_AIE = dict.fromkeys(["rope", "cross_entropy", "linear_w4", "embedding"], "a DMA cannot follow") | {
-    "linear_fp8": "cannot multiply matrices of f16"
-}
+BEYOND_AIE = dict.fromkeys(["rope", "cross_entropy", "linear_w4", "embedding"], "a DMA cannot follow")
 # Sizes that no tile divides, for the stock kernels that are no plain product.
 RAGGED = dict.fromkeys(
     ["broadcast_add", "softmax", "rms_norm", "layer_norm", "cross_entropy", "transpose", "embedding"], "M=9,N=301"

@@ -1,5 +1,5 @@
-#include <pantile/core/isolation.hpp>
 #include <pantile/core/overwrites.hpp>
+#include <pantile/runtime/xrt/module.hpp>
 #include <pantile/sim/aie_simulator.hpp>
 #include <pantile/targets/aie.hpp>
 #include <pantile/targets/aie/hardware.hpp>
@@ -27,57 +27,15 @@ void verify(const command_options& options) {
   }
 }
 
-files::path find_aiecc() {
-  const char* folders = std::getenv("PATH");
-  for (const std::string_view folder : detail::split(folders == nullptr ? "" : folders, ":")) {
-    const files::path candidate = files::path(folder) / "aiecc";
-    if (::access(candidate.c_str(), X_OK) == 0) return files::absolute(candidate);
-  }
-  refuse("aiecc is not on the PATH; install mlir-aie, or use --emit aie and take the design to a machine that has it");
-}
-
-void run_in(const files::path& folder, std::vector<std::string> words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& each) { return each.data(); });
-  constexpr int not_started = 127;
-  const pid_t child = detail::fork_dependent(SIGTERM);
-  if (child < 0) refuse("cannot start {}: {}", words.front(), detail::last_system_error());
-  if (child == 0) {
-    if (::chdir(folder.c_str()) == 0) ::execv(pointers.front(), pointers.data());
-    std::perror(pointers.front());
-    ::_exit(not_started);
-  }
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (status != 0) refuse("aiecc failed; the design and its work are in {}", folder.string());
-}
-
 /// aiecc works in a folder of its own, so that a failure leaves earlier results as they were.
 void build_with_aiecc(const detail::program& compiled, const command_options& options) {
   const files::path folder = options.output;
   if (folder.empty() || folder == "-") refuse("--emit xclbin writes several files; give a folder with -o");
   detail::refuse_overwrites({{"the model", options.kernel}, {"the trace", options.trace}},
                             {{"the design", folder / (compiled.name + ".mlir")}});
-  const files::path aiecc = find_aiecc();
   const files::path work = folder / (compiled.name + ".aiecc");
   std::error_code problem;
-  if (files::create_directories(work, problem); problem)
-    refuse("{}: cannot make it: {}", work.string(), problem.message());
-  std::vector<std::string> results{compiled.name + ".mlir"};
-  detail::write_file(work / results.front(), compiled.code);
-  for (const detail::kernel_info& kernel : compiled.kernels) {
-    const std::array names{kernel.name + ".xclbin", kernel.name + ".bin"};
-    if (std::ranges::find(results, names[0]) != results.end()) continue;  // It is launched several times.
-    run_in(work, {aiecc, "--get-npu-insts", "--get-xclbin", "--device-name=" + kernel.name, "--xclbin-name=" + names[0],
-                  "--npu-insts-name=" + names[1], results.front()});
-    for (const std::string& name : names) {
-      if (!files::exists(work / name, problem))
-        refuse("aiecc did not write {}; its work is in {}", name, work.string());
-      results.push_back(name);
-    }
-  }
-  for (const std::string& name : results) {
+  for (const std::string& name : detail::xrt::build_design(compiled, work)) {
     if (files::rename(work / name, folder / name, problem); problem)
       refuse("{}: cannot write it: {}", (folder / name).string(), problem.message());
     fmt::print("wrote {}\n", (folder / name).string());
@@ -89,9 +47,19 @@ bool save(const detail::program& compiled, const command_options& options) {
   if (options.emit != "estimate") return options.emit == "xclbin";
   std::string text;
   const std::vector<model::run_report> reports = model::dry_run(compiled.code, compiled.name + ".mlir");
-  for (const detail::kernel_info& launch : compiled.kernels) {
+  const std::vector<detail::aie::host_layout> layouts = detail::aie::layouts_of(compiled);
+  for (std::size_t number = 0; number < layouts.size(); ++number) {
+    const detail::kernel_info& launch = compiled.kernels[number];
     const auto report = std::ranges::find(reports, launch.name, &model::run_report::name);
-    if (report != reports.end()) text += fmt::format("{}\n  under {}\n", to_string(*report), launch.schedule);
+    if (report == reports.end()) continue;
+    std::int64_t starts = 1;
+    std::string for_each;
+    for (const detail::aie::host_loop& loop : layouts[number].loops) {
+      const std::int64_t extent = detail::extents_of(compiled).find(loop.dimension).value_or(dynamic);
+      if (extent == dynamic) for_each += fmt::format(", for each {} of {}", loop.step, loop.dimension);
+      if (extent != dynamic) starts *= detail::divide_up(extent, loop.step);
+    }
+    text += fmt::format("{}\n  under {}{}\n", to_string(report->times(starts)), launch.schedule, for_each);
   }
   if (options.output.empty() || options.output == "-") {
     fmt::print("{}", text);
@@ -120,7 +88,15 @@ known_target describe(const target& machine, std::string_view hardware) {
           .save = save};
 }
 
-std::vector<found_device> find_devices() { return {{"model", "the AIE array simulator"}}; }
+std::vector<found_device> find_devices() {
+  std::string npu;
+  try {
+    npu = detail::xrt::device().name + (detail::xrt::find_aiecc().empty() ? ", but aiecc is not on the PATH" : "");
+  } catch (const error&) {
+    npu = "none found";
+  }
+  return {{"model", "the AIE array simulator"}, {"npu", npu}};
+}
 
 const family_registration registration([] {
   return target_family{

@@ -27,8 +27,9 @@ class program_checker final : public pass_observer {
   }
 
   void on_pass(std::string_view name, mlir::Operation* module, const program& contents) override {
-    // A pass that adds temporaries has cut kernels up. Its program is compared whole, and is then the reference.
-    const bool is_recut = has_reference_ && contents.buffers.size() != tensors_.size();
+    // A pass that adds temporaries has cut kernels up, and one that packs constants has changed their inputs. Its
+    // program is compared whole, and is then the reference.
+    const bool is_recut = has_reference_ && axes_of_buffers(contents) != axes_;
     if ((!is_recut &&
          ((!job_.only_pass.empty() && name != job_.only_pass) || round_.skips(writer_.report().passes.size()))) ||
         (has_tried_ && !job_.results.empty()))
@@ -95,6 +96,12 @@ class program_checker final : public pass_observer {
     return expected;
   }
 
+  static std::vector<std::vector<int>> axes_of_buffers(const program& contents) {
+    std::vector<std::vector<int>> axes(contents.buffers.size());
+    std::ranges::transform(contents.buffers, axes.begin(), &buffer_info::dimensions);
+    return axes;
+  }
+
   using fingerprint = std::pair<std::vector<mlir::OperationFingerPrint>, llvm::hash_code>;
 
   /// Of the code and of how it is launched, but not of notes such as a plan. MLIR's own goes by addresses, which
@@ -112,6 +119,7 @@ class program_checker final : public pass_observer {
   }
 
   void draw_inputs(const program& contents) {
+    axes_ = axes_of_buffers(contents);
     sizes_ = extents_of(contents);
     sources_ = job_.supply(package(contents), sizes_);
     if (round_.kind != input_kind::normal) redraw(sources_, round_.kind, *job_.seed);
@@ -232,6 +240,7 @@ class program_checker final : public pass_observer {
   report_writer& writer_;
   bounds::precision precision_;
   extents sizes_;
+  std::vector<std::vector<int>> axes_;
   std::vector<array> sources_;
   std::vector<array> blank_results_;  ///< Poisoned, or random if they are updated in place.
   inputs_record inputs_;

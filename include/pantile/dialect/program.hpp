@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pantile/dialect/kernel_ops.hpp>
+#include <pantile/dialect/packed_values.hpp>
 #include <pantile/runtime/package.hpp>
 
 #include <mlir/IR/AsmState.h>
@@ -37,6 +38,7 @@ struct placement {
   int row_alignment = 1;
   bool needs_clearing = false;
   bool is_by_value = false;
+  int least_pitch = 0;
 };
 
 void visit_fields(derivation& rule, auto& field) {
@@ -55,6 +57,7 @@ void visit_fields(variant_guard& guard, auto& field) {
 
 void visit_fields(placement& needs, auto& field) {
   field("base_alignment", needs.base_alignment), field("row_alignment", needs.row_alignment);
+  field("least_pitch", needs.least_pitch);
   field("needs_clearing", needs.needs_clearing), field("by_value", needs.is_by_value);
 }
 
@@ -143,7 +146,8 @@ inline buffer_info describe_buffer(buffer_op buffer, std::span<const extent_info
                    .needs_clearing = needs.needs_clearing,
                    .is_updated = buffer.is_updated(),
                    .is_scalar = buffer.is_scalar(),
-                   .is_by_value = needs.is_by_value};
+                   .is_by_value = needs.is_by_value,
+                   .least_pitch = needs.least_pitch};
   for (const llvm::StringRef axis : without_name(axes_of(buffer.getType()), unit_axis))
     info.dimensions.push_back(position_of(table, axis));
   for (const auto& [size, dimension] : strides_of(buffer))
@@ -205,20 +209,36 @@ inline program describe(program_op op) {
   return contents;
 }
 
+/// The values of a constant as `contents` has them, which may be those of a later pass than the buffer's.
+inline mlir::DenseResourceElementsAttr values_for(buffer_op buffer, const program& contents, std::size_t number) {
+  if (blob_of(buffer) == nullptr)
+    refuse_at(place_in(buffer.getLoc()), "the file does not hold one value for each element of this constant");
+  const names axes = axes_of(buffer.getType());
+  if (axes.size() < 2) return buffer.values();
+  const extent_info& last = contents.extents.at(contents.buffers.at(number).dimensions.back());
+  if (last.name == axes.back()) return buffer.values();
+  const auto* inner = llvm::find(axes, last.name);
+  if (inner == axes.end())
+    inner = llvm::find_if(axes, [&](llvm::StringRef axis) { return padded_name(axis) == last.name; });
+  return packed_values(buffer, inner - axes.begin(), last.size);
+}
+
 /// Takes the constants' bytes out of the MLIR context, so that `contents` and its candidates may outlive it.
 inline void adopt_constants(program_op op, program& contents) {
+  const llvm::SmallVector<buffer_op> buffers = op.all<buffer_op>();
+  std::vector<mlir::AsmResourceBlob*> blobs;
+  for (auto [number, each] : llvm::enumerate(buffers)) {
+    buffer_op buffer = each;
+    blobs.push_back(buffer.values() ? values_for(buffer, contents, number).getRawHandle().getBlob() : nullptr);
+  }
   llvm::DenseMap<const void*, shared_bytes> adopted;
-  for (auto [number, buffer] : llvm::enumerate(op.all<buffer_op>())) {
-    if (!buffer.values()) continue;
-    mlir::AsmResourceBlob* blob = buffer.values().getRawHandle().getBlob();
+  for (auto [number, blob] : llvm::enumerate(blobs)) {
+    if (blob == nullptr) continue;
     const auto [entry, is_new] = adopted.try_emplace(blob);
-    if (is_new && blob != nullptr) {
+    if (is_new) {
       const auto owner = std::make_shared<const mlir::AsmResourceBlob>(std::move(*blob));
       entry->second = shared_bytes({owner->getData().data(), owner->getData().size()}, owner);
     }
-    const mlir::MemRefType type = buffer.getType();
-    if (!type.hasStaticShape() || std::ssize(entry->second) != type.getNumElements() * bytes_of(buffer.element_type()))
-      refuse_at(place_in(buffer.getLoc()), "the file does not hold one value for each element of this constant");
     const auto fill = [&](program& each) {
       each.buffers.at(number).role = buffer_role::constant;
       each.buffers.at(number).contents = entry->second;

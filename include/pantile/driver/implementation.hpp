@@ -3,8 +3,8 @@
 #pragma once
 
 #include <pantile/core/isolation.hpp>
+#include <pantile/core/settings.hpp>
 #include <pantile/driver/pipeline.hpp>
-#include <pantile/driver/settings.hpp>
 #include <pantile/runtime/package_transfer.hpp>
 
 #include <llvm/Support/FileSystem.h>

@@ -70,7 +70,7 @@ class pass_runner {
   }
 
  private:
-  /// A reproducer is written before every pass, so it leaves out large constants. No pass reads their values.
+  /// A reproducer is written before every pass, so it leaves out large constants. No code depends on their values.
   static constexpr std::int64_t most_reproduced_bytes = 1 << 20;
 
   void add_record(const pass& done, std::chrono::duration<double> time, std::string_view failure) {

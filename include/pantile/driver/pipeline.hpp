@@ -117,7 +117,7 @@ class pipeline {
     return !stops_ && !is_watched && inserted_.empty() && job_.listing != "object";
   }
 
-  /// No pass reads the values of constants, so they are left out.
+  /// No code depends on the values of constants, so they are left out.
   [[nodiscard]] std::string cache_key() const {
     return fmt::format("{}\n{}\n{}", job_.candidates, target_.describe_host != nullptr ? target_.describe_host() : "",
                        write_unit(start_, mlir::OpPrintingFlags().elideLargeResourceString(0)));

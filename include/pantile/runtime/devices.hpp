@@ -8,6 +8,7 @@
 #include <pantile/runtime/cuda.hpp>
 #include <pantile/runtime/host.hpp>
 #include <pantile/runtime/opencl.hpp>
+#include <pantile/runtime/xrt/module.hpp>
 
 namespace pantile::detail {
 
@@ -21,6 +22,13 @@ class loaded_module {
   /// With whether it is hardware or a model, as "NVIDIA H100 (hardware)".
   [[nodiscard]] virtual std::string description() const = 0;
   virtual void run(const inputs& sources, const outputs& results) const = 0;
+
+  /// Runs, and returns the seconds that it took. They leave out the copies if the device has a clock for that.
+  [[nodiscard]] virtual double time_run(const inputs& sources, const outputs& results) const {
+    const auto began = std::chrono::steady_clock::now();
+    run(sources, results);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  }
 
   /// On the device's own memory: pointers, or for OpenCL cl_mem objects. Only CUDA takes a `stream`.
   virtual void launch(const std::vector<const void*>& /*tensors*/, const extents& /*sizes*/, void* /*stream*/) const {
@@ -82,10 +90,6 @@ class opencl_module final : public loaded_module {
     loaded_.launch(handles_of(tensors), sizes);
   }
 
-  [[nodiscard]] double time(const std::vector<const void*>& tensors, const extents& sizes) const override {
-    return loaded_.time(handles_of(tensors), sizes);
-  }
-
  private:
   static std::vector<void*> handles_of(const std::vector<const void*>& tensors) {
     std::vector<void*> handles;
@@ -97,6 +101,29 @@ class opencl_module final : public loaded_module {
   pantile::opencl::module loaded_;
 };
 
+/// Its tensors are in the host's memory.
+class npu_module final : public loaded_module {
+ public:
+  npu_module(const package& compiled, const load_options& /*options*/) : loaded_(compiled) {}
+
+  [[nodiscard]] std::string description() const override { return loaded_.device_name() + " (hardware)"; }
+  void run(const inputs& sources, const outputs& results) const override { loaded_.run(sources, results); }
+  [[nodiscard]] double time_run(const inputs& sources, const outputs& results) const override {
+    return loaded_.run(sources, results);
+  }
+
+  void launch(const std::vector<const void*>& tensors, const extents& sizes, void* /*stream*/) const override {
+    loaded_.launch(tensors, sizes);
+  }
+
+  [[nodiscard]] double time(const std::vector<const void*>& tensors, const extents& sizes) const override {
+    return loaded_.launch(tensors, sizes);
+  }
+
+ private:
+  xrt::module loaded_;
+};
+
 template <class Module>
 std::unique_ptr<loaded_module> load_as(const package& compiled, const load_options& options) {
   return std::make_unique<Module>(compiled, options);
@@ -106,7 +133,9 @@ inline constexpr std::array hardware_devices{
     device_kind{"host", cpu::target_name, [] { return true; }, load_as<hardware_module<pantile::cpu::module>>},
     device_kind{"cuda", "nv-", [] { return !pantile::cuda::devices().empty(); },
                 load_as<hardware_module<pantile::cuda::module>>},
-    device_kind{"opencl", "xe-", opencl::has_gpu, load_as<opencl_module>}};
+    device_kind{"opencl", "xe-", opencl::has_gpu, load_as<opencl_module>},
+    device_kind{"npu", "aie-npu1", [] { return xrt::can_run("aie-npu1"); }, load_as<npu_module>},
+    device_kind{"npu", "aie-npu2", [] { return xrt::can_run("aie-npu2"); }, load_as<npu_module>}};
 
 inline std::vector<std::string_view> device_names(std::span<const device_kind> devices, std::string_view target) {
   std::vector<std::string_view> names;

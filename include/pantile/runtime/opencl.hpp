@@ -4,7 +4,7 @@
 //   linear.launch({x, w, bias, y}, extents{M{rows}});
 #pragma once
 
-#include <pantile/runtime/opencl/program.hpp>
+#include <pantile/runtime/opencl/queue.hpp>
 
 namespace pantile::opencl {
 
@@ -16,7 +16,7 @@ inline std::vector<std::string> devices() {
 }
 
 /// A package built for one queue. On an Intel GPU it uses the driver's builtins, and on a CPU a model of them.
-/// Several threads may launch it at once.
+/// Several threads may launch it at once. It keeps its temporaries from one launch to the next.
 class module {
  public:
   /// With a queue of its own, on a GPU if there is one.
@@ -34,6 +34,23 @@ class module {
   /// in the order of the kernel function's parameters; `sizes` gives the dynamic extents. A scalar is a pointer on the
   /// host.
   void launch(const std::vector<void*>& buffers, const extents& sizes = {}) const { enqueue(buffers, sizes, nullptr); }
+
+  /// As `launch`, on pointers to unified shared memory of the queue's context.
+  void launch_pointers(const std::vector<const void*>& tensors, const extents& sizes = {}) const {
+    const detail::program& contents = built_->contents();
+    if (detail::is_empty_launch(contents, sizes)) return;
+    const detail::sized_program sized(contents, sizes);
+    const std::vector<detail::device_address> addresses = detail::addresses_of(tensors);
+    detail::check_arguments(contents, sized, addresses);
+    detail::opencl::command_queue queue(*built_);
+    for (std::size_t index = 0; index < tensors.size(); ++index) {
+      if (contents.buffers[index].is_scalar) continue;
+      require_room(contents.buffers[index], queue.pointers().bytes_from(built_->context(), tensors[index]),
+                   sized.buffers[index].span_bytes);
+    }
+    queue.keep_allocations();
+    detail::enqueue(contents, built_->arena(), sized, addresses, queue);
+  }
 
   /// Launches, waits, and returns the seconds from the start of the first command to the end of the last, by the
   /// device's clock. The queue must have profiling enabled.
@@ -70,12 +87,10 @@ class module {
       const bool is_memory = buffer != nullptr && (index >= sized.buffers.size() || !contents.buffers[index].is_scalar);
       addresses.push_back(is_memory ? queue.adopt(buffer) : reinterpret_cast<detail::device_address>(buffer));
       if (!is_memory || index >= sized.buffers.size()) continue;
-      if (const std::size_t held = detail::opencl::command_queue::size_of(buffer);
-          held < sized.buffers[index].span_bytes) {
-        detail::refuse("the buffer for {} has {} bytes, and needs {}", contents.buffers[index].name, held,
-                       sized.buffers[index].span_bytes);
-      }
+      require_room(contents.buffers[index], detail::opencl::command_queue::size_of(buffer),
+                   sized.buffers[index].span_bytes);
     }
+    queue.keep_allocations();
     detail::enqueue(contents, built_->arena(), sized, addresses, queue);
   }
 

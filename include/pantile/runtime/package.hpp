@@ -53,7 +53,9 @@ struct buffer_info {
   bool is_by_value = false;     ///< Kernels take the scalar's bits, in the place of a pointer.
 
   std::vector<stride_info> strides{};  ///< Of an argument that is not dense. It is never copied.
+  int least_pitch = 0;                 ///< In bytes. Shorter rows are padded to it.
 
+  [[nodiscard]] bool is_read_only() const { return role == buffer_role::input || role == buffer_role::constant; }
   [[nodiscard]] bool is_argument() const { return role == buffer_role::input || role == buffer_role::output; }
 };
 
@@ -119,7 +121,9 @@ struct program {
 
 /// The distance between rows, in elements.
 constexpr std::int64_t pitch_of(const buffer_info& buffer, std::int64_t row_length) {
-  return round_up(row_length * bytes_of(buffer.type), buffer.row_alignment) / bytes_of(buffer.type);
+  return std::max<std::int64_t>(round_up(row_length * bytes_of(buffer.type), buffer.row_alignment),
+                                buffer.least_pitch) /
+         bytes_of(buffer.type);
 }
 
 }  // namespace detail

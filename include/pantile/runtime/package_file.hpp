@@ -98,6 +98,7 @@ inline nlohmann::json encode_manifest(const program& contents, blob_layout& blob
                                    {"dimensions", buffer.dimensions},
                                    {"base_alignment", buffer.base_alignment},
                                    {"row_alignment", buffer.row_alignment},
+                                   {"least_pitch", buffer.least_pitch},
                                    {"needs_clearing", buffer.needs_clearing},
                                    {"updated", buffer.is_updated},
                                    {"scalar", buffer.is_scalar},
@@ -176,7 +177,8 @@ inline program decode_manifest(const nlohmann::json& manifest, const shared_byte
                                 .is_updated = entry.value("updated", false),
                                 .is_scalar = entry.value("scalar", false),
                                 .is_by_value = entry.value("by_value", false),
-                                .strides = entry.value("strides", std::vector<stride_info>())});
+                                .strides = entry.value("strides", std::vector<stride_info>()),
+                                .least_pitch = entry.value("least_pitch", 0)});
   }
   // In version 1 a CPU kernel finds its pointers in a table of all the program's buffers, and constants are not
   // aligned.

@@ -33,6 +33,9 @@ inline void check_buffers(const program& contents) {
   require(std::ranges::is_partitioned(contents.buffers, &buffer_info::is_argument), "buffers out of order");
   for (const buffer_info& buffer : contents.buffers) {
     require(is_alignment(buffer.base_alignment) && is_alignment(buffer.row_alignment), "bad alignment");
+    require(buffer.least_pitch == 0 || (is_alignment(buffer.least_pitch) && buffer.row_alignment > 1 &&
+                                        buffer.least_pitch >= buffer.row_alignment),
+            "bad least pitch");
     require(buffer.is_scalar ? buffer.role == buffer_role::input && buffer.dimensions.empty() : !buffer.is_by_value,
             "bad scalar");
     require(buffer.strides.empty() || (buffer.is_argument() && buffer.strides.size() == buffer.dimensions.size() &&

@@ -23,6 +23,18 @@ struct run_report {
   std::int64_t cycles = 0;
   double share_of_peak = 0;  ///< Of the whole array's fastest matrix instruction for the type.
   bool uses_bfp16 = false;
+  std::int64_t dram_runs = 0;     ///< Of consecutive addresses.
+  std::int64_t shortest_run = 0;  ///< In bytes.
+  std::int64_t starts = 1;        ///< By the host. The other counts are of them all.
+
+  /// For a design that the host starts so many times.
+  [[nodiscard]] run_report times(std::int64_t count) const {
+    run_report all = *this;
+    for (std::int64_t* each : {&all.dram_bytes, &all.multiply_adds, &all.least_core_work, &all.most_core_work,
+                               &all.cycles, &all.dram_runs, &all.starts})
+      *each *= count;
+    return all;
+  }
 };
 
 std::string to_string(const run_report& report);
@@ -30,6 +42,9 @@ std::string to_string(const run_report& report);
 /// `trace` is a trace to add each run's timeline to, or empty.
 std::vector<run_report> simulate(const package& compiled, const inputs& sources, const outputs& results,
                                  const std::string& trace);
+
+/// One start of the device `name` of a design, on the host buffers that its runtime sequence takes.
+run_report start(std::string_view text, const std::string& name, const std::vector<std::span<std::byte>>& buffers);
 
 /// Runs a design without its data, which is fast, and still finds deadlocks and descriptors that are reused early.
 /// A device is left out if it has no runtime sequence, or if data or arguments steer it.

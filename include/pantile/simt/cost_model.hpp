@@ -11,7 +11,11 @@ namespace pantile::detail {
 
 /// Whether a copy engine can bring all that a product reads, to be used as it is or to be widened by the lanes.
 inline bool is_fetched(const simt_machine& machine, const product_summary& product) {
-  if (machine.operands_in_registers) return product.operands_are_loads;
+  if (machine.operands_in_registers) {
+    return product.operands_are_loads ||
+           (!is_multiply_add(machine.instruction(product.left, product.right)) &&
+            std::max(product.operands[0].source, product.operands[1].source) <= operand_source::widened);
+  }
   const bool reads_shared = !is_multiply_add(machine.instruction(product.left, product.right));
   return product.operands[0].source <= operand_source::widened &&
          product.operands[1].source <= (reads_shared ? operand_source::box : operand_source::widened);
@@ -21,12 +25,14 @@ class cost_model {
  public:
   cost_model(const simt_machine& machine, const kernel_summary& kernel, const kernel_plan& plan)
       : machine_(machine), speed_(machine.speed), kernel_(kernel), plan_(plan) {
-    for (const product_summary& each : kernel.products) products_.push_back(measure(each));
     for (const loop_summary& loop : kernel.loops) {
       const auto stacked = static_cast<double>(plan.stack.find(loop.dimension).value_or(0));
       if (loop.is_parallel)
         tiles_ *= stacked > 0 ? std::ceil(extent(loop.dimension) / stacked) : tiles_along(loop.dimension);
     }
+    if (machine.operands_in_registers)
+      resident_ = std::max(std::floor(std::min(speed_.busy_units / units(), tiles_ / speed_.cores)), 1.0);
+    for (const product_summary& each : kernel.products) products_.push_back(measure(each));
     for (const arithmetic_summary& each : kernel.arithmetic) add_arithmetic(each.axes, each.runs, each.instructions);
     for (const reduction_summary& each : kernel.reductions) add_arithmetic(each.axes, each.runs, 1);
   }
@@ -40,7 +46,7 @@ class cost_model {
   }
 
   [[nodiscard]] double cycles(const cluster_shape& cluster) const {
-    double cycles = speed_.tile_cycles + (cluster.size() > 1 ? speed_.cluster_cycles : 0);
+    double cycles = (speed_.tile_cycles / resident_) + (cluster.size() > 1 ? speed_.cluster_cycles : 0);
     double stage_bytes = 0;
     double room = machine_.shared_bytes;
     for (const product_cost& each : products_) {
@@ -52,7 +58,8 @@ class cost_model {
       const std::array limits{each.multiplying, each.feeding, fetched * each.fetch_cost / speed_.cache_bytes};
       // The three overlap, though never perfectly, and not at all in the first step.
       const double step = std::max(
-          std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + speed_.step_cycles, each.arriving);
+          std::ranges::max(limits) + (0.1 * (limits[0] + limits[1] + limits[2])) + (speed_.step_cycles / resident_),
+          each.arriving);
       const double steps = cluster.depth > 1 ? std::ceil(each.steps / cluster.depth) : each.steps;
       cycles += (steps * step) + (limits[2] / 2) + each.storing;
       if (cluster.depth > 1) cycles += speed_.tile_cycles + (each.result_bytes * (cluster.depth - 1) / 16);
@@ -146,19 +153,21 @@ class cost_model {
     const bool is_aligned = loop_over(product.depth).likely_extent * bytes % cache_line == 0;
     // The smaller operand is the likelier to be in a cache nearby.
     const double left_cost = extent(product.rows) <= extent(product.columns) ? 0.95 : 1.05;
-    product_cost cost{.multiplying = std::max(units(), speed_.busy_units) * rows * columns * size(product.depth) / rate,
-                      .feeding = units() * (rows + (reads * columns * (is_transposed ? speed_.transposed_cost : 1))) *
-                                 depth_bytes / speed_.operand_bytes,
-                      .left_bytes = live_rows * depth_bytes * left_cost,
-                      .right_bytes = live_columns * depth_bytes,
-                      .stage_bytes = (size(product.rows) + size(product.columns)) * depth_bytes,
-                      .fetch_cost = (is_aligned ? 1 : speed_.misaligned_cost) * (is_near ? 0.65 : 1),
-                      .storing = 4 * rows * columns / speed_.result_bytes,
-                      .result_bytes = 4 * live_rows * live_columns};
+    product_cost cost{
+        .multiplying = std::max(units(), speed_.busy_units / resident_) * rows * columns * size(product.depth) / rate,
+        .feeding = units() * (rows + (reads * columns * (is_transposed ? speed_.transposed_cost : 1))) * depth_bytes /
+                   speed_.operand_bytes,
+        .left_bytes = live_rows * depth_bytes * left_cost,
+        .right_bytes = live_columns * depth_bytes,
+        .stage_bytes = (size(product.rows) + size(product.columns)) * depth_bytes,
+        .fetch_cost = (is_aligned ? 1 : speed_.misaligned_cost) * (is_near ? 0.65 : 1),
+        .storing = 4 * rows * columns / speed_.result_bytes,
+        .result_bytes = 4 * live_rows * live_columns};
     for (const std::string& name : {product.rows, product.columns, product.depth}) {
       cost.steps *= loop_over(name).is_parallel ? 1 : tiles_along(name);
     }
     if (!machine_.operands_in_registers) refine_for_shared_memory(cost, product, one, is_transposed);
+    if (machine_.operands_in_registers && !is_multiply_add(one)) refine_for_registers(cost, product);
     // Products of the same shape mostly share their left operand.
     const product_summary& first = kernel_.products.front();
     if (&product != &first && product.rows == first.rows && product.depth == first.depth && cost.left_bytes > 0) {
@@ -166,6 +175,26 @@ class cost_model {
       cost.left_bytes = 0;
     }
     return cost;
+  }
+
+  /// Each unit prepares its own copy of an operand that no load delivers as the instruction takes it.
+  void refine_for_registers(product_cost& cost, const product_summary& product) const {
+    const auto steps_for = [&](const operand_summary& operand, bool is_left) {
+      constexpr double widening = 2;
+      if (operand.source == operand_source::widened) return widening * bytes_of(product.left) / operand.stored_bytes;
+      return is_left && operand.source == operand_source::box && !operand.runs_along_depth ? 1.0 : 0.0;
+    };
+    cost.feeding += units() * size(product.depth) / speed_.prepared_elements *
+                    ((per_unit(product.rows) * steps_for(product.operands[0], true)) +
+                     (per_unit(product.columns) * steps_for(product.operands[1], false)));
+    if (!kernel_.has_chained_products()) {
+      const double messages = size(product.depth) * bytes_of(product.left) / machine_.depth_bytes;
+      cost.multiplying += units() * std::max(messages - 1, 0.0) * speed_.further_message_cycles;
+    }
+    if (product.operands[0].source != operand_source::chained) return;
+    cost.left_bytes = 0;
+    // The sums are usually scaled in each step.
+    cost.multiplying += units() * per_unit(product.rows) * per_unit(product.columns) / speed_.prepared_elements;
   }
 
   void refine_for_shared_memory(product_cost& cost, const product_summary& product, const matrix_instruction& one,
@@ -214,6 +243,7 @@ class cost_model {
   const kernel_plan& plan_;
   std::vector<product_cost> products_;
   double tiles_ = 1;
+  double resident_ = 1;    ///< Small workgroups share a core, and hide each other's waits.
   double arithmetic_ = 0;  ///< Cycles per tile.
 };
 

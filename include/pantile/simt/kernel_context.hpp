@@ -49,6 +49,9 @@ inline kernel_plan read_plan(kernel_op kernel) {
   return plan;
 }
 
+/// On a barrier that must order accesses to tensors. Any other orders only shared memory.
+inline constexpr llvm::StringLiteral orders_tensors_mark = "pantile.orders_tensors";
+
 struct kernel_context {
   kernel_op op;
   /// What holds the code: `op` until outline-kernels, and then a function in the GPU module.

@@ -105,8 +105,9 @@ class lane_memory {
     int dimension = 0;
     int width = 1;
     std::function<location(int slot)> locate;
-    int step = 1;   ///< How far apart they lie. `locate` gives the start of their span.
-    int phase = 0;  ///< Where in that span the first is.
+    int step = 1;    ///< How far apart they lie. `locate` gives the start of their span.
+    int phase = 0;   ///< Where in that span the first is.
+    int repeat = 1;  ///< How many neighbours in a run are the same element.
   };
 
   /// A load that is not eager may wait until its value is needed. A small one should not: issued together, its parts
@@ -118,10 +119,10 @@ class lane_memory {
 
   scalar always() { return {ops_, ops_.getI1Type(), -1}; }
 
-  static int longest_run(mlir::Value tile, int dimension) {
+  static int longest_run(mlir::Value tile, int dimension, int repeat = 1) {
     for (const digit& each : layout_of(tile).digits()) {
       if (each.along == axis::slot && each.dimension == dimension && each.stride == 1) {
-        return std::gcd(each.size, std::min(widest_bytes / element_bytes(tile), 8));
+        return std::gcd(each.size, repeat * std::min(widest_bytes / element_bytes(tile), 8));
       }
     }
     return 1;
@@ -154,7 +155,8 @@ class lane_memory {
     const layout& arrangement = layout_of(tile);
     const int last_axis = arrangement.rank() - 1;
     const unsigned last = tensor.rank() - 1;
-    std::int64_t width = dimensions.back() == last && transfer.repeat() == 1 ? longest_run(tile, last_axis) : 1;
+    const int repeat = transfer.repeat();
+    std::int64_t width = dimensions.back() == last ? std::max(longest_run(tile, last_axis, repeat) / repeat, 1) : 1;
     width = std::gcd(width, known_divisor(transfer.origin()[last]));
     for (unsigned outer = 0; outer < last; ++outer) width = std::gcd(width, known_divisor(tensor.stride(outer)));
     if (transfer.is_padded(last_axis)) width = std::gcd(width, known_divisor(tensor.extent(last)));
@@ -193,7 +195,8 @@ class lane_memory {
       }
       return location{advance(ops_, first, type, further), is_inside};
     };
-    return {tensor.pointer(), last_axis, static_cast<int>(width), locate};
+    const int copies = width > 1 ? repeat : 1;
+    return {tensor.pointer(), last_axis, static_cast<int>(width) * copies, locate, 1, 0, copies};
   }
 
   static bool is_one_or_more(std::int64_t factor) { return factor >= 1; }
@@ -263,17 +266,18 @@ class lane_memory {
   /// A lane outside the tensor loads from its start and drops the value, so that no branch keeps loads apart.
   fragment& load(mlir::Value tile, const addressing& where) {
     mlir::Type type = mlir::getElementTypeOrSelf(tile);
-    const int span = where.width * where.step;
+    const int span = where.width * where.step / where.repeat;
     if (span > 1) type = mlir::VectorType::get(span, type);
     return code_.define(tile, [=, this](fragment& values, int slot) {
       const llvm::SmallVector<int> run = run_around(values, slot, where);
       const auto [pointer, is_inside] = where.locate(run.front());
       const mlir::Value safe = is_inside.choose(pointer, where.base);
       const mlir::Value loaded = mlir::LLVM::LoadOp::create(ops_, type, safe, span * element_bytes(tile));
-      if (run.back() - run.front() == span - 1) as_fragment(loaded, values.arrangement(), run.front());
+      if (where.repeat == 1 && run.back() - run.front() == span - 1)
+        as_fragment(loaded, values.arrangement(), run.front());
       const mlir::Value kept = is_inside.choose(loaded, mlir::arith::ConstantOp::create(ops_, ops_.getZeroAttr(type)));
       for (int index = 0; index < where.width; ++index)
-        values.set(run[index], {kept, (index * where.step) + where.phase});
+        values.set(run[index], {kept, (index / where.repeat * where.step) + where.phase});
     });
   }
 

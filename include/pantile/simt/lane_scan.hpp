@@ -1,22 +1,9 @@
 // Running sums across a subgroup's lanes and registers.
 #pragma once
 
-#include <pantile/simt/lane_program.hpp>
+#include <pantile/simt/lane_reduction.hpp>
 
 namespace pantile::detail {
-
-/// What the lane whose number differs in the bits of `distance` has for `value`. Shuffles move 32 bits.
-inline mlir::Value exchange(lane_program& code, mlir::Value value, int distance) {
-  op_builder& ops = code.ops;
-  if (!value.getType().isInteger(64))
-    return mlir::gpu::ShuffleOp::create(ops, value, distance, code.kernel.machine.lanes, mlir::gpu::ShuffleMode::XOR)
-        .getShuffleResult();
-  const auto half = [&](int shift) {
-    return scalar(ops, exchange(code, (scalar(ops, value) >> shift).as_i32(), distance)).as_i64() << shift;
-  };
-  const scalar low = half(0);
-  return low | half(32);
-}
 
 /// It takes the digits of the scanned dimension from the finest on. Each joins some runs of neighbours into one. Every
 /// element knows the `total` of its run, and adds to its `prefix` those of the runs before it.

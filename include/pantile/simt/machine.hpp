@@ -58,6 +58,8 @@ struct simt_machine {
   int largest_cluster = 1;
   bool multiplies_float8 = false;
   int most_chained_units = 0;  ///< For products that feed each other, if the left operand may be in registers.
+  /// Whether an instruction can read one lane's register at no cost. A reduction then leaves each lane its own result.
+  bool reads_any_lane = false;
   /// The instruction for two element types; one of depth 1 stands for plain multiply-adds.
   matrix_instruction (*instruction)(element left, element right) = nullptr;
   /// Register bytes per lane that products may fill.
@@ -81,17 +83,19 @@ struct simt_machine {
     double operand_bytes = 1;  ///< Into the matrix units.
     double busy_units = 1;     ///< How many units it takes to reach the first rate.
     double step_cycles = 0;
+    double further_message_cycles = 0;  ///< For each unit, to copy the addresses for each `depth_bytes` past the first.
     double tile_cycles = 0;
     double cluster_cycles = 0;
-    double misaligned_cost = 1;   ///< Of fetching rows that straddle cache lines.
-    double transposed_cost = 1;   ///< Of feeding a right operand whose rows run along the depth.
-    double near_cache_bytes = 0;  ///< Operands this small are fetched faster.
-    double result_bytes = 1;      ///< Through the epilogue.
-    double arriving_bytes = 1;    ///< Into one core from memory, even if a cluster shares their fetch.
-    double lane_operations = 0;   ///< Plain instructions, counted for each lane. It is 0 if it was never measured.
-    double memory_bytes = 1;      ///< From the device's memory.
-    double memory_cycles = 0;     ///< How long a load from there takes.
-    double cache_size = 0;        ///< The bytes that the shared cache reliably keeps.
+    double misaligned_cost = 1;    ///< Of fetching rows that straddle cache lines.
+    double transposed_cost = 1;    ///< Of feeding a right operand whose rows run along the depth.
+    double prepared_elements = 1;  ///< Of an operand in registers, that lanes must move or widen once.
+    double near_cache_bytes = 0;   ///< Operands this small are fetched faster.
+    double result_bytes = 1;       ///< Through the epilogue.
+    double arriving_bytes = 1;     ///< Into one core from memory, even if a cluster shares their fetch.
+    double lane_operations = 0;    ///< Plain instructions, counted for each lane. It is 0 if it was never measured.
+    double memory_bytes = 1;       ///< From the device's memory.
+    double memory_cycles = 0;      ///< How long a load from there takes.
+    double cache_size = 0;         ///< The bytes that the shared cache reliably keeps.
   } speed;
 };
 

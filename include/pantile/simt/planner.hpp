@@ -65,8 +65,9 @@ class planner {
     const auto has_same_rows = [&](const product_summary& each) {
       return each.rows == kernel_.products.front().rows && bytes_of(each.left) == 2 && is_floating(each.left);
     };
-    return machine_.most_chained_units > 0 && kernel_.has_chained_products() &&
-           std::ranges::all_of(kernel_.products, has_same_rows);
+    if (!kernel_.has_chained_products() || !std::ranges::all_of(kernel_.products, has_same_rows)) return false;
+    // Small units with only a few rows to share would leave most of a core idle.
+    return !machine_.operands_in_registers || find_loop(kernel_.products.front().rows)->likely_extent >= side_step;
   }
 
   [[nodiscard]] kernel_plan blank_plan() const {
@@ -117,17 +118,19 @@ class planner {
       if (objection.empty()) objection = fault;
       if (fault.empty()) drafts.push_back(std::move(plan));
     };
-    for (int units = 1; is_chained() && units <= machine_.most_chained_units; ++units) {
+    for (int units = 1; is_chained() && units <= machine_.most_chained_units; units += units < 4 ? 1 : units) {
       for (const int rows : {one.rows(), 2 * one.rows()})
         vary_sides(draft(main, units, 1, rows, one.columns(), machine_.depth_bytes), 0, consider);
     }
     if (!drafts.empty()) return drafts;
     // A third unit fits some numbers of rows better, and a fourth helps to widen an operand.
-    const int most_down = main.operands[0].source == operand_source::widened && machine_.most_chained_units > 0
-                              ? 4
-                              : machine_.most_chained_units;
-    for (int down = 1; down <= 8; down += down < most_down ? 1 : down) {
-      for (int across = 1; across <= 8 && down * across <= std::max(machine_.most_units, across == 1 ? most_down : 0);
+    const int most_down = machine_.operands_in_registers                       ? 0
+                          : main.operands[0].source == operand_source::widened ? 4
+                                                                               : machine_.most_chained_units;
+    const int most_along = std::max(8, machine_.most_units / 2);
+    for (int down = 1; down <= most_along; down += down < most_down ? 1 : down) {
+      for (int across = 1;
+           across <= most_along && down * across <= std::max(machine_.most_units, across == 1 ? most_down : 0);
            across *= 2) {
         vary_shares(main, down, across, consider);
       }
@@ -169,7 +172,7 @@ class planner {
              !is_multiply_add(machine_.instruction(each.left, each.right));
     };
     // The blocks of a cluster take their steps together.
-    if (kernel_.ends_early || plan.stack.count > 0) return {{}};
+    if (machine_.operands_in_registers || kernel_.ends_early || plan.stack.count > 0) return {{}};
     const auto is_in_one_loop = [](const product_summary& each) { return each.runs.times == 1; };
     const bool may_split = std::ranges::all_of(kernel_.products, is_in_one_loop);
     if (plan.rows.empty() || std::ranges::none_of(kernel_.products, is_copied)) return {{}};
@@ -238,7 +241,7 @@ class planner {
     for (const product_summary& each : kernel_.products) {
       const matrix_instruction one = machine_.instruction(each.left, each.right);
       const bool is_plain = is_multiply_add(one);
-      const bool is_held_whole = machine_.operands_in_registers && !each.operands_are_loads;
+      const bool is_held_whole = machine_.operands_in_registers && !is_fetched(machine_, each);
       const std::int64_t plain_depth = is_fetched(machine_, each) ? 16 : 4;
       const std::int64_t depth = is_plain        ? plain_depth
                                  : is_held_whole ? 2 * one.depth()
@@ -298,10 +301,13 @@ class planner {
       if (is_multiply_add(one)) plan.register_bytes += 4 * operands / (is_fetched(machine_, each) ? 8 : 1);
       if (!is_multiply_add(one) && machine_.operands_in_registers) {
         // Loads arrive two instructions deep. What is computed may be held whole.
-        const int held = each.operands_are_loads ? std::min(all.depth(), 2 * one.depth()) : all.depth();
-        plan.register_bytes += operands * bytes_of(each.left) * held / all.depth();
+        const int held = is_fetched(machine_, each) ? std::min(all.depth(), 2 * one.depth()) : all.depth();
+        // Chained products take turns, and load a few columns at a time.
+        const int chained = each.operands[0].source == operand_source::chained ? all.a.size(axis::slot) : 0;
+        plan.register_bytes += bytes_of(each.left) * (is_chained() ? chained : operands * held / all.depth());
       }
-      if (machine_.operands_in_registers) is_simple &= each.operands_are_loads && !is_multiply_add(one);
+      if (machine_.operands_in_registers)
+        is_simple &= (is_fetched(machine_, each) || is_chained()) && !is_multiply_add(one);
       if (machine_.operands_in_registers) continue;
       if (!is_multiply_add(one) && each.operands[0].source != operand_source::box)
         plan.register_bytes += all.a.size(axis::slot) * bytes_of(each.left);
@@ -317,7 +323,8 @@ class planner {
     }
     // Addresses and intermediate values need registers too.
     plan.overflow_bytes = std::max(plan.register_bytes - (is_simple ? room + (is_chained() ? 32 : 0) : room / 2), 0);
-    if (is_chained()) plan.overflow_bytes += cost_model(machine_, kernel_, plan).excess_shared_bytes();
+    if (is_chained() && !machine_.operands_in_registers)
+      plan.overflow_bytes += cost_model(machine_, kernel_, plan).excess_shared_bytes();
     for (const product_summary& each : kernel_.products) plan.overflow_bytes += excess_columns(plan, each, units);
     return "";
   }

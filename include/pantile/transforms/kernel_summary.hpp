@@ -37,6 +37,7 @@ struct operand_summary {
   operand_source source = operand_source::box;
   double stored_bytes = 0;          ///< Of the rectangles, for each element.
   bool is_invariant = false;        ///< It is the same in every step of the loops around its product.
+  bool runs_along_depth = true;     ///< In memory.
   std::optional<element> float8{};  ///< If it is just a box of such elements, widened.
 };
 

@@ -53,8 +53,14 @@ inline for_op splittable_fold(kernel_op kernel) {
              : nullptr;
 }
 
-/// How long each part should be, or 0 to leave the fold whole. Short of that, clusters split it at less cost.
-inline std::int64_t part_length(const kernel_summary& kernel, std::int64_t extent, int cores) {
+struct device_size {
+  int cores = 1;
+  bool has_clusters = true;  ///< They split a fold a few ways at less cost.
+};
+
+/// How long each part should be, or 0 to leave the fold whole.
+inline std::int64_t part_length(const kernel_summary& kernel, std::int64_t extent, device_size device) {
+  const int cores = device.cores;
   constexpr double least_bytes = 8 << 20;
   constexpr std::int64_t grain = 512;
   double bytes = 0;
@@ -78,6 +84,9 @@ inline std::int64_t part_length(const kernel_summary& kernel, std::int64_t exten
     parts = std::min(std::floor(cores / tiles_of(128, 256)), std::floor(bytes / 8 / (4 * tiles_of(1, 1))));
     const bool is_thin = tiles_of(64, 64) < 4 * tiles_of(128, 128);
     if (is_thin && tiles_of(64, 64) * 8 > cores) parts = 1;
+    // Without them, each core wants 16 subgroups, with a whole share of sums for each.
+    if (!device.has_clusters)
+      parts = std::floor(std::min(16 * cores / tiles_of(32, 64), bytes / 8 / (4 * tiles_of(1, 1))));
   }
   const std::int64_t length = round_up(divide_up(extent, static_cast<std::int64_t>(std::max(parts, 1.0))), grain);
   return bytes < least_bytes || divide_up(extent, length) < 4 || kernel.updates ? 0 : length;
@@ -295,13 +304,13 @@ class fold_splitter {
 };
 
 /// A schedule that gives tiles was written for the kernels as they are, unless it names the parts.
-inline void split_folds(program_op program, int cores) {
+inline void split_folds(program_op program, device_size device) {
   constexpr std::size_t most_dimensions = 100;
   const llvm::StringRef schedule = program.schedule();
   if ((schedule.contains("tile=") || schedule.contains("cluster=")) && !schedule.contains("_part")) return;
   for (const kernel_op kernel : program.kernels()) {
     for_op loop = splittable_fold(kernel);
-    const std::int64_t length = loop ? part_length(summarise(kernel), loop.extent(), cores) : 0;
+    const std::int64_t length = loop ? part_length(summarise(kernel), loop.extent(), device) : 0;
     const auto has_small_factors = [&](mlir::Operation* op) {
       auto load = mlir::dyn_cast<load_op>(op);
       auto position = mlir::dyn_cast<coordinate_op>(op);

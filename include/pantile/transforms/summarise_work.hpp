@@ -78,6 +78,8 @@ inline operand_summary summarise_operand(mma_op product, unsigned which) {
     if (repeat > 1) at_least(operand_source::widened);
     if (!is_box(load)) at_least(operand_source::other);
     summary.stored_bytes += element_bytes(value) / repeat;
+    summary.runs_along_depth &= llvm::any_of(load.indices().back().terms,
+                                             [&](const auto& term) { return term.loop.axis == product.roles().depth; });
   }
   if (is_chained) return {operand_source::chained};
   if (summary.stored_bytes == 0) at_least(operand_source::other);

@@ -2,5 +2,5 @@
 //
 // RUN: pantile compile matmul --target xe-pvc --shape M=64,N=64,K=33 --stop-after align-buffers | FileCheck %s
 
-// CHECK: pantile.buffer input "a" f16 {placement = {base_alignment = 64 : i64, row_alignment = 64 : i64}}
+// CHECK: pantile.buffer input "a" f16 {placement = {base_alignment = 64 : i64, least_pitch = 64 : i64, row_alignment = 16 : i64}}
 // CHECK: pantile.buffer input "b" f16 {placement = {base_alignment = 64 : i64}}

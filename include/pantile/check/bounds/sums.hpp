@@ -52,6 +52,9 @@ class factor_line {
     for (std::size_t index = 0; index < elements.size(); ++index) {
       // Matrix units may take a subnormal as zero.
       enclosure each = flushed(elements[index], f32_format);
+      // The AIE multiplies an f32 in parts of bf16, of which the last may be such a subnormal.
+      if (const double size = each.most_magnitude(); size > 0 && size < 0x1p-102)
+        each = {each.value, each.low - f32_format.least_normal, each.high + f32_format.least_normal, each.may_be_nan};
       const double step = std::max(block_step, asked.tf32 ? std::exp2(std::logb(each.most_magnitude()) - 10) : 0);
       if (step > 0 && each.has_numbers() && (each.low != each.high || lowest_bit(each.low) < step)) {
         const bool is_finite = std::isfinite(step);

@@ -45,6 +45,10 @@ inline constexpr std::string_view model_preamble = R"(
   }
 #define BLOCK_prefetch(NAME, T, ROWS, COLUMNS, COUNT) void NAME(SURFACE) {}
 
+// A split barrier with no fence only paces the subgroups.
+__attribute__((overloadable)) void __spirv_ControlBarrierArriveINTEL(int scope, int memory, int semantics) {}
+__attribute__((overloadable)) void __spirv_ControlBarrierWaitINTEL(int scope, int memory, int semantics) {}
+
 // Part `part` of a dword.
 #define PART_f16(word, part) ((float)as_half((ushort)((word) >> 16 * (part))))
 #define PART_bf16(word, part) as_float((uint)(word) >> 16 * (part) << 16)

@@ -23,6 +23,7 @@ inline constexpr std::uint64_t type_any = 0xffffffff;
 inline constexpr unsigned device_type = 0x1000;
 inline constexpr unsigned device_name = 0x102b;
 inline constexpr unsigned device_extensions = 0x1030;
+inline constexpr unsigned device_platform = 0x1031;
 inline constexpr unsigned device_languages = 0x105b;
 inline constexpr unsigned queue_context = 0x1090;
 inline constexpr unsigned queue_device = 0x1091;
@@ -38,6 +39,9 @@ inline constexpr unsigned build_log = 0x1183;
 inline constexpr unsigned event_status = 0x11d3;
 inline constexpr unsigned command_start = 0x1282;
 inline constexpr unsigned command_end = 0x1283;
+
+/// The first release of intel/compute-runtime that lists SPIR-V 1.4.
+inline constexpr std::string_view least_driver = "25.27";
 
 struct loader {
   using size = std::size_t;
@@ -73,6 +77,7 @@ struct loader {
   command<opaque, unsigned, size, size, void*> read = library["clEnqueueReadBuffer"];
   command<opaque, opaque, const size*, const size*, const size*, size, size, size, size> copy_rows =
       library["clEnqueueCopyBufferRect"];
+  void* (*find_extension)(opaque, const char*) = library["clGetExtensionFunctionAddressForPlatform"];
   command<> mark = library["clEnqueueMarkerWithWaitList"];
   status (*flush)(opaque) = library["clFlush"];
   status (*retain_context)(opaque) = library["clRetainContext"];
@@ -128,17 +133,22 @@ struct device {
   explicit device(opaque found) : handle(found), name(describe(device_name)) {
     const auto type = value_of<std::uint64_t>(api().of_device, handle, device_type);
     is_gpu = (type & type_gpu) != 0;
-    const std::string text = describe(device_extensions);
-    const auto extensions = split(text, " ");
     const auto require = [&](std::string_view extension) {
-      if (lack.empty() && std::ranges::find(extensions, extension) == extensions.end())
-        lack = fmt::format("lacks {}", extension);
+      if (lack.empty() && !has(extension)) lack = fmt::format("lacks {}", extension);
     };
     if (describe(device_languages).find("SPIR-V") == std::string::npos) lack = "takes no SPIR-V";
     if (lack.empty() && (type & (type_gpu | type_cpu)) == 0) lack = "is neither a GPU nor a CPU";
     require("cl_intel_required_subgroup_size");
     require(is_gpu ? "cl_intel_subgroup_matrix_multiply_accumulate" : "cl_intel_subgroups");
-    if (is_gpu) require("cl_intel_subgroup_2d_block_io");
+    if (!is_gpu) return;
+    if (lack.empty() && describe(device_languages).find("SPIR-V_1.4") == std::string::npos)
+      lack = fmt::format("takes no SPIR-V 1.4; that needs Intel's compute runtime {} or later", least_driver);
+    require("cl_intel_subgroup_2d_block_io");
+    require("cl_intel_split_work_group_barrier");
+  }
+
+  [[nodiscard]] bool has(std::string_view extension) const {
+    return (' ' + describe(device_extensions) + ' ').find(fmt::format(" {} ", extension)) != std::string::npos;
   }
 
   [[nodiscard]] std::string description() const {
@@ -184,8 +194,8 @@ inline bool has_gpu() {
   for (const device& each : found) descriptions.push_back(each.description());
   refuse(
       "no OpenCL device can run Xe code; found {}. It needs an Intel Arc B-series or Max GPU with Intel's compute "
-      "runtime, or Intel's CPU runtime for OpenCL",
-      found.empty() ? "none" : join(descriptions, ", "));
+      "runtime {} or later, or Intel's CPU runtime for OpenCL",
+      found.empty() ? "none" : join(descriptions, ", "), least_driver);
 }
 
 /// A GPU if there is one.

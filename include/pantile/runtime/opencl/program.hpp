@@ -1,9 +1,10 @@
-// A package built for one OpenCL queue, and the launches on that queue.
+// A package built for one OpenCL queue.
 #pragma once
 
 #include <pantile/runtime/launch.hpp>
 #include <pantile/runtime/opencl/builtin_model.hpp>
-#include <pantile/runtime/opencl/loader.hpp>
+#include <pantile/runtime/opencl/usm.hpp>
+#include <pantile/runtime/spirv_build.hpp>
 
 #include <chrono>
 #include <map>
@@ -56,16 +57,17 @@ class built_program {
         arena_(contents()),
         device_(value_of<opaque>(api().of_queue, queue, queue_device)),
         context_(value_of<opaque>(api().of_queue, queue, queue_context)) {
-    if (!compiled_.target().starts_with("xe-"))
-      refuse("{} was compiled for {}, not for OpenCL", compiled_.name(), compiled_.target());
+    require_xe(compiled_, "OpenCL");
     if (!device_.lack.empty()) refuse_devices({device_});
+    if (device_.is_gpu && compiled_.code().find("tf32_matrix_mad") != std::string_view::npos &&
+        !device_.has("cl_intel_subgroup_matrix_multiply_accumulate_tf32"))
+      refuse("{} cannot multiply tf32; compile {} without tf32=1", device_.name, compiled_.name());
     if ((value_of<std::uint64_t>(api().of_queue, queue, queue_properties) & queue_out_of_order) != 0)
       refuse("the OpenCL queue must be in order");
     check(api().retain_queue(queue), "keep the queue");
     queue_.reset(queue);
     check(api().retain_context(context_), "keep the context");
     context_owner_.reset(context_);
-    // The register file's mode is an option of the whole build.
     std::map<int, owned> builds;
     kernels_ = load_each_symbol(contents(), [&](const kernel_info& kernel) {
       const int mode = device_.is_gpu ? kernel.registers : 0;
@@ -89,17 +91,22 @@ class built_program {
   [[nodiscard]] opaque queue() const { return queue_.get(); }
   [[nodiscard]] opaque constant(std::size_t buffer) const { return constants_.at(buffer).get(); }
 
-  void launch(std::size_t index, const sized_program& sizes, const packed_arguments<>& arguments, opaque* event) const {
-    // A kernel object holds its arguments until it is queued.
-    const std::scoped_lock turn(arguments_in_use_);
-    opaque kernel = kernels_[index];
-    for (unsigned number = 0; number < arguments.values().size(); ++number) {
-      check(api().set_argument(kernel, number, arguments.bytes_at(number), &arguments.values()[number]),
-            "pass an argument");
-    }
-    const std::size_t group = contents().kernels[index].threads;
-    const std::size_t all = group * sizes.tiles[index];
-    check(api().launch(queue(), kernel, 1, nullptr, &all, &group, 0, nullptr, event), "launch a kernel");
+  [[nodiscard]] opaque context() const { return context_; }
+  [[nodiscard]] opaque kernel(std::size_t launch) const { return kernels_[launch]; }
+
+  /// What launches share, and so take turns at. A kernel object holds its arguments until it is queued.
+  struct launch_state {
+    std::mutex in_use;
+    std::vector<owned> temporaries;  ///< In the order in which a launch asks for them. The queue is in order.
+    std::optional<usm> pointers;
+    owned row_copy{nullptr, api().release_kernel};
+  };
+  [[nodiscard]] launch_state& state() const { return state_; }
+
+  [[nodiscard]] owned build_row_copy() const {
+    const owned code = from_source(std::string(row_copy_source));
+    check_build(api().build(code.get(), 1, &device_.handle, "", nullptr, nullptr), code.get());
+    return create("find a kernel", api().release_kernel, api().create_kernel, code.get(), "copy_rows");
   }
 
  private:
@@ -115,21 +122,21 @@ class built_program {
                   compiled_.code().size());
   }
 
+  [[nodiscard]] owned from_source(const std::string& source) const {
+    const char* text = source.c_str();
+    return create("read OpenCL C", api().release_program, api().program_from_source, context_, 1U, &text, nullptr);
+  }
+
   [[nodiscard]] owned build(int registers) const {
     owned code = load();
-    // By default OpenCL lets a division be off by 2.5 ulp and a square root by 3.
-    const std::string options =
-        fmt::format("-cl-intel-{}-GRF-per-thread -cl-fp32-correctly-rounded-divide-sqrt", registers);
+    const std::string options = spirv_build_options(registers);
     check_build(api().build(code.get(), 1, &device_.handle, options.c_str(), nullptr, nullptr), code.get());
     return code;
   }
 
   [[nodiscard]] owned link_with_model() const {
-    const std::string source = builtin_model(compiled_.code());
-    const char* text = source.c_str();
     const owned code = load();
-    const owned model = create("read the builtins' model", api().release_program, api().program_from_source, context_,
-                               1U, &text, nullptr);
+    const owned model = from_source(builtin_model(compiled_.code()));
     const std::array parts{code.get(), model.get()};
     for (opaque part : parts)
       check_build(api().compile(part, 1, &device_.handle, "", 0, nullptr, nullptr, nullptr, nullptr), part);
@@ -149,88 +156,7 @@ class built_program {
   std::vector<owned> symbols_;
   std::vector<opaque> kernels_;  ///< For each launch.
   std::map<std::size_t, owned> constants_;
-  mutable std::mutex arguments_in_use_;
-};
-
-/// OpenCL hides addresses, so each buffer gets a made-up one with the same alignment and the same overlaps.
-class command_queue final : public device_queue {
- public:
-  /// With `events`, each command on the device adds its own.
-  explicit command_queue(const built_program& built, std::vector<owned>* events = nullptr)
-      : built_(built), events_(events) {}
-
-  device_address adopt(opaque buffer) {
-    auto* parent = value_of<opaque>(api().of_memory, buffer, memory_parent);
-    opaque whole = parent != nullptr ? parent : buffer;
-    const auto host = value_of<std::uintptr_t>(api().of_memory, whole, memory_host_pointer);
-    const device_address start =
-        starts_.try_emplace(whole, (starts_.size() + 1) * 2 * largest_tensor_bytes).first->second;
-    const device_address address = start + (host % 256) + value_of<std::size_t>(api().of_memory, buffer, memory_offset);
-    opaque& known = buffers_[address];
-    if (known == nullptr || size_of(known) < size_of(buffer)) known = buffer;
-    return address;
-  }
-
-  static std::size_t size_of(opaque buffer) { return value_of<std::size_t>(api().of_memory, buffer, memory_size); }
-
-  /// OpenCL keeps a released buffer until the commands that use it have finished.
-  device_address allocate(std::size_t bytes) override {
-    return adopt(allocations_.emplace_back(new_buffer(built_.queue(), bytes)).get());
-  }
-
-  void clear(device_address start, std::size_t bytes) override {
-    const char zero = 0;
-    record([&](opaque* event) {
-      check(api().fill(built_.queue(), buffers_.at(start), &zero, 1, 0, bytes, 0, nullptr, event), "clear memory");
-    });
-  }
-
-  void upload(device_address to, std::span<const std::byte> from) override {
-    check(api().write(built_.queue(), buffers_.at(to), 1, 0, from.size(), from.data(), 0, nullptr, nullptr),
-          "copy to the device");
-  }
-
-  void download(std::span<std::byte> to, device_address from) override {
-    await_queue(built_.queue());
-    check(api().read(built_.queue(), buffers_.at(from), 1, 0, to.size(), to.data(), 0, nullptr, nullptr),
-          "copy from the device");
-  }
-
-  void copy_rows(pitched_address to, pitched_address from, std::size_t row_bytes, std::size_t rows) override {
-    const std::array<std::size_t, 3> origin{};
-    const std::array<std::size_t, 3> region{row_bytes, rows, 1};
-    record([&](opaque* event) {
-      check(api().copy_rows(built_.queue(), buffers_.at(from.base), buffers_.at(to.base), origin.data(), origin.data(),
-                            region.data(), from.pitch_bytes, 0, to.pitch_bytes, 0, 0, nullptr, event),
-            "repack a tensor");
-    });
-  }
-
-  device_address constant(std::size_t buffer) override { return adopt(built_.constant(buffer)); }
-
-  void launch(std::size_t kernel, const sized_program& sizes, std::span<const device_address> buffers) override {
-    const kernel_info& info = built_.contents().kernels[kernel];
-    packed_arguments arguments;
-    arguments.pack_positions(info, sizes.dynamic_sizes, [&](std::size_t position) {
-      const int buffer = info.buffers[position];
-      if (built_.contents().buffers[buffer].is_by_value) return buffers[buffer];
-      return reinterpret_cast<device_address>(buffers_.at(buffers[buffer]));
-    });
-    record([&](opaque* event) { built_.launch(kernel, sizes, arguments, event); });
-  }
-
- private:
-  void record(const auto& command) {
-    opaque event = nullptr;
-    command(events_ != nullptr ? &event : nullptr);
-    if (events_ != nullptr) events_->emplace_back(event, api().release_event);
-  }
-
-  const built_program& built_;
-  std::vector<owned>* events_;
-  std::map<opaque, device_address> starts_;
-  std::map<device_address, opaque> buffers_;
-  std::vector<owned> allocations_;
+  mutable launch_state state_;
 };
 
 }  // namespace pantile::detail::opencl

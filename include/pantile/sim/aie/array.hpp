@@ -3,16 +3,16 @@
 #pragma once
 
 #include <pantile/sim/aie/agents.hpp>
+#include <pantile/sim/aie/core_semantics.hpp>
 #include <pantile/sim/aie_simulator.hpp>
 
 #include <set>
 
 namespace pantile::detail::aie_model {
 
-/// The simulator does not model a FIFO that repeats its objects or has no locks.
+/// The simulator does not model a FIFO that stops or has no locks.
 inline bool is_plain_fifo(aie::fifo_op fifo) {
-  return fifo.integer("repeat_count", 1) == 1 && fifo.integer("disable_synchronization") == 0 &&
-         !fifo->hasAttr("iter_count");
+  return fifo.integer("disable_synchronization") == 0 && !fifo->hasAttr("iter_count");
 }
 
 class array_simulator {
@@ -27,7 +27,7 @@ class array_simulator {
         sequence_ops_(design_, fabric_) {
     for (const aie::design_fifo& fifo : design_.fifos) {
       if (!is_plain_fifo(fifo.op))
-        aie::refuse_op(fifo.op, "the simulator does not model a FIFO that repeats or has no locks");
+        aie::refuse_op(fifo.op, "the simulator does not model a FIFO that has an iter_count or no locks");
       const auto is_empty = [](const aie::pattern_loop& loop) { return loop.size < 1; };
       if (llvm::any_of(fifo.ends, [&](const aie::fifo_end& end) { return llvm::any_of(end.layout, is_empty); }))
         aie::refuse_op(fifo.op, "a layout of @{} has an empty dimension", fifo.name);
@@ -37,9 +37,10 @@ class array_simulator {
                                      const position& who) { return names[who.group]; };
     }
     add_vector_unit(handlers_);
+    add_core_semantics(handlers_, design_.is_aie2p, [this] { return design_.tiles[core_ops_.tile].core; });
     core_ops_.add_to(handlers_);
     sequence_ops_.add_to(handlers_);
-    aie::for_each_op<aie::matmul_aie2p_op>(device, [&](mlir::Operation* op) { uses_bfp16_ |= is_bfp16(op); });
+    aie::for_each_op<mlir::Operation*>(device, [&](mlir::Operation* op) { uses_bfp16_ |= is_bfp16(op); });
     aie::for_each_op<aie::buffer_op>(device, [&](aie::buffer_op buffer) { add_buffer(buffer, moves_data); });
     for (int tile = 0; tile < std::ssize(design_.tiles); ++tile) {
       if (design_.tiles[tile].core) add_core(tile, moves_data);
@@ -229,7 +230,12 @@ class array_simulator {
     // Usable bandwidth over the clock: about 15 GB/s at 1 GHz, and 50 GB/s at 1.8 GHz.
     const std::int64_t dram_bytes_per_cycle = design_.is_aie2p ? 28 : 15;
     run_report result{.name = design_.op.text("sym_name"), .dram_bytes = fabric_.dram_bytes, .uses_bfp16 = uses_bfp16_};
-    result.cycles = std::max<std::int64_t>(fabric_.dram_bytes / dram_bytes_per_cycle, 1);
+    // Runs of one core tile, about 64 bytes, are reported to halve that.
+    constexpr std::int64_t bytes_per_run = 64;
+    result.cycles =
+        std::max<std::int64_t>((fabric_.dram_bytes + (fabric_.dram_runs * bytes_per_run)) / dram_bytes_per_cycle, 1);
+    result.dram_runs = fabric_.dram_runs;
+    result.shortest_run = std::min(fabric_.shortest_run, fabric_.dram_bytes);
     effort total;
     for (const process& each : processes_) {
       if (sequence_ == nullptr || &each == sequence_) result.cycles = std::max(result.cycles, each.self.clock);

@@ -52,7 +52,8 @@ class cycle_estimator {
 
  private:
   static constexpr double lock_cycles = 8;
-  static constexpr double loop_cycles = 8;  ///< To fill and drain the pipeline.
+  static constexpr double call_cycles = 12;  ///< The delay slots of a jump and of a return.
+  static constexpr double loop_cycles = 8;   ///< To fill and drain the pipeline.
 
   static std::optional<double> trips_of(mlir::scf::ForOp loop) {
     const auto lower = mlir::getConstantIntValue(loop.getLowerBound());
@@ -64,17 +65,30 @@ class cycle_estimator {
   }
 
   /// Whether an op never waits, and takes the same time whenever it runs.
-  static bool is_static(mlir::Operation* op) {
-    const auto is_dynamic = [](mlir::Operation* each) {
+  bool is_static(mlir::Operation* op) {
+    const auto is_dynamic = [&](mlir::Operation* each) {
       const auto loop = mlir::dyn_cast<mlir::scf::ForOp>(each);
       auto call = mlir::dyn_cast<mlir::func::CallOp>(each);
       auto callee =
           call ? mlir::SymbolTable::lookupNearestSymbolFrom<mlir::func::FuncOp>(each, call.getCalleeAttr()) : nullptr;
-      const bool varies = loop ? !trips_of(loop) : each->getNumRegions() > 0 || (callee && !callee.isExternal());
+      const bool varies =
+          loop ? !trips_of(loop)
+               : each->getNumRegions() > 0 || (callee && !callee.isExternal() && !effort_of_call(callee));
       return varies || mlir::isa<aie::acquire_op, aie::release_op>(each) ? mlir::WalkResult::interrupt()
                                                                          : mlir::WalkResult::advance();
     };
     return !op->walk(is_dynamic).wasInterrupted();
+  }
+
+  /// Nothing unless the function is static, as one that calls itself is not.
+  std::optional<effort> effort_of_call(mlir::func::FuncOp callee) {
+    if (const auto [known, is_new] = calls_.try_emplace(callee); !is_new) return known->second;
+    const auto body = llvm::to_vector(llvm::make_pointer_range(callee.front()));
+    if (!callee.getBody().hasOneBlock() || !llvm::all_of(body, [&](mlir::Operation* op) { return is_static(op); }))
+      return std::nullopt;
+    effort work = effort_of(body);
+    work.cycles += call_cycles;
+    return calls_[callee] = work;
   }
 
   [[nodiscard]] effort effort_of_product(mlir::Operation* op) const {
@@ -94,11 +108,11 @@ class cycle_estimator {
     if (mlir::isa<mlir::math::MathDialect>(op->getDialect()) ||
         mlir::isa<mlir::arith::DivFOp, mlir::arith::DivSIOp>(op))
       return 60;
-    if (mlir::isa<mlir::arith::SelectOp, mlir::arith::BitcastOp>(op)) return 1;
+    if (mlir::isa<mlir::arith::SelectOp, mlir::arith::ExtFOp>(op)) return 1;
     return llvm::any_of(op->getOperandTypes(), is_real) || llvm::any_of(op->getResultTypes(), is_real) ? 20 : 1;
   }
 
-  [[nodiscard]] effort effort_of(llvm::ArrayRef<mlir::Operation*> ops) const {
+  effort effort_of(llvm::ArrayRef<mlir::Operation*> ops) {
     namespace vector = mlir::vector;
     const auto registers = [](mlir::Value value, double bits) {
       const auto type = mlir::dyn_cast<mlir::VectorType>(value.getType());
@@ -119,17 +133,27 @@ class cycle_estimator {
         trip.cycles = std::max(trip.cycles, 1.0);
         loops.add(trip, trips_of(loop).value_or(1));
         loops.cycles += loop_cycles;
+      } else if (auto call = mlir::dyn_cast<mlir::func::CallOp>(op)) {
+        auto callee = mlir::SymbolTable::lookupNearestSymbolFrom<mlir::func::FuncOp>(op, call.getCalleeAttr());
+        if (callee && !callee.isExternal()) loops.add(effort_of_call(callee).value_or(effort()));
+      } else if (mlir::isa<vector::ReductionOp>(op)) {
+        // Four rounds, each of which waits for a shift and then for an add.
+        loops.cycles += 32;
       } else if (mlir::isa<vector::TransferReadOp, vector::LoadOp, mlir::memref::LoadOp>(op)) {
         loads += registers(op->getResult(0), port_bits) / 2;
       } else if (mlir::isa<vector::TransferWriteOp, vector::StoreOp, mlir::memref::StoreOp>(op)) {
         stores += registers(op->getOperand(0), port_bits);
       } else if (mlir::isa<aie::matmul_op, aie::matmul_aie2p_op, vector::ContractionOp>(op)) {
         vectors.add(effort_of_product(op));
-      } else if (mlir::isa<aie::shuffle_op, vector::BroadcastOp, vector::TransposeOp, vector::FromElementsOp>(op)) {
+      } else if (mlir::isa<aie::shuffle_op, vector::BroadcastOp, vector::TransposeOp, vector::FromElementsOp,
+                           vector::ExtractOp>(op)) {
         moves += op->getNumOperands();
       } else if (!is_free(op)) {
         const bool is_vector = mlir::isa<mlir::VectorType>(op->getResult(0).getType());
-        (is_vector ? vectors.cycles : scalars) += is_vector ? registers(op->getResult(0), 512) : scalar_cycles(op);
+        // A product of i32 is made of four of 16 bits.
+        const double passes = mlir::isa<mlir::arith::MulIOp>(op) ? 4 : 1;
+        (is_vector ? vectors.cycles : scalars) +=
+            is_vector ? passes * registers(op->getResult(0), 512) : scalar_cycles(op);
       }
     }
     vectors.cycles = std::max({vectors.cycles, loads, stores, moves, scalars});
@@ -140,12 +164,13 @@ class cycle_estimator {
   /// Addresses come from the address generators, and a matrix instruction widens its own operands.
   static bool is_free(mlir::Operation* op) {
     return op->getNumResults() != 1 || mlir::isa<mlir::IndexType, mlir::MemRefType>(op->getResult(0).getType()) ||
-           mlir::isa<mlir::arith::ConstantOp, mlir::vector::ShapeCastOp>(op) ||
+           mlir::isa<mlir::arith::ConstantOp, mlir::arith::BitcastOp, mlir::vector::ShapeCastOp>(op) ||
            (mlir::isa<mlir::arith::ExtSIOp, mlir::arith::ExtUIOp, mlir::arith::ExtFOp>(op) &&
             llvm::all_of(op->getUsers(), llvm::IsaPred<mlir::vector::ContractionOp>));
   }
 
   bool is_aie2p_;
+  llvm::DenseMap<mlir::Operation*, std::optional<effort>> calls_;
 };
 
 }  // namespace pantile::detail::aie_model

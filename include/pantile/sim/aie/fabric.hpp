@@ -24,6 +24,16 @@ struct descriptor_run {
   aie::pattern loops;  ///< In elements. The outermost runs for as long as the length says.
   std::int64_t done = 0;
 
+  /// How many bytes in a row it touches.
+  [[nodiscard]] std::int64_t run_bytes() const {
+    std::int64_t run = 1;
+    for (const aie::pattern_loop& loop : llvm::reverse(loops)) {
+      if (loop.size > 1 && loop.stride != run) return std::min(run * element, length);
+      run *= loop.size;
+    }
+    return length;
+  }
+
   /// Copies the next bytes to or from a stream.
   void move(memory& words, std::int64_t count, bool is_sending) const {
     for (std::int64_t moved = 0; moved < count;) {
@@ -61,6 +71,7 @@ class fabric {
   struct port {
     std::int64_t object = 0;  ///< How many it has finished with.
     int segment = 0;
+    std::int64_t sent = 0;  ///< How often it has sent the present segment, of a pool that repeats.
     std::int64_t held = 0;  ///< By a core.
     descriptor_run current;
     std::deque<shim_task> queue;
@@ -86,6 +97,8 @@ class fabric {
   }
 
   std::int64_t dram_bytes = 0;
+  std::int64_t dram_runs = 0;  ///< Of consecutive addresses.
+  std::int64_t shortest_run = std::numeric_limits<std::int64_t>::max();
 
   port& dma(end_name name) { return streams_[name.fifo].ports[2 * name.end]; }
   port& core(end_name name) { return streams_[name.fifo].ports[(2 * name.end) + 1]; }
@@ -187,10 +200,16 @@ class fabric {
       }
     }
     dram_bytes += end.pool < 0 ? count : 0;
+    if (end.pool < 0 && run.done == 0) {
+      dram_runs += divide_up(run.length, run.run_bytes());
+      shortest_run = std::min(shortest_run, run.run_bytes());
+    }
     run.done += count;
     if (run.done < run.length) return;
     const std::int64_t now = streams_[name.fifo].clock;
     if (end.pool >= 0) {
+      if (name.end == 0 && ++own.sent < design_.pools[end.pool].repeats) return;
+      own.sent = 0;
       finish(end.pool, end.first_segment + own.segment, name.end > 0, now);
       own.segment = (own.segment + 1) % end.segments;
       own.object += own.segment == 0 ? 1 : 0;

@@ -1,8 +1,8 @@
 // The host's side of a run: it pads tensors into the buffers that a design takes, and crops the results out of them.
 #pragma once
 
+#include <pantile/runtime/xrt/host_layout.hpp>
 #include <pantile/sim/stage.hpp>
-#include <pantile/targets/aie/host_layout.hpp>
 
 namespace pantile::detail::aie_model {
 
@@ -55,6 +55,30 @@ inline void crop_outputs(const aie::host_layout& layout, std::vector<memory>& bu
   for (const aie::host_view& view : layout.views) {
     if (view.is_output) copy_view(view, buffers.at(view.buffer), tensor_of(view.tensor));
   }
+}
+
+/// Calls `start` with the host's buffers for each point of a layout's loops, which have these extents.
+inline void for_each_start(const aie::host_layout& layout, llvm::ArrayRef<std::int64_t> extents,
+                           const std::function<tensor&(int)>& tensor_of,
+                           llvm::function_ref<void(std::span<memory>)> start) {
+  llvm::SmallVector<std::int64_t> counts;
+  for (const auto& [loop, extent] : llvm::zip(layout.loops, extents)) counts.push_back(divide_up(extent, loop.step));
+  for_each_position(counts, [&](llvm::ArrayRef<std::int64_t> trips) {
+    aie::host_layout moved = layout;
+    for (aie::host_view& view : moved.views) {
+      for (const auto& [number, step] : llvm::enumerate(view.host_steps)) {
+        const std::size_t loop = number / view.origin.size();
+        view.origin[number % view.origin.size()] += step * trips[loop] * layout.loops[loop].step;
+      }
+      for (aie::view_axis& axis : view.axes) {
+        const int loop = axis.host_loop;
+        if (loop >= 0) axis.used = std::min(axis.used, extents[loop] - (trips[loop] * layout.loops[loop].step));
+      }
+    }
+    std::vector<memory> buffers = pad_inputs(moved, tensor_of);
+    start(buffers);
+    crop_outputs(moved, buffers, tensor_of);
+  });
 }
 
 }  // namespace pantile::detail::aie_model

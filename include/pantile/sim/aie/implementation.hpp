@@ -7,11 +7,8 @@
 namespace pantile::detail::aie_model {
 
 /// Every buffer of the program, with what it holds at the start.
-inline std::vector<tensor> starting_tensors(const package& compiled, const inputs& sources, const outputs& results) {
-  const program& contents = compiled.detail_contents();
-  extents sizes;
-  const std::vector<const array*> arguments = match_arguments(compiled, sources, results, sizes);
-  const sized_program sized(contents, sizes);
+inline std::vector<tensor> starting_tensors(const program& contents, const sized_program& sized,
+                                            const std::vector<const array*>& arguments) {
   std::vector<tensor> tensors;
   for (const auto& [number, buffer] : llvm::enumerate(contents.buffers)) {
     memory& values = tensors.emplace_back(buffer.name, number_type(buffer.type), sized.buffers[number].shape).contents;
@@ -43,9 +40,30 @@ inline run_report run_traced(array_simulator& simulator, std::span<memory> buffe
 std::string to_string(const run_report& report) {
   const std::string peak =
       report.multiply_adds == 0 ? "" : fmt::format(", {:.0f}% of peak", 100 * report.share_of_peak);
-  return fmt::format("{}: {} core{}, {} DRAM bytes; an estimated {} cycles{}{}",
+  const std::string runs = report.dram_runs == 0
+                               ? ""
+                               : fmt::format("; DRAM runs of {} bytes on average, and {} at least",
+                                             report.dram_bytes / report.dram_runs, report.shortest_run);
+  return fmt::format("{}: {} core{}, {} DRAM bytes; an estimated {} cycles{}{}{}{}",
                      report.name.empty() ? "main" : report.name, report.cores, report.cores == 1 ? "" : "s",
-                     report.dram_bytes, report.cycles, peak, report.uses_bfp16 ? ", in lossy bfp16" : "");
+                     report.dram_bytes, report.cycles, peak, report.uses_bfp16 ? ", in lossy bfp16" : "", runs,
+                     report.starts > 1 ? fmt::format("; in {} starts", report.starts) : "");
+}
+
+run_report start(std::string_view text, const std::string& name, const std::vector<std::span<std::byte>>& buffers) {
+  const std::scoped_lock turn(llvm_in_use);
+  const aie::parsed_text parsed(text, name);
+  const aie::device_op device = aie::device_named(parsed.module(), name);
+  if (!device) refuse("the design has no device {}", name);
+  std::vector<memory> copies;
+  for (const std::span<std::byte> given : buffers) {
+    memory& copy = copies.emplace_back(fmt::format("host buffer {}", copies.size()), given.size());
+    copy.clear(0, std::ssize(given));
+    std::ranges::copy(given, copy.bytes.begin());
+  }
+  const run_report report = array_simulator(device, true).run(copies);
+  for (const auto& [copy, given] : llvm::zip(copies, buffers)) std::ranges::copy(copy.bytes, given.begin());
+  return report;
 }
 
 std::vector<run_report> simulate(const package& compiled, const inputs& sources, const outputs& results,
@@ -53,12 +71,13 @@ std::vector<run_report> simulate(const package& compiled, const inputs& sources,
   if (!compiled.target().starts_with("aie-"))
     refuse("the simulator runs AIE packages, and this one is for {}", compiled.target());
   const program& contents = compiled.detail_contents();
-  std::vector<tensor> tensors = starting_tensors(compiled, sources, results);
-  const std::vector<aie::host_layout> layouts = aie::decode_layouts(contents.model);
+  extents sizes;
+  const std::vector<const array*> arguments = match_arguments(compiled, sources, results, sizes);
+  const sized_program sized(contents, sizes);
+  std::vector<tensor> tensors = starting_tensors(contents, sized, arguments);
+  const std::vector<aie::host_layout> layouts = aie::layouts_of(contents);
   const std::scoped_lock turn(llvm_in_use);
   const aie::parsed_text parsed(compiled.code(), contents.name + ".mlir");
-  if (contents.kernels.size() != layouts.size())
-    refuse("the package has {} kernels and {} host layouts", contents.kernels.size(), layouts.size());
   const auto tensor_of = [&](int buffer) -> tensor& { return tensors.at(buffer); };
   std::vector<run_report> reports;
   for (std::size_t launch = 0; launch < layouts.size(); ++launch) {
@@ -66,14 +85,19 @@ std::vector<run_report> simulate(const package& compiled, const inputs& sources,
     const aie::device_op device = aie::device_named(parsed.module(), name);
     if (!device) refuse("the package has no design for its kernel {}", name);
     concerning(fmt::format("the simulator stopped {}", name), [&] {
-      std::vector<memory> buffers = pad_inputs(layouts[launch], tensor_of);
-      // The simulator changes the IR, so only a design's last launch may have the original.
-      const bool is_last = llvm::none_of(llvm::drop_begin(contents.kernels, launch + 1),
-                                         [&](const kernel_info& later) { return later.name == name; });
-      const mlir::OwningOpRef<aie::device_op> copy(is_last ? nullptr : mlir::cast<aie::device_op>(device->clone()));
-      array_simulator simulator(is_last ? device : *copy, true);
-      reports.push_back(run_traced(simulator, buffers, trace));
-      crop_outputs(layouts[launch], buffers, tensor_of);
+      const aie::host_layout& layout = layouts[launch];
+      // The simulator changes the IR, so only a design's last start may have the original.
+      const bool is_last =
+          layout.loops.empty() && llvm::none_of(llvm::drop_begin(contents.kernels, launch + 1),
+                                                [&](const kernel_info& later) { return later.name == name; });
+      run_report one;
+      std::int64_t starts = 0;
+      for_each_start(layout, aie::host_extents(layout, contents, sized), tensor_of, [&](std::span<memory> buffers) {
+        const mlir::OwningOpRef<aie::device_op> copy(is_last ? nullptr : mlir::cast<aie::device_op>(device->clone()));
+        array_simulator simulator(is_last ? device : *copy, true);
+        one = run_traced(simulator, buffers, starts++ == 0 ? trace : "");
+      });
+      reports.push_back(one.times(starts));
     });
   }
   auto result = results.begin();

@@ -17,6 +17,7 @@ inline void translate_local_access(translator& code, mlir::Operation* op) {
   };
   const llvm::ArrayRef<std::int64_t> strides = op->getAttrOfType<mlir::DenseI64ArrayAttr>("strides");
   const std::int64_t strip = field("strip");
+  const std::int64_t first = field(aie::local_write_op::start);
   const std::int64_t block_rows = field(aie::local_read_op::flipped);
   const std::int64_t rows = interpreter::shape_of(tile).front();
   llvm::SmallVector<std::int64_t> shape(interpreter::shape_of(tile));
@@ -38,7 +39,7 @@ inline void translate_local_access(translator& code, mlir::Operation* op) {
     const memref_lanes view = buffer(self);
     lane* value = self.at(data + (is_read ? 0 : self[shift] * row_length));
     for (const lane offset : offsets) {
-      const lane index = offset + (is_read ? self[shift] : 0);
+      const lane index = offset + (is_read ? self[shift] : first);
       const lane address = view.address(&index, buffer.type);
       is_read ? view.storage().read(address, buffer.type, value++, 1)
               : view.storage().write(address, buffer.type, value++, 1);
@@ -128,13 +129,11 @@ void run_stage(stage_run run, const stage_kernel& kernel) {
   const aie::host_layout layout = aie::host_layout_in(
       has_routing ? aie::routing_of(op).body() : op->getRegion(0).front(), kernel.contents, kernel.info());
   const auto tensor_of = [tensors = run.tensors](int parameter) -> tensor& { return tensors[parameter]; };
-  std::vector<memory> buffers = pad_inputs(layout, tensor_of);
-  if (has_routing) {
-    run_on_streams(std::move(run), op, buffers);
-  } else {
-    array_simulator(mlir::cast<aie::device_op>(op), true, std::move(run.handlers)).run(buffers);
-  }
-  crop_outputs(layout, buffers, tensor_of);
+  for_each_start(layout, aie::host_extents(layout, kernel.contents, kernel.sizes), tensor_of,
+                 [&](std::span<memory> buffers) {
+                   if (has_routing) return run_on_streams(run, op, buffers);
+                   array_simulator(mlir::cast<aie::device_op>(op), true, run.handlers).run(buffers);
+                 });
 }
 
 }  // namespace pantile::detail::aie_model

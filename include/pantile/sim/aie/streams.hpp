@@ -30,6 +30,8 @@ class stream_model {
                                  each.object_bytes, &watch)});
       }
       move_boxes(core, false);
+      for (std::size_t number = 0; number < streams_.size(); ++number)
+        pass_memory_tile(port_of(core, number), streams_[number]);
     }
   }
 
@@ -87,7 +89,11 @@ class stream_model {
         const std::string fifo = aie::shim_fifo_name(each.op, channel);
         auto& line = std::get<memory>(lines.emplace_back(
             number, cores, memory("the host's side of @" + fifo, cores.size() * port_of(0, number).flow.bytes.size())));
-        if (!each.is_output) interleave(number, cores, line);
+        if (const std::optional<memory>& fetched = port_of(cores.front(), number).fetched) {
+          line = *fetched;
+        } else if (!each.is_output) {
+          interleave(number, cores, line);
+        }
         simulator.connect(fifo, line);
       }
     }
@@ -129,8 +135,9 @@ class stream_model {
   };
 
   struct port {
-    memory flow;  ///< All its objects, as the host has them.
+    memory flow;  ///< All its objects in turn, each as the host has it.
     memory object;
+    std::optional<memory> fetched{};  ///< What the memory tile gets, if it does not just pass that on.
     std::int64_t done = 0;
     bool is_taken = false;
   };
@@ -191,6 +198,22 @@ class stream_model {
         });
       }
     }
+  }
+
+  /// Sorts each batch into its objects, and repeats it.
+  static void pass_memory_tile(port& own, const stream& carrier) {
+    aie::stream_op op = carrier.op;
+    const std::int64_t batch = op.number("batch") * carrier.object_bytes;
+    const std::int64_t trips = op.number("interleave");
+    const std::int64_t reuse = op.number("reuse");
+    if (trips * reuse == 1) return;
+    const std::int64_t run = trips > 1 ? op.number("run") * aie::bytes_per_element(op.object()) : batch;
+    const std::int64_t batches = std::ssize(own.flow.bytes) / batch;
+    const memory& fetched = own.fetched.emplace(std::exchange(own.flow, memory("a stream", batches * batch * reuse)));
+    std::int64_t next = 0;
+    for_each_position({batches, reuse, trips, batch / trips / run}, [&](llvm::ArrayRef<std::int64_t> at) {
+      own.flow.copy(std::exchange(next, next + run), fetched, (at[0] * batch) + (((at[3] * trips) + at[2]) * run), run);
+    });
   }
 
   static void take(port& own, const stream& carrier) {

@@ -5,14 +5,19 @@
 #include <pantile/sim/interpreter.hpp>
 #include <pantile/targets/aie/design.hpp>
 
+#include <mlir/Dialect/Utils/StructuredOpsUtils.h>
+
 namespace pantile::detail::aie_model {
 
 using namespace interpreter;
 
-/// AIE2P multiplies bf16 by a right operand of 8x8 in block floating point.
+/// AIE2P multiplies bf16 by a right operand of 8x8 in block floating point, whichever op asks for it.
 inline bool is_bfp16(mlir::Operation* op) {
-  auto product = mlir::dyn_cast<aie::matmul_aie2p_op>(op);
-  return product && product.type_of(1).getElementType().isBF16() && product.type_of(1).getNumElements() == 64;
+  if (!mlir::isa<aie::matmul_aie2p_op, mlir::vector::ContractionOp>(op)) return false;
+  auto device = op->getParentOfType<aie::device_op>();
+  const auto right = mlir::cast<mlir::VectorType>(op->getOperand(1).getType());
+  return right.getElementType().isBF16() && right.getShape() == llvm::ArrayRef<std::int64_t>{8, 8} &&
+         (mlir::isa<aie::matmul_aie2p_op>(op) || (device && device.text("device").starts_with("npu2")));
 }
 
 /// Gives each eight values one exponent and 8 bits each. The hardware's rounding is not documented; this is to nearest.
@@ -32,6 +37,8 @@ inline void translate_matmul(translator& code, mlir::Operation* op) {
   const std::int64_t rows = shape_of(op->getOperand(0))[0];
   const std::int64_t depth = shape_of(op->getOperand(0))[1];
   const std::int64_t columns = shape_of(op->getOperand(1))[1];
+  auto contraction = mlir::dyn_cast<mlir::vector::ContractionOp>(op);
+  const bool is_transposed = contraction && !mlir::isRowMajorMatmul(contraction.getIndexingMaps());
   code.emit([=, is_lossy = is_bfp16(op) && depth == 8, from = code.slots_of(op->getOperands()),
              to = code.slot_of(op->getResult(0)),
              product = std::make_shared<matrix_product>(rows, columns, depth, number_type(op->getResult(0).getType()))](
@@ -39,7 +46,8 @@ inline void translate_matmul(translator& code, mlir::Operation* op) {
     std::copy_n(self.at(from[0]), rows * depth, product->left.begin());
     for (std::int64_t column = 0; column < columns; ++column) {
       for (std::int64_t along = 0; along < depth; ++along)
-        product->right[(column * depth) + along] = self[from[1] + (along * columns) + column];
+        product->right[(column * depth) + along] =
+            self[from[1] + (is_transposed ? (column * depth) + along : (along * columns) + column)];
     }
     std::copy_n(self.at(from[2]), rows * columns, product->sums.begin());
     if (is_lossy) share_exponents(product->left), share_exponents(product->right);
@@ -69,50 +77,64 @@ inline void translate_shuffle(translator& code, mlir::Operation* op) {
   emit_rearrangement(code, shuffle.value(), output);
 }
 
-inline void translate_accumulator_move(translator& code, mlir::Operation* op) {
-  const bool is_up = mlir::isa<aie::upshift_op>(op);
-  const slot shift = is_up ? code.reserve(1) : code.slot_of(op->getOperand(1));
-  if (is_up) code.initial(shift) = mlir::cast<aie::upshift_op>(op).integer("shift");
-  code.emit([=, type = number_type(op->getResult(0).getType()), from = code.slot_of(op->getOperand(0)),
-             to = code.slot_of(op->getResult(0)), count = code.width_of(op->getResult(0))](agent& self) {
-    const lane distance = self[shift] & 63;
-    const auto most = static_cast<lane>(~std::uint64_t{0} >> (65 - std::max(type.bits(), 2)));
-    for (std::int64_t index = 0; index < count; ++index) {
-      lane value = self[from + index];
-      if (!type.is_real() && is_up) value = static_cast<lane>(static_cast<std::uint64_t>(value) << distance);
-      // On the way down an integer rounds half up, and saturates.
-      if (!type.is_real() && !is_up)
-        value = std::clamp((value >> distance) + (distance > 0 ? (value >> (distance - 1)) & 1 : 0), -most - 1, most);
-      self[to + index] = is_marked(self[from + index]) ? self[from + index] : type.narrowed(value);
-    }
-    return true;
-  });
+inline void translate_upshift(translator& code, mlir::Operation* op) {
+  lanewise<1>([distance = mlir::cast<aie::upshift_op>(op).integer("shift") & 63](const operands& in) {
+    return in.result.is_real() ? in.a : static_cast<lane>(static_cast<std::uint64_t>(in.a) << distance);
+  })(code, op);
 }
 
-/// Some releases of mlir-aie leave a core rounding down unless it multiplies bf16 matrices. The model takes that side.
-inline void translate_narrowing(translator& code, mlir::Operation* op) {
-  bool rounds_down = mlir::getElementTypeOrSelf(op->getResult(0)).isBF16() && op->getParentOfType<aie::core_op>();
-  if (rounds_down) {
-    op->getParentOfType<aie::core_op>()->walk([&](mlir::Operation* other) {
-      rounds_down &= !mlir::isa<aie::matmul_op, aie::matmul_aie2p_op, mlir::vector::ContractionOp>(other) ||
-                     !mlir::getElementTypeOrSelf(other->getResult(0)).isF32();
+/// A core has one of these for all that leaves its accumulators.
+enum class rounding : std::uint8_t { down, half_up, half_even };
+
+/// value / 2^distance, for a distance below 63.
+inline lane shifted_and_rounded(lane value, lane distance, rounding mode) {
+  const lane whole = value >> distance;
+  const lane twice_the_rest = (value - (whole * (lane{1} << distance))) * 2;
+  const lane one = lane{1} << distance;
+  const bool is_tie_up = mode == rounding::half_up || (whole & 1) == 1;
+  return whole + (mode != rounding::down && (twice_the_rest > one || (twice_the_rest == one && is_tie_up)) ? 1 : 0);
+}
+
+inline lane narrowed_to_bf16(const operands& in, rounding mode) {
+  if (std::isnan(in.x())) return in.a;
+  const lane magnitude = std::bit_cast<std::uint32_t>(static_cast<float>(std::fabs(in.x())));
+  const lane rounded = shifted_and_rounded(std::signbit(in.x()) ? -magnitude : magnitude, 16, mode);
+  return in.result.from_bits(static_cast<std::uint64_t>(std::abs(rounded)) | (std::signbit(in.x()) ? 0x8000U : 0U));
+}
+
+inline lane saturated(lane value, number_type type) {
+  const auto most = static_cast<lane>(~std::uint64_t{0} >> (65 - std::max(type.bits(), 2)));
+  return std::clamp(value, -most - 1, most);
+}
+
+inline handler shift_round_saturate(rounding mode, bool saturates) {
+  return [=](translator& code, mlir::Operation* op) {
+    const operands types{.type = number_type(op->getOperand(0).getType()),
+                         .result = number_type(op->getResult(0).getType())};
+    code.emit([=, from = code.slots_of(op->getOperands()), to = code.slot_of(op->getResult(0)),
+               count = code.width_of(op->getResult(0))](agent& self) {
+      const lane distance = std::clamp<lane>(translator::steering(self[from[1]]), 0, 62);
+      operands in = types;
+      for (std::int64_t index = 0; index < count; ++index) {
+        self[to + index] = in.a = self[from[0] + index];
+        if (is_marked(in.a)) continue;
+        const lane value = in.result.is_real() ? narrowed_to_bf16(in, mode) : shifted_and_rounded(in.a, distance, mode);
+        self[to + index] = in.result.narrowed(saturates && !in.result.is_real() ? saturated(value, in.result) : value);
+      }
+      return true;
     });
-  }
-  const lane_function down = [](const operands& in) {
-    if (std::isnan(in.x())) return in.a;
-    const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(in.x()));
-    return in.result.from_bits((bits + (in.x() < 0 ? 0xffffU : 0)) >> 16U);
   };
-  lanewise(rounds_down ? down : lane_function(keep_number))(code, op);
 }
 
 inline void add_vector_unit(handler_table& handlers) {
   handlers.add(aie::matmul_op::getOperationName(), translate_matmul);
   handlers.add(aie::matmul_aie2p_op::getOperationName(), translate_matmul);
   handlers.add(aie::shuffle_op::getOperationName(), translate_shuffle);
-  handlers.add(aie::upshift_op::getOperationName(), translate_accumulator_move);
-  handlers.add(aie::shift_round_op::getOperationName(), translate_accumulator_move);
-  handlers.add("arith.truncf", translate_narrowing);
+  handlers.add(aie::upshift_op::getOperationName(), translate_upshift);
+  handlers.add(aie::shift_round_op::getOperationName(), shift_round_saturate(rounding::down, true));
+  handlers.add("vector.contract", [exact = handlers.ops["vector.contract"]](translator& code, mlir::Operation* op) {
+    is_bfp16(op) && shape_of(op->getOperand(0)).size() == 2 ? translate_matmul(code, op) : exact(code, op);
+  });
 }
 
 }  // namespace pantile::detail::aie_model

@@ -213,9 +213,11 @@ class matrix_builtin {
 
 /// Of 32-bit values.
 struct shuffle_builtin {
+  bool is_xor = true;
+
   void operator()(const subgroup_frames& lanes, const device_memory& /*memory*/) const {
     for (std::uint32_t lane = 0; lane < lanes.size(); ++lane) {
-      const std::uint32_t partner = lane ^ lanes.at(lane).argument<std::uint32_t>(1);
+      const std::uint32_t partner = (is_xor ? lane : 0) ^ lanes.at(lane).argument<std::uint32_t>(1);
       if (partner >= lanes.size()) fail("lane {} shuffles with lane {}, which does not exist", lane, partner);
       lanes.at(lane).give(lanes.at(partner).argument<std::uint32_t>(0));
     }
@@ -223,7 +225,7 @@ struct shuffle_builtin {
 };
 
 /// Builtins that the scheduler answers itself.
-enum class simple_builtin : std::uint8_t { workgroup, subgroup, lane, barrier };
+enum class simple_builtin : std::uint8_t { workgroup, subgroup, lane, barrier, arrive, wait };
 
 struct builtin {
   std::string name;
@@ -231,10 +233,13 @@ struct builtin {
 };
 
 inline builtin builtin_named(const std::string& symbol) {
-  static const std::map<std::string, simple_builtin> simple{{"_Z12get_group_idj", simple_builtin::workgroup},
-                                                            {"_Z16get_sub_group_id", simple_builtin::subgroup},
-                                                            {"_Z22get_sub_group_local_id", simple_builtin::lane},
-                                                            {"_Z7barrierj", simple_builtin::barrier}};
+  static const std::map<std::string, simple_builtin> simple{
+      {"_Z12get_group_idj", simple_builtin::workgroup},
+      {"_Z16get_sub_group_id", simple_builtin::subgroup},
+      {"_Z22get_sub_group_local_id", simple_builtin::lane},
+      {"_Z7barrierj", simple_builtin::barrier},
+      {"_Z31intel_work_group_barrier_arrivej", simple_builtin::arrive},
+      {"_Z29intel_work_group_barrier_waitj", simple_builtin::wait}};
   static const std::regex block(
       R"(_Z\d+(intel_sub_group_2d_block_(read|read_transform|read_transpose|write|prefetch)_(\d\d?)b_(\d\d?)r(\d\d?)x(\d)c)PU3AS1viiiDv2_i.*)");
   // Mangled from the extension's prototypes. A driver links by the whole name, argument types included.
@@ -250,6 +255,8 @@ inline builtin builtin_named(const std::string& symbol) {
   if (const auto found = simple.find(symbol); found != simple.end()) return {symbol, found->second};
   if (symbol == "_Z21sub_group_shuffle_xorfj" || symbol == "_Z21sub_group_shuffle_xorij")
     return {"sub_group_shuffle_xor", shuffle_builtin{}};
+  if (symbol == "_Z17sub_group_shufflefj" || symbol == "_Z17sub_group_shuffleij")
+    return {"sub_group_shuffle", shuffle_builtin{false}};
   if (const auto found = matrix.find(symbol); found != matrix.end())
     return {symbol.substr(4, std::stoi(symbol.substr(2))), found->second};
   std::smatch parts;

@@ -29,6 +29,7 @@ class workgroup_runner {
         memory_(memory),
         parameters_(parameters),
         lanes_(threads),
+        arrivals_(threads / subgroup_size),
         fibers_(threads, kernel.stack_bytes, run_lane) {}
 
   void run(std::uint64_t workgroup) {
@@ -45,6 +46,8 @@ class workgroup_runner {
       }
       if (waiting > 0 && waiting < subgroups)
         fail("workgroup {}: {} of {} subgroups reached a barrier", workgroup, waiting, subgroups);
+      if (std::ranges::count(arrivals_, arrivals_.front()) != std::ssize(arrivals_))
+        fail("workgroup {}: its subgroups pass a split barrier different numbers of times", workgroup);
     }
   }
 
@@ -53,7 +56,7 @@ class workgroup_runner {
     workgroup_runner& self = *running;
     const call_frame frame{cells};
     const auto* simple = std::get_if<simple_builtin>(&self.builtins_[number].action);
-    if (simple == nullptr || *simple == simple_builtin::barrier) return self.pause(&self.builtins_[number], frame);
+    if (simple == nullptr || *simple >= simple_builtin::barrier) return self.pause(&self.builtins_[number], frame);
     const std::uint64_t along_x = frame.argument<std::uint32_t>(0) == 0 ? self.workgroup_ : 0;
     const std::uint64_t within =
         *simple == simple_builtin::lane ? self.current_ % subgroup_size : self.current_ / subgroup_size;
@@ -104,7 +107,7 @@ class workgroup_runner {
 
   /// Returns false if the subgroup finished instead.
   bool run_to_barrier(std::size_t first) {
-    while (true) {
+    for (bool has_arrived = false;;) {
       current_ = first;
       fibers_.switch_to(first);
       if (!fault_.empty()) fail("{}", fault_);
@@ -114,7 +117,15 @@ class workgroup_runner {
         if (lanes_[first + lane].waits_in != call) fail("lanes 0 and {} part ways at a call that needs them all", lane);
         frames.at(lane) = lanes_[first + lane].frame;
       }
-      if (call == nullptr || std::holds_alternative<simple_builtin>(call->action)) return call != nullptr;
+      if (call == nullptr || std::holds_alternative<simple_builtin>(call->action)) {
+        // A split barrier is counted and not waited at, so that no result can come to depend on it.
+        const simple_builtin kind = call == nullptr ? simple_builtin::barrier : std::get<simple_builtin>(call->action);
+        if (has_arrived != (kind == simple_builtin::wait)) fail("the halves of a split barrier do not pair up");
+        if (kind == simple_builtin::barrier) return call != nullptr;
+        has_arrived = kind == simple_builtin::arrive;
+        ++arrivals_[first / subgroup_size];
+        continue;
+      }
       concerning(call->name, [&] {
         std::visit(
             [&]<class Action>(const Action& action) {
@@ -132,6 +143,7 @@ class workgroup_runner {
   const device_memory& memory_;
   std::span<const std::uint64_t> parameters_;
   std::vector<lane_state> lanes_;
+  std::vector<std::uint64_t> arrivals_;  ///< Of each subgroup, at either half of a split barrier.
   fibers fibers_;
   std::uint64_t workgroup_ = 0;
   std::size_t current_ = 0;

@@ -88,6 +88,8 @@ inline handler builtin_handler(device& gpu, const handler_table& handlers, llvm:
       {"get_num_sub_groups", "num_subgroups"}};
   if (queries.contains(name)) return answer(gpu, queries.at(name));
   if (name == "barrier") return barrier_of_all(gpu);
+  // A split barrier that is taken to order nothing can hide no race.
+  if (name.starts_with("intel_work_group_barrier_")) return ignore;
   if (llvm::StringRef mode = name; mode.consume_front("sub_group_shuffle")) {
     const auto known = mlir::gpu::symbolizeShuffleMode(mode.empty() ? "idx" : mode.drop_front());
     if (!known) return nullptr;

@@ -3,7 +3,7 @@
 //
 //   %x = pantile.buffer input "x" f16 : memref<100x70xf16, #M_K>
 //   =>
-//   %x = pantile.buffer input "x" f16 {placement = {base_alignment = 64, row_alignment = 64}} : ...
+//   %x = pantile.buffer input "x" f16 {placement = {base_alignment = 64, row_alignment = 16}} : ...
 #pragma once
 
 #include <pantile/simt/mma.hpp>
@@ -18,6 +18,7 @@ struct alignment_rule {
   /// Whether a tensor of this static shape, with its innermost size in bytes, serves as it is.
   bool (*suits)(std::span<const std::int64_t> shape) = nullptr;
   bool copies_all_operands = false;  ///< The engine also serves plain multiply-adds.
+  int least_pitch = 0;
 };
 
 inline void align_buffers(program_op program, const alignment_rule& rule) {
@@ -58,7 +59,11 @@ inline void align_buffers(program_op program, const alignment_rule& rule) {
       std::ranges::replace(shape, mlir::ShapedType::kDynamic, dynamic);
       const bool is_dynamic = shape.back() == dynamic;
       shape.back() *= bytes_of(buffer.element_type());
-      if (is_dynamic || !rule.suits(shape)) needs.row_alignment = rule.padded_row_bytes;
+      if (is_dynamic || !rule.suits(shape)) {
+        // In a batch, each matrix must start as aligned as the first.
+        needs.row_alignment = shape.size() > 2 ? rule.base_bytes : rule.padded_row_bytes;
+        needs.least_pitch = rule.least_pitch > needs.row_alignment ? rule.least_pitch : 0;
+      }
     }
     write_record(buffer, "placement", needs);
   }

@@ -26,7 +26,36 @@ inline layout reduced_layout(const layout& source, int dimension) {
   return source.projected(source.rank() - 1, target);
 }
 
-/// The same, but each subgroup holds all of `dimension`, so that a scan along it needs no shared memory.
+/// The same, but the lanes that shared `dimension` divide the results among them, where each held several. They are
+/// then made by one tree of shuffles, and what is computed from them takes one instruction for all.
+inline layout dealt_layout(const layout& source, int dimension) {
+  const layout reduced = reduced_layout(source, dimension);
+  const auto digits_of = [&](axis along) {
+    return llvm::filter_to_vector(source.digits(), [&](const digit& each) { return each.along == along; });
+  };
+  const auto is_reduced = [&](const digit& each) { return each.dimension == dimension; };
+  const auto lanes = digits_of(axis::lane);
+  const auto slots = llvm::find_if(reduced.digits(), [](const digit& each) { return each.along == axis::slot; });
+  if (lanes.size() != 1 || !is_reduced(lanes.front()) || slots == reduced.digits().end() ||
+      llvm::any_of(digits_of(axis::subgroup), is_reduced))
+    return reduced;
+  const int dealt = std::gcd(slots->size, lanes.front().size);
+  layout result = reduced.without(axis::lane).without(axis::slot);
+  result = result.with(axis::lane, dealt, slots->dimension, slots->stride)
+               .with(axis::lane, lanes.front().size / dealt, replicated, 0);
+  result = result.with(axis::slot, slots->size / dealt, slots->dimension, slots->stride * dealt);
+  for (const digit& each : llvm::make_range(std::next(slots), reduced.digits().end()))
+    result = result.with(each.along, each.size, each.dimension, each.stride);
+  return result;
+}
+
+/// Whether a conversion only gives all of a subgroup's lanes what one of them has.
+inline bool is_lane_broadcast(const layout& from, const layout& to) {
+  const auto is_copied = [](const digit& each) { return each.along != axis::lane || each.dimension == replicated; };
+  return llvm::all_of(to.digits(), is_copied) && from.without(axis::lane).same_owners(to.without(axis::lane));
+}
+
+/// As `reduced_layout`, but each subgroup holds all of `dimension`, so that a scan along it needs no shared memory.
 inline layout unsplit_layout(const layout& source, int dimension) {
   layout result(source.rank());
   for (const digit& each : source.digits()) {
@@ -104,7 +133,7 @@ class layout_assigner {
     if (auto product = mlir::dyn_cast<mma_op>(op)) return layouts_for(product, kernel_).c;
     if (auto reduction = mlir::dyn_cast<reduce_op>(op)) {
       reduced_from_[op] = preferred(reduction.source());
-      return reduced_layout(reduced_from_[op], reduction.dimension());
+      return (kernel_.machine.reads_any_lane ? dealt_layout : reduced_layout)(reduced_from_[op], reduction.dimension());
     }
     if (auto scan = mlir::dyn_cast<scan_op>(op)) return unsplit_layout(preferred(scan.source()), scan.dimension());
     if (auto branch = mlir::dyn_cast<mlir::scf::IfOp>(op)) {
@@ -123,7 +152,7 @@ class layout_assigner {
   layout needed(mlir::Operation* op, unsigned number) {
     const mlir::Value operand = op->getOperand(number);
     if (auto product = mlir::dyn_cast<mma_op>(op); product && number < 2) {
-      const bool may_be_in_registers = number == 0 && kernel_.machine.most_chained_units > 0 && !is_loaded(operand);
+      const bool may_be_in_registers = number == 0 && !is_loaded(operand);
       if (uses_matrix_unit(op) && !kernel_.machine.operands_in_registers && !may_be_in_registers)
         return preferred_in_memory_order(operand);
       const matrix_instruction layouts = layouts_for(product, kernel_);

@@ -8,11 +8,12 @@
 #pragma once
 
 #include <pantile/simt/lane_memory.hpp>
+#include <pantile/simt/lane_reduction.hpp>
+#include <pantile/simt/lane_scan.hpp>
 #include <pantile/simt/passes/assign_layouts.hpp>
 
 #include <mlir/Dialect/Math/IR/Math.h>
 #include <mlir/Transforms/RegionUtils.h>
-#include <pantile/simt/lane_scan.hpp>
 
 namespace pantile::detail {
 
@@ -53,6 +54,8 @@ class distributor {
       fill(result, mlir::arith::ConstantOp::create(ops_, value));
     } else if (mlir::isa<broadcast_op>(op) && !is_tile(op->getOperand(0))) {
       fill(result, code_.mapped(op->getOperand(0)));
+    } else if (mlir::isa<convert_op>(op) && !layout_of(op->getOperand(0)).same_owners(layout_of(result))) {
+      lower_lane_broadcast(op);
     } else if (mlir::isa<broadcast_op, transpose_op, convert_op, cast_op>(op)) {
       lower_view(op);
     } else if (mlir::isa<iota_op>(op)) {
@@ -60,10 +63,11 @@ class distributor {
         values.set(slot, {start + values.offset_of(slot).front()});
       });
     } else if (auto reduction = mlir::dyn_cast<reduce_op>(op)) {
-      lower_reduction(op, reduction.kind(), reduction.dimension(), reduction.start());
+      lane_reduction(code_, op, reduction.kind(), reduction.dimension()).run(reduction.start());
     } else if (auto partial = mlir::dyn_cast<partial_reduce_op>(op)) {
-      lower_reduction(op, op->getAttrOfType<mlir::vector::CombiningKindAttr>("kind").getValue(),
-                      partial.integer("dimension"), {});
+      lane_reduction(code_, op, op->getAttrOfType<mlir::vector::CombiningKindAttr>("kind").getValue(),
+                     partial.integer("dimension"))
+          .run({});
     } else if (auto scan = mlir::dyn_cast<scan_op>(op)) {
       lower_scan(code_, scan);
     } else if (auto product = mlir::dyn_cast<mma_op>(op)) {
@@ -110,6 +114,14 @@ class distributor {
     });
   }
 
+  void lower_lane_broadcast(mlir::Operation* op) {
+    code_.define(op->getResult(0), [this, &source = code_.of(op->getOperand(0))](fragment& values, int slot) {
+      const coordinates offset = values.offset_of(slot);
+      values.set(slot, {shuffle(code_, source.element(source.slot_of(offset)),
+                                source.arrangement().position(axis::lane, offset), mlir::gpu::ShuffleMode::IDX)});
+    });
+  }
+
   void lower_elementwise(mlir::Operation* op) {
     code_.define(op->getResult(0), [this, op](fragment& values, int slot) {
       const int count = values.piece_size();
@@ -128,44 +140,6 @@ class distributor {
       copy->getResult(0).setType(type);
       values.set_piece(first, copy->getResult(0));
     });
-  }
-
-  /// Within a lane, then across lanes by a butterfly, which leaves the result in all of them.
-  void lower_reduction(mlir::Operation* op, mlir::vector::CombiningKind kind, int dimension, mlir::Value start) {
-    fragment& source = code_.of(op->getOperand(0));
-    fragment& result = code_.define(op->getResult(0));
-    const auto combine = [&](mlir::Value sum, mlir::Value next) {
-      return sum ? mlir::vector::makeArithReduction(ops_, ops_.getLoc(), kind, sum, next) : next;
-    };
-    // Each step of one long chain would wait for the step before.
-    constexpr int enough_chains = 8;
-    const int chains = std::clamp(std::min(enough_chains / result.size(), source.size() / result.size() / 4), 1, 4);
-    std::vector<llvm::SmallVector<mlir::Value, 4>> parts(result.size());
-    std::vector<int> counts(result.size());
-    for (int slot = 0; slot < source.size(); ++slot) {
-      coordinates offset = source.offset_of(slot);
-      offset.at(dimension) = 0;
-      if (result.arrangement().rank() < source.arrangement().rank())
-        std::shift_left(offset.begin() + dimension, offset.end(), 1);
-      const int target = result.slot_of(offset);
-      parts[target].resize(chains);
-      mlir::Value& sum = parts[target][counts[target]++ % chains];
-      sum = combine(sum, source.element(slot));
-    }
-    for (auto [slot, own] : llvm::enumerate(parts)) {
-      for (std::size_t next = 0; next + 1 < own.size(); next += 2) own.push_back(combine(own[next], own[next + 1]));
-      mlir::Value sum = own.back();
-      int weight = 1;
-      for (const digit& each : source.arrangement().digits()) {
-        if (each.along != axis::lane) continue;
-        for (int distance = weight; each.dimension == dimension && distance < weight * each.size; distance *= 2) {
-          sum = combine(sum, exchange(code_, sum, distance));
-        }
-        weight *= each.size;
-      }
-      result.set_piece(static_cast<int>(slot),
-                       start ? combine(sum, code_.of(start).element(static_cast<int>(slot))) : sum);
-    }
   }
 
   /// The layouts give each lane the whole depth of the rows and columns that it owns.

@@ -98,7 +98,11 @@ inline void convert_through_memory(convert_op conversion, const kernel_context& 
 inline void materialise(const kernel_context& kernel) {
   for (const auto reduction : ops_in<reduce_op>(kernel.function)) split_reduction(reduction);
   std::vector<convert_op> trips = ops_in<convert_op>(kernel.function);
-  std::erase_if(trips, [](convert_op each) { return layout_of(each->getOperand(0)).same_owners(layout_of(each)); });
+  std::erase_if(trips, [&](convert_op each) {
+    const layout& from = layout_of(each->getOperand(0));
+    return from.same_owners(layout_of(each)) ||
+           (kernel.machine.reads_any_lane && is_lane_broadcast(from, layout_of(each)));
+  });
   constexpr std::int64_t small_bytes = 4096;
   constexpr std::size_t most_small = 8;
   std::vector<std::pair<convert_op, bool>> small;

@@ -107,7 +107,8 @@ class kernel_outliner {
   static void order_update(mlir::Value tensor) {
     for (mlir::Operation* user : tensor.getUsers()) {
       op_builder ops = builder_before(user);
-      if (mlir::isa<write_op, scatter_op>(user)) mlir::gpu::BarrierOp::create(ops);
+      if (mlir::isa<write_op, scatter_op>(user))
+        mlir::gpu::BarrierOp::create(ops)->setDiscardableAttr(orders_tensors_mark, ops.getUnitAttr());
     }
   }
 
@@ -166,7 +167,11 @@ class kernel_outliner {
     llvm::SmallVector<mlir::Value> strides{scalar(ops_, ops_.getI64Type(), 1)};
     for (const mlir::Value size : llvm::reverse(llvm::drop_begin(sizes))) {
       const int step = strides.size() == 1 ? std::max(buffer.row_alignment / bytes_of(buffer.type), 1) : 1;
-      strides.insert(strides.begin(), (scalar(ops_, size).divided_up(step) * step).as_i64() * strides.front());
+      scalar steps = scalar(ops_, size).divided_up(step);
+      if (strides.size() == 1 && buffer.least_pitch > 0)
+        steps = {ops_, ops_.createOrFold<mlir::arith::MaxUIOp>(
+                           steps, scalar(ops_, ops_.getIndexType(), buffer.least_pitch / buffer.row_alignment))};
+      strides.insert(strides.begin(), (steps * step).as_i64() * strides.front());
     }
     const int grain = std::max(kernel_.info.strided_alignment / bytes_of(buffer.type), 1);
     for (auto [known, given] : llvm::zip(strides, buffer.strides)) {

@@ -48,7 +48,7 @@ inline std::deque<kernel_plan> plans_with_sides_swapped(const simt_machine& mach
     return each.operands[0].source == operand_source::box && each.operands[1].source == operand_source::widened &&
            !is_multiply_add(machine.instruction(each.left, each.right));
   };
-  if (machine.most_chained_units == 0 || summary.products.empty() || !llvm::all_of(summary.products, gains)) return {};
+  if (machine.operands_in_registers || summary.products.empty() || !llvm::all_of(summary.products, gains)) return {};
   for (product_summary& each : summary.products) swap_sides(each);
   try {
     return planner(machine, std::move(summary), choice).plans();

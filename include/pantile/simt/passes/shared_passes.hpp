@@ -10,8 +10,18 @@
 #include <pantile/simt/passes/plan.hpp>
 #include <pantile/simt/passes/select_instructions.hpp>
 #include <pantile/simt/passes/unroll_loops.hpp>
+#include <pantile/transforms/split_folds.hpp>
 
 namespace pantile::detail {
+
+inline pass split_folds_pass(simt_machine (*machine_of)(program_op)) {
+  return program_pass("split-folds", "Share a long sum among more tiles, and add their parts in a second kernel",
+                      [=](program_op program) {
+                        const simt_machine machine = machine_of(program);
+                        split_folds(program, {machine.speed.cores, machine.largest_cluster > 1});
+                      })
+      .optional();
+}
 
 struct simt_passes {
   machine_finder machine_for;

@@ -3,8 +3,8 @@
 // follow are left to the core, which indexes into it.
 #pragma once
 
-#include <pantile/targets/aie/host_layout.hpp>
-#include <pantile/targets/aie/limits.hpp>
+#include <pantile/runtime/xrt/host_layout.hpp>
+#include <pantile/targets/aie/descriptors.hpp>
 #include <pantile/targets/aie/storage.hpp>
 
 namespace pantile::detail::aie {
@@ -16,6 +16,7 @@ struct loop_steps {
   std::int64_t trips = 1;
   std::int64_t row_step = 0;
   std::int64_t column_step = 0;
+  bool is_on_host = false;  ///< The design makes one trip, and the host starts it again for each further one.
 
   /// The extent, padded so that every core has the same work.
   [[nodiscard]] std::int64_t reach() const { return trips * step; }
@@ -37,6 +38,16 @@ struct box {
   numbers local_strides;  ///< By loop of the kernel.
 
   [[nodiscard]] std::int64_t bytes() const { return elements * element_bytes; }
+
+  /// How many neighbours in DRAM it takes at a time.
+  [[nodiscard]] std::int64_t run_bytes() const {
+    return simplified({loops.begin(), loops.end()}).back().size * element_bytes;
+  }
+
+  /// Whether the next trip of a loop moves each of its rows on to the elements that follow it.
+  [[nodiscard]] bool rows_continue_along(int loop, const loop_steps& steps) const {
+    return spacing == 1 && host_strides[loop] == 1 && loops.back() == pattern_loop{steps.step, 1};
+  }
 
   /// Whether it holds just a matrix whose rows and columns run along these loops.
   [[nodiscard]] bool is_matrix(llvm::ArrayRef<int> axes, llvm::ArrayRef<loop_steps> steps) const {
@@ -73,6 +84,10 @@ class box_builder {
     result_.element_bytes = bytes_per_element(access.type);
     per_word_ = word / result_.element_bytes;
     if (!access.is_store) std::tie(indices_, sizes_) = std::pair(access.indices, numbers(access.type.getShape()));
+    for (auto [index, size] : llvm::zip(indices_, sizes_)) {
+      for (const auto& [factor, loop] : llvm::zip(index.factors, steps))
+        size = factor != 0 && loop.is_on_host ? 1 : size;
+    }
     for (const int loop : access.is_store ? stored_loops(access) : llvm::SmallVector<int>()) {
       indices_.push_back({0, numbers(steps.size())});
       indices_.back().factors[loop] = 1;
@@ -179,18 +194,24 @@ class box_builder {
   box result_;
 };
 
-inline host_view view_of(const loop_nest& nest, const access_info& access, const box& moved) {
+inline host_view view_of(const loop_nest& nest, const access_info& access, const box& moved,
+                         llvm::ArrayRef<int> host_loops) {
   host_view view{.tensor = access.tensor, .is_output = access.is_store};
   const std::size_t rank = access.indices.size();
   const auto loops = stored_loops(access);
   for (std::size_t dimension = 0; dimension < rank; ++dimension)
     view.origin.push_back(access.is_store ? access.indices[dimension].constant : moved.view_origin[dimension]);
+  for (const int loop : host_loops) {
+    for (const index_form& index : access.indices) view.host_steps.push_back(index.factors[loop]);
+  }
   for (const auto& [number, size] : llvm::enumerate(moved.view_shape)) {
     view_axis& next =
         view.axes.emplace_back(view_axis{size, access.is_store ? 1 : size, std::vector<std::int64_t>(rank)});
     if (!access.is_store) next.steps[number] = 1;
     if (!access.is_store || loops.empty()) continue;
-    next.used = nest.loops[loops[number]].extent;
+    const auto* on_host = llvm::find(host_loops, loops[number]);
+    next.used = on_host == host_loops.end() ? nest.loops[loops[number]].extent : size;
+    if (on_host != host_loops.end()) next.host_loop = static_cast<int>(on_host - host_loops.begin());
     for (std::size_t dimension = 0; dimension < rank; ++dimension)
       next.steps[dimension] = access.indices[dimension].factors[loops[number]];
   }

@@ -14,10 +14,13 @@ struct core_plan {
   int rows = 1;
   int columns = 1;
   bool broadcasts_rows = false;
+  /// Parallel loops of static extent that the host walks, as it does every dynamic one.
+  std::vector<std::int64_t> host_loops{};
 };
 
 /// On a planned kernel, beside its `tile`: the schedule's field of this name.
 inline constexpr llvm::StringLiteral cores_attribute = "cores";
+inline constexpr llvm::StringLiteral host_loops_attribute = "host_loops";
 
 /// For the fields that all kernels agree on.
 inline pantile::aie::schedule shared_schedule(program_op program) {
@@ -80,6 +83,9 @@ inline core_plan read_plan(kernel_op kernel, const loop_nest& nest, const machin
   const extents tile = kernel.tile();
   if (!all_between(tile, 1, largest_tile)) refuse_op(kernel, "each tile size must be from 1 to {}", largest_tile);
   for (const llvm::StringRef axis : nest.dimensions) plan->tile.push_back(tile.find(axis).value_or(1));
+  plan->host_loops = read_record<std::vector<std::int64_t>>(kernel, host_loops_attribute);
+  if (llvm::any_of(plan->host_loops, [&](std::int64_t loop) { return loop < 0 || loop >= nest.parallel_loops; }))
+    refuse_op(kernel, "its host_loops must be positions among its parallel dimensions");
   return *plan;
 }
 
@@ -91,7 +97,7 @@ inline std::int64_t room_for(kernel_op kernel) {
   return room;
 }
 
-/// Refuses dynamic sizes, and what a core or a DMA engine has no means for.
+/// Refuses what a core or a DMA engine has no means for.
 inline void check_supported(program_op program) {
   for (mlir::Operation* op : ops_in(program)) {
     auto loop = mlir::dyn_cast<for_op>(op);
@@ -100,22 +106,13 @@ inline void check_supported(program_op program) {
         is_atomic_add(op)             ? "has no atomic addition, since its results leave by DMA; fold over the terms"
         : mlir::isa<scan_op>(op)      ? "has no cumsum; use fold_each, and store at each position"
         : loop && loop.is_condition() ? "moves its tiles in a fixed order, so it has no when; use select"
+        : loop && loop.extent() == dynamic
+            ? "fixes the trips of a fold or a sequential loop in its design; only a parallel dimension may be dynamic"
         : llvm::any_of(op->getResultTypes(), is_wide) ? "has no arithmetic on i64; use i32"
         : mlir::isa<detail::buffer_op>(op) && !strides_of(op->getResult(0)).empty()
             ? "takes only dense tensors; leave out the strides"
             : nullptr;
     if (cause != nullptr) refuse_at(place_in(op->getLoc()), "the AIE {}", cause);
-  }
-  for (dimension_op dimension : program.all<dimension_op>()) {
-    if (dimension.size() == dynamic)
-      refuse("{} is dynamic, and an AIE design is made for one shape; give it a size", dimension.name().str());
-  }
-  for (mma_op matmul : ops_in<mma_op>(program)) {
-    const element type = matmul.operand_types()[0];
-    if (is_floating(type) && type != element::bf16) {
-      refuse_at(matmul->getParentOfType<kernel_op>().where(),
-                "the AIE cannot multiply matrices of {}; it can those of bf16, i8, u8, i16 and i32", name_of(type));
-    }
   }
 }
 

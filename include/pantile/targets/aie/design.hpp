@@ -30,7 +30,13 @@ struct pool {
   int tile = 0;
   std::int64_t depth = 0;
   std::vector<std::int64_t> cuts;  ///< In bytes, from 0 to the object's size.
+  std::int64_t repeats = 1;        ///< How often each object is drained before it is filled again.
 
+  /// For a DMA that moves so many of the segments. One that drains has a copy of each for each repeat, unless it has
+  /// only one.
+  [[nodiscard]] std::int64_t descriptors_for(int moved, bool drains) const {
+    return depth * moved * (drains && depth * moved > 1 ? repeats : 1);
+  }
   [[nodiscard]] int segments() const { return static_cast<int>(cuts.size()) - 1; }
   [[nodiscard]] std::int64_t segment_bytes(int segment) const { return cuts[segment + 1] - cuts[segment]; }
 };
@@ -217,6 +223,7 @@ class design {
     };
     for (const auto& [part, fifo] : llvm::enumerate(sources)) attach(*fifo, false, part);
     for (const auto& [part, fifo] : llvm::enumerate(sinks)) attach(*fifo, true, part);
+    shared.repeats = sinks.front()->op.repeat_count();
     pools.push_back(shared);
   }
 
@@ -225,6 +232,7 @@ class design {
     const design_tile& to = tiles[fifo.ends.back().tile];
     return fifo.ends.size() == 2 && from.kind() == tile_kind::core && to.kind() == tile_kind::core &&
            std::abs(from.column - to.column) + std::abs(from.row - to.row) <= 1 && fifo.op.integer("via_DMA") == 0 &&
+           fifo.op.repeat_count() == 1 &&
            llvm::all_of(fifo.ends, [](const fifo_end& end) { return end.layout.empty() && !end.is_linked; });
   }
 
@@ -246,7 +254,8 @@ class design {
         pools.push_back({"@" + fifo.name,
                          end.tile,
                          is_shared ? fifo.op.depth(0) : depth_of(fifo, number),
-                         {0, bytes_in(fifo.object)}});
+                         {0, bytes_in(fifo.object)},
+                         number == 0 ? fifo.op.repeat_count() : 1});
       }
       end.pool = static_cast<int>(pools.size()) - 1;
     }

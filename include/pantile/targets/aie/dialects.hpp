@@ -66,8 +66,8 @@ struct aievec_dialect : mlir::Dialect {
 struct local_dialect : mlir::Dialect {
   explicit local_dialect(mlir::MLIRContext* context)
       : Dialect("pantile_aie", context, mlir::TypeID::get<local_dialect>()) {
-    addOperations<cores_op, local_read_op, local_write_op, routing_op, host_buffer_op, view_op, stream_op, repeat_op,
-                  box_transfer_op>();
+    addOperations<cores_op, local_read_op, local_write_op, routing_op, host_loop_op, host_buffer_op, view_op, stream_op,
+                  repeat_op, box_transfer_op>();
   }
   static llvm::StringRef getDialectNamespace() { return "pantile_aie"; }
 };

@@ -31,16 +31,19 @@ inline void check_matmul_operands(local_write_op write, const instruction& unit)
   const std::array sources{narrow_source(matmul.getLhs()), narrow_source(matmul.getRhs()), matmul.getAcc()};
   const std::array strips{unit.k, unit.columns, unit.columns};
   const std::array flipped_rows{unit.rows, unit.k, 0};
-  bool fits = is_plain_mma(matmul) && !write->hasAttr(local_write_op::band);
+  bool fits = is_plain_mma(matmul) && !is_split(matmul) && !write->hasAttr(local_write_op::band) &&
+              write.number(local_write_op::start) == 0;
   for (const auto& [source, strip, rows] : llvm::zip(sources, strips, flipped_rows)) {
     auto read = source.getDefiningOp<local_read_op>();
     fits = fits && read && read.where() == tile_layout::of(tile_type_of(source).getShape(), strip) &&
-           mlir::isZeroInteger(read.offset()) && llvm::is_contained({0, rows}, read.number(local_read_op::flipped));
+           (source == matmul.getAcc() ? mlir::isZeroInteger(read.offset())
+                                      : is_multiple_of(read.offset(), buffer_alignment)) &&
+           llvm::is_contained({0, rows}, read.number(local_read_op::flipped));
     if (fits) check_unchanged(read, write);
   }
   const auto sum = fits ? tile_type_of(write.tile()).getShape() : llvm::ArrayRef<std::int64_t>();
-  if (!fits || write.where() != tile_layout::of(sum, unit.columns) || sum[0] % matmul_side != 0 ||
-      sum[1] % (2 * unit.columns) != 0 || tile_type_of(matmul.getLhs()).getDimSize(1) % unit.k != 0) {
+  if (!fits || write.where() != tile_layout::of(sum, unit.columns) || sum[0] % unit.rows != 0 ||
+      sum[1] % unit.columns != 0 || tile_type_of(matmul.getLhs()).getDimSize(1) % unit.k != 0) {
     refuse_op(matmul, "this matmul must read and write whole buffers, in strips that hold {}x{}x{} instructions",
               unit.rows, unit.k, unit.columns);
   }

@@ -12,13 +12,23 @@ inline constexpr int core_rows = 4;
 inline constexpr int first_core_row = 2;
 inline constexpr int vector_lanes = 16;
 inline constexpr int register_bits = 512;
-inline constexpr std::int64_t stack_bytes = 2048;
+/// What a plan leaves free on each core. The stack is sized once there is code, and the linker needs the rest in one
+/// run for static data.
+inline constexpr std::int64_t reserved_bytes = 4096;
 /// XRT's kernel for an NPU takes this many buffers.
-inline constexpr std::size_t most_host_buffers = 5;
+inline constexpr std::size_t most_host_buffers = 16;
 
-/// A matmul's tile is a multiple of these, which holds whole instructions and whole shuffles of every type.
-inline constexpr std::int64_t matmul_side = 16;
-inline constexpr std::int64_t matmul_k = 8;
+/// A matmul's tile is a multiple of this on each side and along K, which holds whole instructions of every type.
+inline constexpr std::int64_t matmul_granule = 8;
+/// A loop along K of at most so many instructions is unrolled, so that moving one block's sums overlaps the next block.
+inline constexpr std::int64_t most_unrolled_steps = 8;
+
+/// Each run of consecutive DRAM addresses costs as much as so many more bytes.
+inline constexpr double bytes_per_run = 64;
+
+/// What is reused has one buffer: a DMA repeats a lone descriptor by itself, and would need a copy of each of two for
+/// every repeat.
+inline int memory_tile_depth(std::int64_t reuse) { return reuse > 1 ? 1 : 2; }
 
 struct instruction {
   int rows = 1;

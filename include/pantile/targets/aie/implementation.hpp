@@ -4,6 +4,7 @@
 #include <pantile/core/isolation.hpp>
 #include <pantile/targets/aie/passes/emit.hpp>
 #include <pantile/targets/aie/passes/form_fifos.hpp>
+#include <pantile/targets/aie/passes/legalise.hpp>
 #include <pantile/targets/aie/passes/older_acquires.hpp>
 #include <pantile/targets/aie/passes/pack.hpp>
 #include <pantile/targets/aie/passes/plan.hpp>
@@ -19,8 +20,10 @@ namespace pantile::detail::aie {
 template <class Result>
 pass function_pass(std::string name, std::string summary, Result (*action)(mlir::func::FuncOp, const machine&)) {
   return module_pass(std::move(name), std::move(summary), [action](mlir::ModuleOp module) {
-    for (const mlir::func::FuncOp function : llvm::to_vector(module.getOps<mlir::func::FuncOp>()))
-      action(function, machine_of(function));
+    for (mlir::func::FuncOp function : llvm::to_vector(module.getOps<mlir::func::FuncOp>())) {
+      if (function.isPublic()) action(function, machine_of(function));
+    }
+    erase_unused_routines(module);
   });
 }
 
@@ -43,8 +46,8 @@ const backend& pipeline() {
               .rejecting()
               .also_named("aie-tile"),
           function_pass("aie-vectorise", "Write loops over 16-lane vectors and instruction-sized matmuls", vectorise),
-          function_pass("aie-select-instructions", "Choose aievec ops and shuffle modes, and expand the functions",
-                        select_instructions),
+          function_pass("aie-select-instructions", "Choose aievec ops and shuffle modes", select_instructions),
+          function_pass("aie-legalise", "Expand every op that mlir-aie and Peano are not known to lower", legalise),
           upstream_pass([] { return mlir::createCSEPass(); }).optional(),
           function_pass("aie-distribute", "Make an aie.device with a copy of the kernel on each core", distribute),
           device_pass<fifo_former>("aie-form-fifos", "Turn the streams into objectFIFOs and their links"),

@@ -14,12 +14,17 @@ inline void sort_by(llvm::MutableArrayRef<int> items, llvm::function_ref<std::in
   std::ranges::sort(items, {}, [&](int item) { return std::pair(key(item), item); });
 }
 
+/// What a plan is made for where an extent is given at launch.
+inline constexpr std::int64_t usual_dynamic_extent = 256;
+
 struct loop_info {
   int dimension = none;  ///< A position in `loop_nest::dimensions`. None if it takes one element at a time.
   std::int64_t extent = 1;
   int parent = none;
   mlir::Value counter;
   for_op op;  ///< Null if it is parallel.
+  llvm::StringRef axis;
+  bool is_dynamic = false;  ///< Its extent is then `usual_dynamic_extent`.
 };
 
 struct index_form {
@@ -51,8 +56,9 @@ class loop_nest {
     const auto add_loop = [&](llvm::StringRef axis, int parent, mlir::Value counter, for_op op) {
       const bool is_range = !op || op.is_range();
       if (is_range && dimension_named(axis) == none) dimensions.push_back(axis);
-      loops.push_back(
-          {is_range ? dimension_named(axis) : none, program.find_dimension(axis).size(), parent, counter, op});
+      const std::int64_t extent = program.find_dimension(axis).size();
+      loops.push_back({is_range ? dimension_named(axis) : none, extent == dynamic ? usual_dynamic_extent : extent,
+                       parent, counter, op, axis, extent == dynamic});
     };
     for (const auto& [axis, origin] : llvm::zip(kernel.parallel(), kernel.origins()))
       add_loop(axis, static_cast<int>(loops.size()) - 1, origin, nullptr);
@@ -93,6 +99,11 @@ class loop_nest {
 
   [[nodiscard]] mlir::Block* body_of(int loop) const {
     return loop < parallel_loops ? body : &loops[loop].op->getRegion(0).front();
+  }
+
+  /// Whether `loop` is `outer`, or inside it.
+  [[nodiscard]] bool is_within(int loop, int outer) const {
+    return loop != none && (loop == outer || is_within(loops[loop].parent, outer));
   }
 
   [[nodiscard]] int access_of(mlir::Operation* op) const { return access_numbers_.lookup_or(op, none); }

@@ -27,6 +27,8 @@ class packer {
       const bool is_in_output = std::cmp_equal(number, routes_.buffer_in_output);
       buffers_.push_back(is_in_output ? placed_tile() : scratch_for(buffer.model, buffer.strip));
     }
+    for (const int load : routes_.hoisted_loads()) receive(load);
+    if (routes_.row_rounds != none) place_tile(routes_.row_rounds, open_rounds(routes_.row_rounds));
     emit_block(*nest_.body);
   }
 
@@ -36,23 +38,29 @@ class packer {
     tile_layout where;
   };
 
+  /// Goes on inside a loop over the rounds of a parallel loop, and returns where the present round starts.
+  scalar open_rounds(int parallel) {
+    const loop_steps& each = routes_.steps[parallel];
+    const scalar zero = index_constant(ops_, 0);
+    if (each.trips == 1) return zero;
+    auto loop =
+        mlir::scf::ForOp::create(ops_, zero, index_constant(ops_, each.reach()), index_constant(ops_, each.step));
+    ops_.setInsertionPointToStart(loop.getBody());
+    return {ops_, loop.getInductionVar()};
+  }
+
+  void place_tile(int parallel, scalar round) {
+    const loop_steps& each = routes_.steps[parallel];
+    const scalar across = round + (scalar(ops_, cores_.column()) * each.column_step);
+    counters_.map(nest_.loops[parallel].counter, (across + (scalar(ops_, cores_.row()) * each.row_step)).value());
+  }
+
   /// Splits the parallel loops in three: rounds over DRAM, a block for each column, and a tile for each core.
   void open_cores() {
-    llvm::SmallVector<scalar> rounds;
-    for (const loop_steps& each : llvm::ArrayRef(routes_.steps).take_front(nest_.parallel_loops)) {
-      rounds.push_back(index_constant(ops_, 0));
-      if (each.trips == 1) continue;
-      auto loop = mlir::scf::ForOp::create(ops_, rounds.back(), index_constant(ops_, each.reach()),
-                                           index_constant(ops_, each.step));
-      ops_.setInsertionPointToStart(loop.getBody());
-      rounds.back() = {ops_, loop.getInductionVar()};
-    }
+    const auto starts = llvm::map_to_vector(routes_.rounds, [&](int loop) { return open_rounds(loop); });
     cores_ = cores_op::of(ops_, routes_.plan.columns, routes_.plan.rows);
     ops_.setInsertionPointToStart(&cores_.body());
-    const scalar column(ops_, cores_.column());
-    const scalar row(ops_, cores_.row());
-    for (const auto& [round, loop, each] : llvm::zip(rounds, nest_.loops, routes_.steps))
-      counters_.map(loop.counter, (round + (column * each.column_step) + (row * each.row_step)).value());
+    for (const auto& [loop, start] : llvm::zip(routes_.rounds, starts)) place_tile(loop, start);
   }
 
   /// In memory, a boolean is a byte.
@@ -93,12 +101,16 @@ class packer {
     const route& way = routes_.routes[load];
     const std::int64_t count = routes_.staged_bytes(way) / way.moved.element_bytes;
     arrivals_[load] = allocate(count, nest_.accesses[load].type.getElementType());
+    // Of a batch, the first object of each trip has a piece of every row.
+    const stream& carrier = routes_.streams[way.through];
+    const std::int64_t piece = carrier.batch() > 1 ? carrier.run_bytes / way.moved.element_bytes : count / way.objects;
     count_to(ops_, way.turns, 1, [&](scalar turn) {
-      count_to(ops_, count, count / way.objects, [&](scalar start) {
+      count_to(ops_, way.objects / carrier.loads * piece, piece, [&](scalar start) {
         const mlir::Value object = acquire(load);
         only_if(ops_, turn.equals(way.turns > 1 ? cores_.row() : turn.value()),
                 [&] { copy_out(ops_, routes_, way, object, arrivals_[load], start); });
         release(way.through);
+        for (std::int64_t other = 1; other < carrier.loads; ++other) acquire(load), release(way.through);
       });
     });
   }
@@ -149,6 +161,7 @@ class packer {
     if (load == none) return read(leaf.getType(), buffers_[storage_.home_of(leaf)]);
     const box& moved = routes_.routes[load].moved;
     scalar offset = index_constant(ops_, moved.local_start);
+    if (routes_.routes[load].shares > 1) offset = offset + (scalar(ops_, cores_.column()) * moved.elements);
     for (int loop = nest_.accesses[load].loop; loop != storage_.loads[load].loop; loop = nest_.loops[loop].parent)
       offset = offset + (scalar(ops_, counters_.lookup(nest_.loops[loop].counter)) * moved.local_strides[loop]);
     return local_read_op::of(ops_, leaf.getType(), {arrivals_[load], offset}, layout_in_box(load)).tile();
@@ -192,16 +205,58 @@ class packer {
     if (storage_.home_of(value) != buffer) write(expression(value), buffers_[buffer]);
   }
 
+  /// Where a matmul's operand lies in strips, as it was before any widening.
+  placed_tile in_strips(mlir::Value operand, std::int64_t strip) {
+    const mlir::Value narrow = narrow_source(operand);
+    if (routes_.arrives_packed(operand))
+      return {arrivals_[storage_.loaded_operand(operand).first],
+              tile_layout::of(tile_type_of(narrow).getShape(), strip)};
+    const placed_tile scratch = scratch_for(narrow, strip);
+    write(expression(narrow), scratch);
+    return scratch;
+  }
+
+  /// An operand's planes of bf16, one after another.
+  placed_tile planes_of(mlir::Value operand, std::int64_t strip) {
+    const placed_tile source = in_strips(operand, strip);
+    const std::int64_t count = tile_type_of(operand).getNumElements();
+    const placed_tile planes{allocate((parts_of(operand) + 1) * count, ops_.getBF16Type()), source.where};
+    for (int plane = 0; plane <= parts_of(operand); ++plane) {
+      write(emit_plane(ops_, read(narrow_source(operand).getType(), source), plane), planes)
+          ->setAttr(local_write_op::start, ops_.getI64IntegerAttr(plane * count));
+    }
+    return planes;
+  }
+
+  /// The products of parts are summed by themselves first, so that a large sum cannot swallow the small ones singly.
+  void emit_split_matmul(mlir::Operation* op, const instruction& unit, const placed_tile& home) {
+    const std::array planes{planes_of(op->getOperand(0), unit.k), planes_of(op->getOperand(1), unit.columns)};
+    const mlir::Type type = op->getResult(0).getType();
+    const placed_tile partial = scratch_for(op->getResult(0), unit.columns);
+    write(mlir::arith::ConstantOp::create(ops_, ops_.getZeroAttr(type)), partial);
+    count_to(ops_, terms_of(op), 1, [&](scalar term) {
+      const std::array chosen = planes_for(ops_, term, parts_of(op->getOperand(0)), parts_of(op->getOperand(1)));
+      llvm::SmallVector<mlir::Value> operands;
+      for (const auto& [whole, all, plane] : llvm::zip(op->getOperands(), planes, chosen)) {
+        const mlir::ShapedType part = tile_type_of(whole).clone(ops_.getBF16Type());
+        operands.push_back(
+            local_read_op::of(ops_, part, {all.buffer, plane * part.getNumElements()}, all.where).tile());
+      }
+      operands.push_back(read(type, partial));
+      mlir::Operation* copy = ops_.clone(*op);
+      copy->setOperands(operands);
+      for (const char* side : {"left", "right"}) copy->setAttr(side, ops_.getStringAttr(name_of(element::bf16)));
+      write(copy->getResult(0), partial);
+    });
+    const mlir::Value before = read(type, home);
+    write(mlir::arith::AddFOp::create(ops_, before, read(type, partial)), home);
+  }
+
   mlir::Value packed_operand(mlir::Value operand, std::int64_t strip) {
     const mlir::Value narrow = narrow_source(operand);
     const int load = storage_.loaded_operand(operand).first;
-    const bool is_packed = routes_.arrives_packed(operand);
-    const placed_tile source =
-        is_packed ? placed_tile{arrivals_[load], tile_layout::of(tile_type_of(narrow).getShape(), strip)}
-                  : scratch_for(narrow, strip);
-    if (!is_packed) write(expression(narrow), source);
-    const mlir::Value result = read(narrow.getType(), source);
-    if (is_packed && flips_in_registers(load))
+    const mlir::Value result = read(narrow.getType(), in_strips(operand, strip));
+    if (routes_.arrives_packed(operand) && flips_in_registers(load))
       result.getDefiningOp()->setAttr(local_read_op::flipped, ops_.getI64IntegerAttr(storage_.loads[load].role.rows));
     if (narrow == operand) return result;
     mlir::Operation* widening = ops_.clone(*operand.getDefiningOp());
@@ -216,6 +271,7 @@ class packer {
     const auto unit = is_matmul ? instruction_of(op, device_) : std::nullopt;
     llvm::SmallVector<mlir::Value> operands;
     if (is_matmul) assign(home, op->getOperand(2));
+    if (unit && is_split(op)) return emit_split_matmul(op, *unit, buffers_[home]);
     if (unit) operands = {packed_operand(op->getOperand(0), unit->k), packed_operand(op->getOperand(1), unit->columns)};
     if (!unit) operands = {expression(op->getOperand(0)), expression(op->getOperand(1))};
     if (is_matmul) operands.push_back(read_leaf(op->getResult(0)));

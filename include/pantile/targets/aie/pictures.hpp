@@ -3,7 +3,7 @@
 
 #include <pantile/core/text.hpp>
 #include <pantile/runtime/package.hpp>
-#include <pantile/targets/aie/host_layout.hpp>
+#include <pantile/runtime/xrt/host_layout.hpp>
 #include <pantile/targets/aie/resources.hpp>
 #include <pantile/trace/aie_pictures.hpp>
 
@@ -77,6 +77,10 @@ inline std::string describe(const host_view& view, const host_layout& host, cons
       const std::int64_t step = axis.steps[dimension];
       if (step != 0) terms.push_back(step == 1 ? fmt::format("i{}", number) : fmt::format("{} * i{}", step, number));
     }
+    for (const auto& [number, loop] : llvm::enumerate(host.loops)) {
+      const std::int64_t step = view.host_steps[(number * view.origin.size()) + dimension];
+      if (step != 0) terms.push_back(step == 1 ? loop.dimension : fmt::format("{} * {}", step, loop.dimension));
+    }
     if (view.origin[dimension] != 0 || terms.empty()) terms.push_back(std::to_string(view.origin[dimension]));
     indices += "[" + join(terms, " + ") + "]";
   }
@@ -90,6 +94,9 @@ inline std::string describe(const std::vector<host_layout>& layouts, const progr
   std::string text = "// Run the devices in order. An input is zero wherever it lies outside its tensor.\n";
   for (const auto& [kernel, host] : llvm::zip(contents.kernels, layouts)) {
     text += fmt::format("// @{}: {}\n", kernel.name, kernel.schedule);
+    for (const host_loop& loop : host.loops)
+      text += fmt::format("//   start it for {0} = 0, {1}, {2}, ... below the extent of {0}\n", loop.dimension,
+                          loop.step, 2 * loop.step);
     for (const host_view& view : host.views) text += fmt::format("//   {}\n", describe(view, host, contents));
   }
   return text;

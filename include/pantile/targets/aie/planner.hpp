@@ -2,8 +2,7 @@
 // counted exactly, and ranks those that fit by a rough count of cycles.
 #pragma once
 
-#include <pantile/targets/aie/passes/vector_loops.hpp>
-#include <pantile/targets/aie/routing.hpp>
+#include <pantile/targets/aie/cost_model.hpp>
 #include <pantile/transforms/kernel_summary.hpp>
 
 #include <set>
@@ -15,8 +14,7 @@ inline std::int64_t granule_of(const kernel_summary& kernel, const std::string& 
   std::int64_t granule = 1;
   bool is_outer = false;
   for (const product_summary& matmul : kernel.products) {
-    if (dimension == matmul.rows || dimension == matmul.columns) granule = matmul_side;
-    if (dimension == matmul.depth) granule = std::max(granule, matmul_k);
+    if (llvm::is_contained({matmul.rows, matmul.columns, matmul.depth}, dimension)) granule = matmul_granule;
     is_outer |= llvm::is_contained(matmul.outer, dimension);
   }
   if (is_outer && granule > 1)
@@ -29,8 +27,12 @@ class planner {
  public:
   planner(const loop_nest& nest, const kernel_summary& summary, const machine& device,
           const pantile::aie::schedule& given)
-      : nest_(nest), storage_(nest, device), summary_(summary), device_(device), given_(given) {
-    for (mlir::Operation* op : storage_.consumers) add_work(op);
+      : nest_(nest),
+        storage_(nest, device),
+        costs_(nest, storage_, device),
+        summary_(summary),
+        device_(device),
+        given_(given) {
     for (const loop_summary& loop : summary.loops) options_.push_back(sizes_for(loop));
   }
 
@@ -38,8 +40,12 @@ class planner {
   core_plan plan(std::int64_t room) {
     room_ = room;
     candidate best;
-    for (const core_plan& grid : grids()) best = std::min(best, search(grid), is_better);
+    for (const core_plan& grid : grids()) {
+      best = std::min(best, search(grid, false), is_better);
+      if (grid.broadcasts_rows) best = std::min(best, search(grid, true), is_better);
+    }
     if (best.excess > 0) refuse_plan(best.plan);
+    keep_under_watchdog(best.plan);
     return best.plan;
   }
 
@@ -60,37 +66,26 @@ class planner {
     double cycles = 0;
   };
 
-  struct work {
-    mlir::Value tile;
-    int loop = none;
-    double cycles = 0;  ///< For each element, one at a time.
-    bool is_vector = false;
-    mlir::Value left;  ///< Of a matmul.
-    std::optional<instruction> unit;
-  };
-
   static bool is_better(const candidate& left, const candidate& right) {
     return std::tie(left.excess, left.cycles) < std::tie(right.excess, right.cycles);
   }
 
-  void add_work(mlir::Operation* op) {
-    constexpr double emulated_float = 12;
-    const int loop = nest_.loop_around(op);
-    for (const mlir::Value input : storage_.inputs_of(op)) {
-      const bool is_operand = mlir::isa<mma_op>(op) && storage_.loaded_operand(input).first != none;
-      if (is_operand || (storage_.home_of(input) != none && !mlir::isa<reduce_op>(op))) continue;
-      const auto expression = storage_plan::expression_of(input);
-      const bool is_vector = llvm::all_of(
-          expression, [](mlir::Value each) { return is_leaf(each) || has_vector_form(each.getDefiningOp()); });
-      work_.push_back(
-          {input, loop, static_cast<double>(expression.size()) * (is_vector ? 1 : emulated_float), is_vector});
+  /// The driver ends a start that takes 2 s, which at the slowest clock is four times this estimate. So the host takes
+  /// over the outer rounds of a longer one.
+  void keep_under_watchdog(core_plan& plan) const {
+    constexpr double most_cycles = 4e8;
+    const routing whole = routing::best(nest_, storage_, device_, plan);
+    for (const int loop : llvm::concat<const int>(whole.rounds, llvm::ArrayRef(whole.row_rounds))) {
+      if (loop == none || whole.steps[loop].trips == 1 || storage_.user_of_position(loop) != nullptr) continue;
+      if (costs_.of_one_start(routing::best(nest_, storage_, device_, plan)).cycles > most_cycles)
+        plan.host_loops.push_back(loop);
     }
-    if (mlir::isa<mma_op>(op))
-      work_.push_back({op->getResult(0), loop, 4, true, op->getOperand(0), instruction_of(op, device_)});
   }
 
   [[nodiscard]] numbers sizes_for(const loop_summary& loop) const {
     constexpr std::int64_t largest_side = 512;
+    constexpr std::int64_t largest_usual_side = 256;
+    const std::int64_t extent = loop.extent == dynamic ? usual_dynamic_extent : loop.extent;
     const std::int64_t granule = granule_of(summary_, loop.dimension);
     if (const auto size = given_.tile.find(loop.dimension)) {
       if (granule == 0 && *size != 1)
@@ -104,14 +99,15 @@ class planner {
       return {*size};
     }
     if (granule == 0) return {1};
-    if (summary_.whole.find(loop.dimension)) return {round_up(loop.extent, granule)};
-    const std::int64_t most = std::min(round_up(loop.extent, std::max<std::int64_t>(granule, vector_lanes)),
-                                       granule > 1 ? largest_side : 8192);
+    if (summary_.whole.find(loop.dimension)) return {round_up(extent, granule)};
+    const std::int64_t most =
+        std::min(round_up(extent, std::max<std::int64_t>(granule, vector_lanes)), granule > 1 ? largest_side : 8192);
     std::set<std::int64_t> sizes;
     for (std::int64_t power = granule; power <= most; power *= 2)
       sizes.insert({power, 3 * power, granule > 1 ? 5 * power : power, granule > 1 ? 7 * power : power});
-    for (const std::int64_t parts : {1, 2, 3, 4, 8, 16, 32})
-      sizes.insert(round_up(divide_up(loop.extent, parts), granule));
+    for (std::int64_t size = granule; granule > 1 && size <= largest_usual_side; size += granule * (size < 128 ? 1 : 2))
+      sizes.insert(size);
+    for (const std::int64_t parts : {1, 2, 3, 4, 8, 16, 32}) sizes.insert(round_up(divide_up(extent, parts), granule));
     return llvm::to_vector<8>(llvm::make_range(sizes.begin(), sizes.upper_bound(most)));
   }
 
@@ -151,79 +147,28 @@ class planner {
     std::tie(plan.rows, plan.columns) = fold_cores(device_, count);
   }
 
-  [[nodiscard]] double compute_cycles(const routing& routes) const {
-    constexpr double entering_a_loop = 20;
-    const double moving_a_sum = device_.is_npu2 ? 0.125 : 0.25;
-    double total = 0;
-    for (const work& each : work_) {
-      const auto elements = static_cast<double>(routes.elements_of(each.tile));
-      const std::int64_t row = nest_.shape_of(each.tile, routes.plan.tile).back();
-      const double k = each.left ? static_cast<double>(nest_.shape_of(each.left, routes.plan.tile).back()) : 1;
-      double cycles = elements * k * each.cycles / (each.is_vector && row % vector_lanes == 0 ? vector_lanes : 1);
-      if (each.unit) cycles = elements * ((k / each.unit->per_cycle) + moving_a_sum);
-      total += routes.runs_of(each.loop) * (cycles + entering_a_loop);
-    }
-    return total;
-  }
-
-  [[nodiscard]] double cycles_of(const routing& routes) const {
-    constexpr double per_transfer = 60;
-    constexpr double per_burst = 16;
-    constexpr double per_core = 20;
-    std::array<double, 3> channel{};
-    double dram = 0;
-    double commands = 0;
-    double filling = 0;
-    for (const auto& [way, lifetime] : llvm::zip(routes.routes, storage_.loads)) {
-      const std::int64_t object = routes.streams[way.through].object_bytes;
-      const double boxes =
-          routes.runs_of(lifetime.loop) * (routes.is_per_core(way.through) ? routes.plan.rows : way.turns);
-      const double bursts = static_cast<double>(way.moved.elements) / static_cast<double>(way.moved.loops.back().size);
-      const double bytes = boxes * static_cast<double>(way.objects * object);
-      const bool is_alone = llvm::count_if(routes.routes, [&, &way = way](const route& other) {
-                              return other.through == way.through;
-                            }) == 1;
-      const bool is_main = &way == &routes.routes[routes.streams[way.through].main_access];
-      channel.at(way.through) += bytes / device_.channel_bytes_per_cycle();
-      dram += routes.channels_of(way.through) * (bytes + (boxes * bursts * per_burst)) / device_.dram_bytes_per_cycle();
-      commands += routes.channels_of(way.through) * per_transfer *
-                  (is_alone  ? 1
-                   : is_main ? routes.runs_of(nest_.parallel_loops - 1)
-                             : 2 * boxes);
-      filling += static_cast<double>(object) * (routes.is_per_core(way.through) ? routes.plan.rows : 1) /
-                 device_.channel_bytes_per_cycle();
-    }
-    // Nothing overlaps the last of an output that has no second buffer.
-    const bool stalls = routes.routes[routes.streams[output].main_access].objects > 1 ||
-                        (routes.buffer_in_output != none && routes.streams[output].depth == 1);
-    const double compute = compute_cycles(routes) + (stalls ? channel[output] / 2 : 0);
-    // DRAM is shared with the rest of the machine and takes most of the power, so it counts even if it is no limit.
-    return std::max({compute, channel[0], channel[1], channel[2], dram, commands}) + (1.5 * dram) +
-           ((compute + commands) / 8) + filling + (per_core * routes.plan.rows * routes.plan.columns);
-  }
-
-  [[nodiscard]] candidate evaluate(core_plan plan, llvm::ArrayRef<int> picks) const {
+  [[nodiscard]] candidate evaluate(core_plan plan, llvm::ArrayRef<int> picks, bool may_be_resident) const {
     for (const auto& [sizes, pick] : llvm::zip(options_, picks)) {
       if (pick < 0 || pick >= std::ssize(sizes)) return {};
       plan.tile.push_back(sizes[pick]);
     }
     if (plan.rows == 0) spread(plan);
-    const routing routes(nest_, storage_, device_, plan);
+    const routing routes(nest_, storage_, device_, plan, may_be_resident);
     if (routes.oversized != nullptr) return {plan, std::numeric_limits<std::int64_t>::max() - 1};
-    return {plan, std::max<std::int64_t>(routes.memory_bytes - room_, 0), cycles_of(routes)};
+    return {plan, routes.excess(room_), costs_.score(routes)};
   }
 
   /// Climbs from the smallest tiles. Memory ties the sizes together, so it also trades one against another.
-  [[nodiscard]] candidate search(const core_plan& grid) const {
+  [[nodiscard]] candidate search(const core_plan& grid, bool may_be_resident) const {
     llvm::SmallVector<int> picks(options_.size());
-    candidate best = evaluate(grid, picks);
+    candidate best = evaluate(grid, picks, may_be_resident);
     for (int distance = 1; distance <= 4;) {
       const llvm::SmallVector<int> from = picks;
       const auto consider = [&](std::size_t first, int up, std::size_t second, int down) {
         llvm::SmallVector<int> next = from;
         next[first] += up;
         next[second] -= down;
-        const candidate tried = evaluate(grid, next);
+        const candidate tried = evaluate(grid, next, may_be_resident);
         if (is_better(tried, best)) std::tie(best, picks) = std::pair(tried, next);
       };
       for (std::size_t first = 0; first < from.size(); ++first) {
@@ -238,12 +183,10 @@ class planner {
   }
 
   [[noreturn]] void refuse_plan(const core_plan& smallest) const {
-    const routing routes(nest_, storage_, device_, smallest);
+    const routing routes(nest_, storage_, device_, smallest, false);
     if (routes.oversized != nullptr) refuse_oversized(*routes.oversized);
     const std::string breach =
-        fmt::format("core tile (0, {}): with {} it needs {} bytes, and the limit is {}", first_core_row,
-                    to_string(describe(smallest)), routes.memory_bytes + core_limits.memory_bytes - room_,
-                    core_limits.memory_bytes);
+        fmt::format("with {} {}", to_string(describe(smallest)), routes.describe_overflow(room_));
     if (given_.tile.count == 0) refuse_at(summary_.where, "{}; split the work over several kernels", breach);
     pantile::aie::schedule freer = given_;
     freer.tile = {};
@@ -253,10 +196,10 @@ class planner {
 
   const loop_nest& nest_;
   storage_plan storage_;
+  cost_model costs_;
   const kernel_summary& summary_;
   const machine& device_;
   pantile::aie::schedule given_;
-  std::vector<work> work_;
   std::vector<numbers> options_;
   std::int64_t room_ = 0;
 };

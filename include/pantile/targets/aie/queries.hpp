@@ -45,23 +45,25 @@ inline std::string shim_fifo_name(stream_op stream, int channel) { return channe
 /// of the kernel. Refuses a view that does not suit the tensor which `launch` passes there.
 inline host_layout host_layout_in(mlir::Block& block, const program& contents, const kernel_info& launch) {
   host_layout layout;
+  for (host_loop_op loop : block.getOps<host_loop_op>()) {
+    layout.loops.push_back({loop.text("dimension"), loop.number("step")});
+    if (!llvm::is_contained(llvm::map_range(contents.extents, std::mem_fn(&extent_info::name)), loop.text("dimension")))
+      refuse_op(loop, "the program has no dimension {}", loop.text("dimension"));
+  }
   for (host_buffer_op buffer : block.getOps<host_buffer_op>()) {
+    layout.buffer_bytes.push_back(bytes_in(buffer.type()));
     for (view_op op : buffer.body().getOps<view_op>()) {
       if (op.number("tensor") >= std::ssize(launch.buffers))
         refuse_op(op, "@{} has {} tensors, and this views number {}", launch.name, launch.buffers.size(),
                   op.number("tensor"));
-      const host_view view = op.in_buffer(static_cast<int>(layout.buffer_bytes.size()));
+      const host_view view = op.in_buffer(static_cast<int>(layout.buffer_bytes.size()) - 1);
       const buffer_info& tensor = contents.buffers[launch.buffers[view.tensor]];
-      auto bytes = static_cast<double>(bytes_of(tensor.type));
-      for (const view_axis& axis : view.axes) bytes *= static_cast<double>(axis.size);
-      if (view.origin.size() != std::max<std::size_t>(tensor.dimensions.size(), 1) ||
-          bytes > static_cast<double>(bytes_in(buffer.type()) - view.offset))
+      if (!is_sound(view, layout, tensor))
         refuse_op(op, "this view needs an index for each dimension of {}, and must lie inside its buffer", tensor.name);
-      if (view.is_output && (tensor.role == buffer_role::input || tensor.role == buffer_role::constant))
+      if (view.is_output && tensor.is_read_only())
         refuse_op(op, "this view would write {}, which may only be read", tensor.name);
       layout.views.push_back(view);
     }
-    layout.buffer_bytes.push_back(bytes_in(buffer.type()));
   }
   return layout;
 }

@@ -7,7 +7,7 @@
 #include <pantile/loops/storage.hpp>
 #include <pantile/targets/aie/hardware.hpp>
 #include <pantile/targets/aie/loop_nest.hpp>
-#include <pantile/targets/aie/vector_rules.hpp>
+#include <pantile/targets/aie/split_matmul.hpp>
 
 namespace pantile::detail::aie {
 
@@ -20,18 +20,17 @@ inline bool is_leaf(mlir::Value value) { return is_tile(value) && fusion_policy.
 /// The instruction for a matmul, if its operands have one.
 inline std::optional<instruction> instruction_of(mlir::Operation* matmul, const machine& device) {
   const mlir::Type left = mlir::getElementTypeOrSelf(narrow_source(matmul->getOperand(0)));
+  if (left.isFloat()) return device.instruction_for(element::bf16);
   if (left != mlir::getElementTypeOrSelf(narrow_source(matmul->getOperand(1)))) return std::nullopt;
-  return device.instruction_for(left.isBF16()        ? element::bf16
-                                : left.isInteger(8)  ? element::i8
-                                : left.isInteger(16) ? element::i16
-                                                     : element::i32);
+  return device.instruction_for(left.isInteger(8) ? element::i8 : left.isInteger(16) ? element::i16 : element::i32);
 }
 
 /// How a matrix instruction wants a loaded matrix: in strips of `strip` columns, after any transpose.
 struct operand_role {
   int strip = 0;  ///< 0 if the load is anything but an operand.
-  int rows = 0;   ///< Of one instruction's operand.
+  int rows = 0;   ///< Of one instruction's operand; 0 if the load is first split into parts.
   bool is_transposed = false;
+  bool is_read_transposed = false;  ///< The instruction takes it transposed as it is.
   bool operator==(const operand_role&) const = default;
 };
 
@@ -94,7 +93,34 @@ class storage_plan {
   /// Whether nothing reads a buffer after this op, which is in the block that fills it.
   [[nodiscard]] bool is_last_use(mlir::Operation* op, int buffer) const { return assignment_.is_last_use(op, buffer); }
 
+  /// An op that computes with the position along a parallel loop, and not merely addresses a tensor by it; or null.
+  [[nodiscard]] mlir::Operation* user_of_position(int loop) const {
+    return first_scalar_user([&](mlir::Value number) { return number == nest_.loops[loop].counter; });
+  }
+
+  [[nodiscard]] mlir::Operation* user_of_dynamic_extent(program_op program) const {
+    return first_scalar_user([&](mlir::Value number) {
+      auto size = number.getDefiningOp<extent_op>();
+      return size && program.find_dimension(size.axis()).size() == dynamic;
+    });
+  }
+
  private:
+  [[nodiscard]] mlir::Operation* first_scalar_user(llvm::function_ref<bool(mlir::Value)> is_sought) const {
+    for (mlir::Operation* consumer : consumers) {
+      for (const mlir::Value tile : loops::expression_of(inputs_of(consumer), is_leaf)) {
+        if (is_leaf(tile)) continue;
+        llvm::SetVector<mlir::Value> numbers;
+        numbers.insert_range(llvm::make_filter_range(tile.getDefiningOp()->getOperands(), std::not_fn(is_tile)));
+        for (std::size_t next = 0; next < numbers.size(); ++next) {
+          if (is_sought(numbers[next])) return tile.getDefiningOp();
+          if (mlir::Operation* op = numbers[next].getDefiningOp()) numbers.insert_range(op->getOperands());
+        }
+      }
+    }
+    return nullptr;
+  }
+
   static_assert(none == loops::no_buffer, "home_of() hands on the shared assignment's answer");
   using use = loops::fusion_plan::read;
 
@@ -104,8 +130,11 @@ class storage_plan {
     const auto [load, is_transposed] = loaded_operand(each.input);
     if (!unit || load == none || llvm::count(op->getOperands(), each.input) > 1 || each.input == op->getOperand(2))
       return {};
-    if (each.input == op->getOperand(0)) return {unit->k, unit->rows, is_transposed};
-    return {unit->columns, unit->k, is_transposed};
+    const bool is_left = each.input == op->getOperand(0);
+    if (is_split(op)) return {is_left ? unit->k : unit->columns, 0, is_transposed};
+    if (is_left) return {unit->k, unit->rows, is_transposed};
+    const bool is_bfp16 = device_.uses_bfp16 && mlir::getElementTypeOrSelf(each.input).isFloat();
+    return {unit->columns, unit->k, is_transposed, is_transposed && is_bfp16};
   }
 
   [[nodiscard]] load_lifetime lifetime_of(const access_info& access) const {

@@ -23,12 +23,16 @@ inline std::span<const std::string_view> legal_matmuls(bool is_aie2p) {
 inline constexpr std::array<std::string_view, 8> transposing_modes{"t8_8x8",  "t8_16x4",  "t8_4x16",  "t16_8x4",
                                                                    "t16_4x8", "t16_16x2", "t16_2x16", "t32_4x4"};
 
+inline std::string mode_for(int element_bits, std::int64_t rows, std::int64_t columns) {
+  return fmt::format("t{}_{}x{}", element_bits, rows, columns);
+}
+
 /// The name of the shuffle that would transpose the last two dimensions.
 inline std::string mode_for(mlir::VectorType source) {
   const auto shape = source.getShape().take_back(2);
   const bool is_matrix = shape.size() == 2 && shape[0] * shape[1] == source.getNumElements();
   if (!is_matrix || !source.getElementType().isIntOrFloat()) return "";
-  return fmt::format("t{}_{}x{}", source.getElementTypeBitWidth(), shape[0], shape[1]);
+  return mode_for(static_cast<int>(source.getElementTypeBitWidth()), shape[0], shape[1]);
 }
 
 /// What an operand was before it was widened.
@@ -51,15 +55,17 @@ inline std::string describe_matmul(mlir::Operation* matmul) {
   return fmt::format("{}*{} {}x{}x{}", type(0), type(1), rows, left.getNumElements() / rows, columns);
 }
 
+/// As "design.mlir:7: core tile (0, 2): ", for the start of a complaint.
+inline std::string place_in_array(mlir::Operation* op) {
+  auto core = op->getParentOfType<core_op>();
+  auto tile = core ? core.getOperand().getDefiningOp<tile_op>() : nullptr;
+  return place_of(op->getLoc()) +
+         (tile ? fmt::format("core tile ({}, {}): ", tile.integer("col"), tile.integer("row")) : "");
+}
+
 inline void check_vector_rules(mlir::Operation* root, bool is_aie2p, std::vector<std::string>& complaints) {
   for_each_op<mlir::Operation*>(root, [&](mlir::Operation* op) {
-    const auto complain = [&](const std::string& breach) {
-      auto core = op->getParentOfType<core_op>();
-      auto tile = core ? core.getOperand().getDefiningOp<tile_op>() : nullptr;
-      const std::string where =
-          tile ? fmt::format("core tile ({}, {}): ", tile.integer("col"), tile.integer("row")) : "";
-      complaints.push_back(place_of(op->getLoc()) + where + breach);
-    };
+    const auto complain = [&](const std::string& breach) { complaints.push_back(place_in_array(op) + breach); };
     const auto remedy = [] { return "transpose in blocks of 512 bits, as " + join(transposing_modes, ", "); };
     if (auto transpose = mlir::dyn_cast<mlir::vector::TransposeOp>(op)) {
       const mlir::VectorType type = transpose.getSourceVectorType();

@@ -1,10 +1,10 @@
 // Checks a design from anywhere against the hardware: memory, channels, descriptors, locks, program size, DMA patterns
-// and vector instructions. It reports every breach, each with its tile, amount and limit, and with what would fit.
+// and the ops of the cores. It reports every breach, each with its tile, amount and limit, and with what would fit.
 #pragma once
 
 #include <pantile/core/text.hpp>
+#include <pantile/targets/aie/legal_ops.hpp>
 #include <pantile/targets/aie/resources.hpp>
-#include <pantile/targets/aie/vector_rules.hpp>
 
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
@@ -77,7 +77,7 @@ class verifier {
         if (end.tile != tile || end.channel < 0) continue;
         channels.at(number == 0 ? 1 : 0).push_back("@" + fifo.name);
         const int bank = design_.tiles[tile].kind() == tile_kind::memory ? end.channel % 2 : 0;
-        descriptors.at(bank) += end.pool < 0 ? 0 : design_.pools[end.pool].depth * end.segments;
+        descriptors.at(bank) += end.pool < 0 ? 0 : design_.pools[end.pool].descriptors_for(end.segments, number == 0);
         per_depth.at(bank) += end.segments;
       }
     }
@@ -99,7 +99,8 @@ class verifier {
     for (const pool& each : design_.pools) {
       if (each.tile != tile) continue;
       locks += 2 * each.segments();
-      limit(op, tile, each.name + " counts to", each.depth, "in a lock", largest_lock_value, "a depth of 63 would fit");
+      limit(op, tile, each.name + " counts to", each.depth * each.repeats, "in a lock", largest_lock_value,
+            "its depth times its repeat_count must be at most 63");
       limit(op, tile, each.name + " moves", each.segment_bytes(0) / word, "words at once", most.largest_length,
             fmt::format("objects of {} bytes would fit", most.largest_length * word));
     }
@@ -284,6 +285,7 @@ inline void verify_module(mlir::ModuleOp module, bool is_aie2p) {
     verifier(whole, complaints).run();
   });
   check_vector_rules(module, is_aie2p, complaints);
+  check_lowerings(module, is_aie2p, complaints);
   if (complaints.empty()) return;
   const std::size_t hidden = complaints.size() - std::min(complaints.size(), most_shown);
   complaints.resize(complaints.size() - hidden);

@@ -25,7 +25,6 @@
 #include <pantile/targets/nv/passes/to_nvvm.hpp>
 #include <pantile/targets/nv/passes/widen_wgmma.hpp>
 #include <pantile/transforms/expand_math.hpp>
-#include <pantile/transforms/split_folds.hpp>
 
 #include <mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h>
 #include <mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h>
@@ -179,10 +178,7 @@ const backend& pipeline() {
       }),
       .ranks_plans = true,
       .variants = {.strided_alignment = copy_alignment, .proposes_sizes = true},
-      .before_plan = {program_pass("split-folds",
-                                   "Share a long sum among more tiles, and add their parts in a second kernel",
-                                   [](program_op program) { split_folds(program, machine.speed.cores); })
-                          .optional()}};
+      .before_plan = {split_folds_pass([](program_op /*program*/) { return machine; })}};
   return all;
 }
 

@@ -67,6 +67,8 @@ constexpr simt_machine machine(bool is_pvc) {
           .operands_in_registers = true,
           .depth_bytes = 64,
           .deepest_bytes = 256,
+          .most_chained_units = 16,
+          .reads_any_lane = true,
           .instruction = instruction,
           .register_room = register_room,
           .speed = {.cores = is_pvc ? 64 : 20,
@@ -75,8 +77,10 @@ constexpr simt_machine machine(bool is_pvc) {
                     .operand_bytes = 256,
                     .busy_units = 16,
                     .step_cycles = 150,
+                    .further_message_cycles = is_pvc ? 8.0 : 0.0,
                     .tile_cycles = 1000,
                     .transposed_cost = 2,
+                    .prepared_elements = 32,
                     .result_bytes = 16}};
 }
 
@@ -155,8 +159,12 @@ struct block_message {
   int count = 1;
   bool is_packed = false;      ///< VNNI: a dword holds consecutive rows. That changes no element's lane or order.
   bool is_transposed = false;  ///< Lane l gets row l. The hardware moves dwords, whatever the element.
+  /// Lane l gets rows 2l and 2l + 1, from two transposed messages: one for the even rows, and one for the odd.
+  bool takes_row_pairs = false;
 
   [[nodiscard]] constexpr layout arrangement() const {
+    if (takes_row_pairs)
+      return layout(2).with(axis::lane, lanes, 0, 2).with(axis::slot, columns, 1, 1).with(axis::slot, 2, 0, 1);
     if (is_transposed) return layout(2).with(axis::lane, lanes, 0, 1).with(axis::slot, columns, 1, 1);
     return (columns == lanes  ? by_columns(rows)
             : columns > lanes ? by_column_pairs(rows)
@@ -190,8 +198,11 @@ inline std::vector<block_message> block_messages(block_use use, int element_byte
       }
     }
   }
-  // A transposed block of 32 rows would give each lane two of them, interleaved.
+  // Of a transposed block of 32 rows, the specification gives lane l rows 2l and 2l + 1. Intel's compiler passes on the
+  // hardware's registers as they are, so that message is not used.
   if (is_load) legal.push_back({.rows = 16, .columns = 32 / element_bytes, .is_transposed = true});
+  if (is_load && element_bytes == 1)
+    legal.push_back({.rows = 16, .columns = 32, .is_transposed = true, .takes_row_pairs = true});
   return legal;
 }
 

@@ -3,15 +3,18 @@
 
 #include <pantile/core/isolation.hpp>
 #include <pantile/driver/llvm_backend.hpp>
+#include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/xe.hpp>
 #include <pantile/targets/xe/passes/distribute_lanes.hpp>
 #include <pantile/targets/xe/passes/distribute_subgroups.hpp>
+#include <pantile/targets/xe/passes/lower_barriers.hpp>
 #include <pantile/targets/xe/passes/verify.hpp>
 #include <pantile/targets/xe/passes/workarounds.hpp>
 #include <pantile/targets/xe/spirv.hpp>
 #include <pantile/targets/xe/verify_file.hpp>
 #include <pantile/transforms/expand_math.hpp>
+#include <pantile/transforms/pack_constants.hpp>
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Support/CommandLine.h>
@@ -32,9 +35,11 @@ inline bool is_legal_surface(std::span<const std::int64_t> shape) {
 
 inline pantile::xe::schedule schedule_of(kernel_op kernel) { return parse_schedule(schedule_for(kernel)); }
 
+inline bool is_for_pvc(program_op program) { return program.target() == llvm::StringRef(pantile::xe::pvc.name); }
+
 inline simt_machine machine_for(kernel_op kernel) {
   const pantile::xe::schedule choice = schedule_of(kernel);
-  simt_machine device = machine(program_of(kernel).target() == llvm::StringRef(pantile::xe::pvc.name));
+  simt_machine device = machine(is_for_pvc(program_of(kernel)));
   if (choice.registers == 128)
     device.register_room = [](int /*subgroups*/) { return register_room(most_subgroups(128)); };
   if (choice.tf32) device.instruction = instruction_with_tf32;
@@ -55,6 +60,21 @@ inline void describe_launch(const kernel_context& kernel) {
   kernel.function->setAttr("known_block_size", make.getDenseI32ArrayAttr({kernel.info.threads, 1, 1}));
 }
 
+inline void peel_masks_of_matmuls(const kernel_context& kernel) {
+  const auto loops = ops_in<mlir::scf::ForOp>(kernel.function);
+  for (mlir::scf::ForOp loop : llvm::reverse(loops)) {
+    if (!matrix_products(loop).empty() && ops_in<mlir::scf::ForOp>(loop).empty()) peel_masks(loop, kernel.plan.tile);
+  }
+  erase_dead_ops(kernel.function);
+}
+
+/// A packed load takes a right operand in messages four times as large as a transposed one.
+inline void pack_for_dpas(program_op program) {
+  pack_constants(
+      program,
+      {.row_alignment = pitch_alignment, .least_row_bytes = narrowest_surface, .matrix_alignment = surface_alignment});
+}
+
 inline llvm_machine spirv_machine(program_op /*program*/) {
   LLVMInitializeSPIRVTargetInfo();
   LLVMInitializeSPIRVTarget();
@@ -72,10 +92,10 @@ inline void emit_spirv(compilation_unit& unit) {
   // child process it always starts fresh.
   unit.code = run_isolated([&](const stage_reporter& report) {
     report("the SPIR-V back end");
-    // This option is the back end's only way to be given an extension. It is declared only where it is used.
+    // This option is the back end's only way to be given extensions. Each is declared only where it is used.
     llvm::cl::getRegisteredOptions()
         .lookup("spirv-ext")
-        ->addOccurrence(0, "spirv-ext", "+SPV_EXT_shader_atomic_float_add");
+        ->addOccurrence(0, "spirv-ext", "+SPV_EXT_shader_atomic_float_add,+SPV_INTEL_split_barrier");
     return spirv_machine(unit.program()).emit(*unit.llvm, LLVMObjectFile);
   });
   spirv_module(unit.code).validate();
@@ -85,14 +105,20 @@ inline void emit_spirv(compilation_unit& unit) {
 inline std::vector<pass> passes_to_lanes() {
   const simt_passes shared{machine_for};
   return {
+      shared.form_boxes(),
       shared.select_instructions(),
       cse_pass(),
       shared.form_branches(),
-      shared.align_buffers(
-          {.base_bytes = surface_alignment, .padded_row_bytes = surface_alignment, .suits = is_legal_surface}),
+      shared.align_buffers({.base_bytes = surface_alignment,
+                            .padded_row_bytes = pitch_alignment,
+                            .suits = is_legal_surface,
+                            .least_pitch = narrowest_surface}),
       shared.outline_kernels(nullptr, describe_launch),
+      shared.defer_reductions(),
       shared.assign_layouts(),
       shared.materialise(),
+      shared.on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel_masks_of_matmuls)
+          .optional(),
       shared
           .on_kernels("xe-workgroup", "Use XeGPU's block messages and dpas, at workgroup level",
                       [](const kernel_context& kernel) {
@@ -116,6 +142,8 @@ inline std::vector<pass> passes_to_lanes() {
 
 inline std::vector<pass> passes_to_builtins() {
   return {
+      simt_pass("xe-lower-barriers", "Fence only the memory that needs it, and keep subgroups that prefetch together",
+                machine_for, lower_barriers),
       module_pass("expand-math", "Spell out functions in operations that the target has",
                   [](mlir::ModuleOp module) { expand_math(module, {.has_approximations = true}); }),
       // The driver is told to round divisions correctly, so an approximate one must be a builtin.
@@ -161,7 +189,10 @@ const backend& pipeline() {
           {pass{"emit-spirv", "Generate SPIR-V, and validate it", emit_spirv}.emitting("spirv")},
       }),
       .ranks_plans = true,
-      .variants = {.strided_alignment = surface_alignment, .proposes_sizes = true}};
+      .variants = {.strided_alignment = surface_alignment, .proposes_sizes = true},
+      .before_plan =
+          {program_pass("pack-constants", "Store constant weights as they load best", pack_for_dpas).optional(),
+           split_folds_pass([](program_op program) { return machine(is_for_pvc(program)); })}};
   return all;
 }
 

@@ -105,12 +105,12 @@ struct local_op : keyword_op<Concrete, trait::ZeroRegions, mlir::MemoryEffectOpI
       return this->require(false, "a flat static buffer of its tile's elements, an index, and a stride for each axis");
     if (layout.strip > 0 && (shaped.getRank() != 2 || shaped.getDimSize(1) % layout.strip != 0))
       return this->require(false, "a matrix that its strips divide");
-    if (!start) return mlir::success();
     pattern loops;
     for (const auto& [size, stride] : llvm::zip(shaped.getShape(), layout.strides)) loops.push_back({size, stride});
     if (rows > 0) loops.front().size = rows;
     if (layout.strip > 0) loops = {loops[0], {loops[1].size / layout.strip, layout.strip_stride}, {layout.strip, 1}};
-    return this->require(stays_within(*start, loops, memref.getNumElements()), "a tile that lies inside its buffer");
+    return this->require(stays_within(start.value_or(0), loops, memref.getNumElements()),
+                         "a tile that lies inside its buffer");
   }
 };
 
@@ -150,14 +150,16 @@ struct local_read_op : local_op<local_read_op, trait::NOperands<2>::Impl, trait:
 };
 
 /// pantile_aie.write %tile[%row], %buffer strides [16, 1] band 8 : tensor<32x16xf32, #M_N>, memref<128xf32>
-/// With `band`, it writes only so many rows of the tile, from `%row` on. Without, `%row` is 0.
+/// With `band`, it writes only so many rows of the tile, from `%row` on. Without, `%row` is 0. With `start`,
+/// the tile lies so many elements into the buffer.
 struct local_write_op : local_op<local_write_op, trait::NOperands<3>::Impl, trait::ZeroResults> {
   using local_op::local_op;
   static llvm::StringRef getOperationName() { return "pantile_aie.write"; }
   static constexpr llvm::StringLiteral band = "band";
+  static constexpr llvm::StringLiteral start = "start";
   static constexpr std::array fields{field{"strides", field::list}, field{"strip", field::number, 0, true},
-                                     field{"strip_stride", field::number, 0, true},
-                                     field{band, field::number, 0, true}};
+                                     field{"strip_stride", field::number, 0, true}, field{band, field::number, 0, true},
+                                     field{start, field::number, 0, true}};
   mlir::Value tile() { return getOperand(0); }
   mlir::Value buffer() { return getOperand(1); }
   mlir::Value first_row() { return getOperand(2); }
@@ -175,7 +177,8 @@ struct local_write_op : local_op<local_write_op, trait::NOperands<3>::Impl, trai
     out << " : " << tile().getType() << ", " << buffer().getType();
   }
   mlir::LogicalResult verify_values() {
-    if (mlir::failed(verify_layout(tile().getType(), buffer().getType(), 0, number(band)))) return mlir::failure();
+    if (mlir::failed(verify_layout(tile().getType(), buffer().getType(), number(start), number(band))))
+      return mlir::failure();
     const std::int64_t rows = mlir::cast<mlir::ShapedType>(tile().getType()).getDimSize(0);
     const std::int64_t first = mlir::getConstantIntValue(first_row()).value_or(has<mlir::Attribute>(band) ? 0 : -1);
     return require(

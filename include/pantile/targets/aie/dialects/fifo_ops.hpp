@@ -14,6 +14,8 @@ struct fifo_op : custom_op<fifo_op, trait::AtLeastNOperands<2>::Impl, trait::Zer
   pattern layout(unsigned end) { return pattern_in(attribute<mlir::ArrayAttr>("layouts")[end]); }
   bool has_depth_per_end() { return has<mlir::ArrayAttr>("elemNumber"); }
 
+  std::int64_t repeat_count() { return integer("repeat_count", 1); }
+
   /// 0 if it is malformed.
   std::int64_t depth(unsigned end) {
     if (!has_depth_per_end()) return integer("elemNumber");
@@ -70,6 +72,7 @@ struct fifo_op : custom_op<fifo_op, trait::AtLeastNOperands<2>::Impl, trait::Zer
     if (!llvm::all_of(llvm::seq(getNumOperands()),
                       [&](unsigned end) { return depth(end) > 0 && depth(end) < deepest; }))
       return require(false, "a positive depth, or one for each end");
+    if (repeat_count() < 1 || repeat_count() >= deepest) return require(false, "a positive repeat_count");
     return require(has<mlir::StringAttr>("sym_name") && layouts && layouts.size() == getNumOperands() &&
                        llvm::all_of(layouts, llvm::IsaPred<mlir::DenseI64ArrayAttr>),
                    "a name, and its custom syntax");

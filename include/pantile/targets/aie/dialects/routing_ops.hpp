@@ -13,9 +13,9 @@
 // The transfers stand in the order in which a core takes and gives them. The host buffers stay until emit-aie.
 #pragma once
 
+#include <pantile/runtime/xrt/host_layout.hpp>
 #include <pantile/targets/aie/dialects/keyword_op.hpp>
 #include <pantile/targets/aie/hardware.hpp>
-#include <pantile/targets/aie/host_layout.hpp>
 #include <pantile/targets/aie/limits.hpp>
 
 namespace pantile::detail::aie {
@@ -38,10 +38,15 @@ struct list_op : keyword_op<Concrete, trait::ZeroOperands, trait::ZeroResults, t
 struct view_op : leaf_op<view_op> {
   using keyword_op::keyword_op;
   static llvm::StringRef getOperationName() { return "pantile_aie.view"; }
-  static constexpr std::array fields{field{"direction", field::word},   field{"tensor", field::number, 0},
-                                     field{"offset", field::number, 0}, field{"sizes", field::list, 1},
-                                     field{"used", field::list, 1},     field{"origin", field::list},
-                                     field{"steps", field::table}};
+  static constexpr std::array fields{field{"direction", field::word},
+                                     field{"tensor", field::number, 0},
+                                     field{"offset", field::number, 0},
+                                     field{"sizes", field::list, 1},
+                                     field{"used", field::list, 1},
+                                     field{"origin", field::list},
+                                     field{"steps", field::table},
+                                     field{"host_steps", field::list, -largest_tensor_bytes, true},
+                                     field{"host_loops", field::list, -1, true}};
 
   static view_op of(mlir::ImplicitLocOpBuilder& ops, const host_view& view) {
     llvm::SmallVector<std::int64_t> sizes;
@@ -49,8 +54,13 @@ struct view_op : leaf_op<view_op> {
     llvm::SmallVector<mlir::Attribute> steps;
     for (const view_axis& axis : view.axes)
       sizes.push_back(axis.size), used.push_back(axis.used), steps.push_back(ops.getDenseI64ArrayAttr(axis.steps));
+    llvm::SmallVector<std::int64_t> host_loops;
+    for (const view_axis& axis : view.axes) host_loops.push_back(axis.host_loop);
+    if (llvm::all_of(host_loops, [](std::int64_t loop) { return loop < 0; })) host_loops.clear();
     return create(ops, {}, {},
-                  {{"direction", ops.getStringAttr(view.is_output ? "out" : "in")},
+                  {{"host_steps", ops.getDenseI64ArrayAttr(view.host_steps)},
+                   {"host_loops", ops.getDenseI64ArrayAttr(host_loops)},
+                   {"direction", ops.getStringAttr(view.is_output ? "out" : "in")},
                    {"tensor", ops.getI64IntegerAttr(view.tensor)},
                    {"offset", ops.getI64IntegerAttr(view.offset)},
                    {"sizes", ops.getDenseI64ArrayAttr(sizes)},
@@ -64,6 +74,9 @@ struct view_op : leaf_op<view_op> {
         static_cast<int>(number("tensor")), text("direction") == "out", list("origin"), {}, buffer, number("offset")};
     for (const auto& [size, used, row] : llvm::zip(list("sizes"), list("used"), steps()))
       view.axes.push_back({size, used, mlir::cast<mlir::DenseI64ArrayAttr>(row).asArrayRef()});
+    for (auto [axis, loop] : llvm::zip(view.axes, list("host_loops")))
+      axis.host_loop = static_cast<int>(std::min<std::int64_t>(loop, largest_extent));
+    view.host_steps = list("host_steps");
     return view;
   }
 
@@ -79,6 +92,13 @@ struct view_op : leaf_op<view_op> {
 
  private:
   mlir::ArrayAttr steps() { return attribute<mlir::ArrayAttr>("steps"); }
+};
+
+/// A `host_loop`. Like the host buffers, it stays until emit-aie.
+struct host_loop_op : leaf_op<host_loop_op> {
+  using keyword_op::keyword_op;
+  static llvm::StringRef getOperationName() { return "pantile_aie.host_loop"; }
+  static constexpr std::array fields{field{"dimension", field::symbol}, field{"step", field::number, 1}};
 };
 
 /// An argument of the runtime sequence, with the views that lie in it.
@@ -98,12 +118,26 @@ struct host_buffer_op : list_op<host_buffer_op> {
 
 /// One of a core's DMA channels, with the type of its objects and how many of them the core has room for. If an object
 /// is a row-major `matrix` in host memory, the core has it as row-major `block`s, in row-major order.
+///
+/// A broadcast's memory tile takes `batch` objects from DRAM at once, and sends them on `reuse` times over. With
+/// `interleave`, it takes the rows of so many objects side by side, each `run` elements of them in turn:
+///
+///   from DRAM  a0 b0 a1 b1        to the cores  a0 a1, b0 b1        (batch 2 interleave 2)
+///
+/// If the batch is larger still, several such groups follow one another, and the cores get an object of each in turn.
 struct stream_op : leaf_op<stream_op> {
   using keyword_op::keyword_op;
   static llvm::StringRef getOperationName() { return "pantile_aie.stream"; }
-  static constexpr std::array fields{field{"name", field::symbol},         field{"fan", field::word},
-                                     field{"depth", field::number, 1},     field{"matrix", field::list, 1, true},
-                                     field{"block", field::list, 1, true}, field{"object", field::type}};
+  static constexpr std::array fields{field{"name", field::symbol},
+                                     field{"fan", field::word},
+                                     field{"depth", field::number, 1},
+                                     field{"batch", field::number, 1, true},
+                                     field{"interleave", field::number, 1, true},
+                                     field{"run", field::number, 0, true},
+                                     field{"reuse", field::number, 1, true},
+                                     field{"matrix", field::list, 1, true},
+                                     field{"block", field::list, 1, true},
+                                     field{"object", field::type}};
 
   stream_name name() {
     return static_cast<stream_name>(llvm::find(stream_symbols, text("name")) - stream_symbols.begin());
@@ -123,6 +157,13 @@ struct stream_op : leaf_op<stream_op> {
     const auto matrix = list("matrix");
     const auto block = list("block");
     const std::int64_t count = object().getNumElements();
+    const bool has_runs = number("run") > 0 && count % number("run") == 0;
+    if (number("batch") > memory_tile_limits.memory_bytes || number("reuse") > largest_lock_value ||
+        number("batch") % number("interleave") != 0 || has_runs != (number("interleave") > 1) ||
+        (is_per_core() && number("batch") * number("reuse") > 1))
+      return require(false,
+                     "a batch of whole interleaved groups, runs that divide its object, and a reuse of at most 63; "
+                     "only a broadcast has these");
     return require(
         (matrix.empty() && block.empty()) ||
             (matrix.size() == 2 && block.size() == 2 && count % matrix[0] == 0 && count / matrix[0] == matrix[1] &&
@@ -213,7 +254,7 @@ struct routing_op : list_op<routing_op> {
         trips.pop_back();
       } else if (const auto transfer = mlir::dyn_cast<box_transfer_op>(op)) {
         if (const char* need = need_of(transfer, trips)) return op.emitOpError("needs ") << need;
-      } else if (!trips.empty() || !mlir::isa<host_buffer_op, stream_op>(op)) {
+      } else if (!trips.empty() || !mlir::isa<host_loop_op, host_buffer_op, stream_op>(op)) {
         return op.emitOpError("does not belong here in a routing");
       }
     }

@@ -15,10 +15,11 @@
 //   }
 //
 // Ops are copied with all their operands mapped, so it does not matter whether one takes whole buffers, views of them,
-// or both. The routing moves into the device.
+// or both. The routing moves into the device, which also gets a copy of each routine that the kernel calls.
 #pragma once
 
 #include <pantile/targets/aie/local_memory.hpp>
+#include <pantile/targets/aie/resources.hpp>
 
 #include <mlir/IR/IRMapping.h>
 
@@ -40,7 +41,7 @@ inline mlir::Value tile_at(device_op device, int column, int row) {
       ->getResult(0);
 }
 
-inline void add_core(device_op device, mlir::func::FuncOp function, int column, int row) {
+inline void add_core(device_op device, mlir::func::FuncOp function, int column, int row, std::int32_t stack_bytes) {
   // A core is started once and serves every run of the sequence.
   constexpr std::int64_t forever = 0xffffffff;
   const mlir::Value place = tile_at(device, column, first_core_row + row);
@@ -78,6 +79,9 @@ inline cores_op cores_of(mlir::func::FuncOp function, const machine& target) {
   cores_op cores = all.front();
   if (cores.number("columns") > target.columns() || cores.number("rows") > core_rows)
     refuse_op(cores, "{} has {} columns and {} rows of cores", target.name(), target.columns(), core_rows);
+  for (mlir::Operation* callee : functions_called_by(function)) {
+    if (functions_called_by(callee).contains(callee)) refuse_op(callee, "a recursive function's stack cannot be sized");
+  }
   for (mlir::Operation* op : ops_in(function)) {
     auto allocation = mlir::dyn_cast<mlir::memref::AllocaOp>(op);
     if (allocation && !is_plain_memref(allocation.getType())) refuse_op(op, "a core's buffer must be dense and static");
@@ -95,8 +99,11 @@ inline device_op distribute(mlir::func::FuncOp function, const machine& target) 
   op_builder ops = builder_before(function);
   device_op device = device_op::create(
       ops, {}, {}, {{"device", ops.getStringAttr(target.name())}, {"sym_name", function.getSymNameAttr()}});
+  ops.setInsertionPointToEnd(&device.body());
+  for (mlir::Operation* routine : functions_called_by(function)) ops.clone(*routine);
+  const auto stack_bytes = static_cast<std::int32_t>(stack_size_for(function));
   for (int column = 0; column < cores.number("columns"); ++column) {
-    for (int row = 0; row < cores.number("rows"); ++row) add_core(device, function, column, row);
+    for (int row = 0; row < cores.number("rows"); ++row) add_core(device, function, column, row, stack_bytes);
   }
   for (const routing_op routes : llvm::make_early_inc_range(function.getOps<routing_op>()))
     routes->moveBefore(&device.body(), device.body().end());

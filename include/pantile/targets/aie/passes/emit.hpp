@@ -53,7 +53,9 @@ inline void emit_design(compilation_unit& unit) {
   const std::vector<host_layout> layouts = launch_layouts(module, contents);
   unit.model = encode_layouts(layouts);
   for (device_op device : module.getOps<device_op>()) {
-    for (host_buffer_op buffer : llvm::make_early_inc_range(device.body().getOps<host_buffer_op>())) buffer.erase();
+    for (mlir::Operation& op : llvm::make_early_inc_range(device.body())) {
+      if (mlir::isa<host_loop_op, host_buffer_op>(op)) op.erase();
+    }
   }
   without_program(unit, [&] {
     check_only_modelled_ops(module);

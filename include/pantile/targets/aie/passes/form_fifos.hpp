@@ -10,7 +10,8 @@
 //   aie.objectfifo.link [@column0_dram] -> [@column0]([] [])
 //
 // and the core acquires @column0. Each stream runs between a shim and a memory tile, where a link passes it on to the
-// cores: broadcast along a row or a column, distributed within a column, or joined from one.
+// cores: broadcast along a row or a column, distributed within a column, or joined from one. A batch makes the memory
+// tile's object larger than the cores', and a reuse becomes the inner FIFO's repeat_count.
 #pragma once
 
 #include <pantile/targets/aie/passes/distribute.hpp>
@@ -32,10 +33,19 @@ inline pattern memory_tile_layout(stream_op stream) {
   const std::int64_t width = stream.list("matrix")[1];
   const std::int64_t rows = stream.list("block")[0];
   const std::int64_t block = stream.list("block")[1];
-  pattern loops{{height / rows, rows * width}, {width / block, block}, {rows, width}, {block, 1}};
+  pattern loops{
+      {stream.number("batch") * height / rows, rows * width}, {width / block, block}, {rows, width}, {block, 1}};
   if (stream.name() == output) loops = {{height, block}, {width / block, height * block}, {block, 1}};
   std::erase_if(loops, [](const pattern_loop& loop) { return loop.size == 1; });
   return loops;
+}
+
+/// What the memory tile's DMA writes, where rows of several objects arrive side by side: one object after another.
+inline pattern deinterleaving_layout(stream_op stream) {
+  if (stream.number("interleave") == 1) return {};
+  const std::int64_t run = stream.number("run");
+  const std::int64_t per_trip = stream.number("batch") / stream.number("interleave") * stream.object().getNumElements();
+  return {{per_trip / run, run}, {stream.number("interleave"), per_trip}, {run, 1}};
 }
 
 class fifo_former {
@@ -79,14 +89,16 @@ class fifo_former {
   }
 
   mlir::Attribute add_fifo(const std::string& name, mlir::ValueRange ends, mlir::MemRefType object, int depth,
-                           const pattern& layout = {}) {
+                           const pattern& layout, const pattern& arrival = {}, std::int64_t repeats = 1) {
     llvm::SmallVector<mlir::Attribute> layouts(ends.size(), pattern_attribute(ops_.getContext(), {}));
     layouts.front() = pattern_attribute(ops_.getContext(), layout);
-    fifo_op::create(ops_, {}, ends,
-                    {{"sym_name", ops_.getStringAttr(name)},
-                     {"elemNumber", ops_.getI32IntegerAttr(depth)},
-                     {"elemType", mlir::TypeAttr::get(fifo_type::get(ops_.getContext(), object))},
-                     {"layouts", ops_.getArrayAttr(layouts)}});
+    layouts.back() = pattern_attribute(ops_.getContext(), arrival);
+    const fifo_op fifo = fifo_op::create(ops_, {}, ends,
+                                         {{"sym_name", ops_.getStringAttr(name)},
+                                          {"elemNumber", ops_.getI32IntegerAttr(depth)},
+                                          {"elemType", mlir::TypeAttr::get(fifo_type::get(ops_.getContext(), object))},
+                                          {"layouts", ops_.getArrayAttr(layouts)}});
+    if (repeats > 1) fifo->setAttr("repeat_count", ops_.getI32IntegerAttr(static_cast<std::int32_t>(repeats)));
     return symbol(name);
   }
 
@@ -99,10 +111,13 @@ class fifo_former {
     const pattern layout = memory_tile_layout(stream);
     const int parts = stream.is_per_core() ? routes_.rows() : 1;
     const std::int64_t count = stream.object().getNumElements();
-    const auto whole = mlir::MemRefType::get({parts * count}, stream.object().getElementType());
+    const auto whole =
+        mlir::MemRefType::get({parts * count * stream.number("batch")}, stream.object().getElementType());
     const std::string outer_name = shim_fifo_name(stream, channel);
-    const mlir::Attribute outer = name == output ? add_fifo(outer_name, {memory, shim}, whole, 2, layout)
-                                                 : add_fifo(outer_name, {shim, memory}, whole, 2);
+    const mlir::Attribute outer =
+        name == output ? add_fifo(outer_name, {memory, shim}, whole, 2, layout)
+                       : add_fifo(outer_name, {shim, memory}, whole, memory_tile_depth(stream.number("reuse")), {},
+                                  deinterleaving_layout(stream));
     llvm::SmallVector<mlir::Attribute> inner;
     numbers offsets;
     for (int part = 0; part < parts; ++part) {
@@ -112,7 +127,8 @@ class fifo_former {
         ends.push_back(is_row ? core_at(each, channel) : core_at(column, part + each));
       if (name == output) std::swap(ends[0], ends[1]);
       inner.push_back(add_fifo(core_fifo_name(stream, column, is_row ? channel : part), ends, stream.object(),
-                               static_cast<int>(stream.number("depth")), name == output ? pattern() : layout));
+                               static_cast<int>(stream.number("depth")), name == output ? pattern() : layout, {},
+                               stream.number("reuse")));
       if (parts > 1) offsets.push_back(part * count);
     }
     link_op::create(ops_, {}, {},

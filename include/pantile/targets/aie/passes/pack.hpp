@@ -33,11 +33,24 @@ namespace pantile::detail::aie {
 
 inline void check_matmul_tiles(kernel_op kernel) {
   for (mma_op matmul : ops_in<mma_op>(kernel)) {
-    const auto sum = matmul.getType().getShape();
-    if (sum[0] % matmul_side != 0 || sum[1] % matmul_side != 0 ||
-        tile_type_of(matmul.getLhs()).getDimSize(1) % matmul_k != 0)
-      refuse_op(matmul, "a matmul's tile must be a multiple of {0} by {0}, and of {1} along K", matmul_side, matmul_k);
+    const auto is_whole = [](std::int64_t size) { return size % matmul_granule == 0; };
+    if (!llvm::all_of(matmul.getType().getShape(), is_whole) || !is_whole(tile_type_of(matmul.getLhs()).getDimSize(1)))
+      refuse_op(matmul, "a matmul's tile must be a multiple of {} on each side and along K", matmul_granule);
   }
+}
+
+/// Every start of a design is the same to its cores, so they cannot know where along a host loop they are.
+inline void check_host_loops(const loop_nest& nest, const storage_plan& storage, const routing& routes,
+                             program_op program) {
+  for (const int loop : routes.host_loops()) {
+    if (mlir::Operation* user = storage.user_of_position(loop))
+      refuse_op(user,
+                "this computes with the position along {0}, which an AIE core does not know if {0} is dynamic; give "
+                "{0} a size",
+                nest.loops[loop].axis.str());
+  }
+  if (mlir::Operation* user = storage.user_of_dynamic_extent(program))
+    refuse_op(user, "this computes with a dynamic extent, which an AIE core does not know; pass it as a scalar");
 }
 
 /// An empty function for a kernel's code, at the end of the module.
@@ -60,17 +73,17 @@ inline void pack_kernel(kernel_op kernel, const kernel_info& launch, const machi
   check_matmul_tiles(kernel);
   const loop_nest nest(kernel, program_of(kernel));
   const storage_plan storage(nest, device);
-  const routing routes(nest, storage, device, read_plan(kernel, nest, device));
+  const routing routes = routing::best(nest, storage, device, read_plan(kernel, nest, device));
   if (routes.oversized != nullptr) refuse_oversized(*routes.oversized);
-  if (const std::int64_t excess = routes.memory_bytes - core_limits.memory_bytes; excess > 0) {
-    throw rejected_plan(kernel,
-                        fmt::format("with this tile each core needs {} bytes, and the limit is {}", routes.memory_bytes,
-                                    core_limits.memory_bytes),
-                        encode_record(kernel.getContext(), room_for(kernel) - std::max(excess, stack_bytes)));
+  check_host_loops(nest, storage, routes, program_of(kernel));
+  if (const std::int64_t excess = routes.excess(core_limits.memory_bytes); excess > 0) {
+    constexpr std::int64_t least_step = 2048;
+    throw rejected_plan(kernel, "with this tile " + routes.describe_overflow(core_limits.memory_bytes),
+                        encode_record(kernel.getContext(), room_for(kernel) - std::max(excess, least_step)));
   }
   mlir::func::FuncOp function = add_function(kernel, device);
   op_builder ops = builder_before(function.front().getTerminator());
-  routing_emitter(ops, nest, routes).run(launch.buffers);
+  routing_emitter(ops, nest, storage, routes).run(launch.buffers);
   packer(nest, storage, routes, function).run();
   erase_dead_ops(function);
   erase_code(kernel);

@@ -23,7 +23,7 @@ inline extents ragged_tile(const kernel_summary& summary) {
   extents tile;
   for (const loop_summary& loop : summary.loops) {
     std::int64_t size = 2;
-    while (loop.extent % size == 0) ++size;
+    while (loop.extent != dynamic && loop.extent % size == 0) ++size;
     tile.set(loop.dimension, granule_of(summary, loop.dimension) == 0 ? 1 : size);
   }
   return tile;
@@ -48,7 +48,10 @@ inline void plan_kernels(program_op program) {
     simplify(*ragged);
     const loop_nest nest(*ragged, program);
     planner search(nest, summary, device, choice);
-    const pantile::aie::schedule chosen = search.describe(search.plan(room_for(kernel)));
+    const core_plan plan = search.plan(room_for(kernel));
+    const pantile::aie::schedule chosen = search.describe(plan);
+    kernel->removeAttr(host_loops_attribute);
+    if (!plan.host_loops.empty()) write_record(kernel, host_loops_attribute, plan.host_loops);
     write_record(kernel, "tile", chosen.tile);
     write_record(kernel, cores_attribute, chosen.cores);
     write_launch(kernel, {.schedule = to_string(chosen)});

@@ -1,4 +1,4 @@
-// aie-select-instructions: turns vector ops into the AIE's own, and expands the math functions.
+// aie-select-instructions: turns vector ops into the AIE's own.
 //
 //   %b = vector.transpose %block, [1, 0] : vector<4x8xbf16> to vector<8x4xbf16>
 //   %sum = vector.contract %a, %b, %c : vector<4x8xbf16>, vector<8x4xbf16> into vector<4x4xf32>
@@ -11,7 +11,6 @@
 
 #include <pantile/targets/aie/local_memory.hpp>
 #include <pantile/targets/aie/vector_rules.hpp>
-#include <pantile/transforms/expand_math.hpp>
 
 namespace pantile::detail::aie {
 
@@ -20,41 +19,31 @@ inline bool is_plain_matmul(mlir::vector::ContractionOp op) {
   return op.getKind() == mlir::vector::CombiningKind::ADD && mlir::isRowMajorMatmul(op.getIndexingMaps());
 }
 
-/// A core has one rounding mode, and only one that multiplies bf16 matrices is sure to be set to nearest even.
-inline void round_with_integers(mlir::arith::TruncFOp narrowing) {
-  namespace arith = mlir::arith;
-  op_builder ops = builder_before(narrowing);
-  const mlir::Value wide = narrowing.getIn();
-  const auto shaped = [&](mlir::Type element) {
-    return is_tile(wide) ? mlir::Type(vector_type_of(wide).clone(element)) : element;
-  };
-  const auto number = [&](std::int32_t value) -> scalar {
-    mlir::TypedAttr constant = ops.getI32IntegerAttr(value);
-    if (is_tile(wide)) constant = mlir::DenseElementsAttr::get(vector_type_of(wide).clone(ops.getI32Type()), value);
-    return {ops, arith::ConstantOp::create(ops, constant).getResult()};
-  };
-  const scalar bits(ops, arith::BitcastOp::create(ops, shaped(ops.getI32Type()), wide).getResult());
-  const scalar half = number(16);
-  const scalar rounded = (bits + number(0x7fff) + ((bits >> half) & number(1))) >> half;
-  const scalar is_nan = number(0x7f800000).below(bits & number(0x7fffffff));
-  const mlir::Value narrow =
-      arith::TruncIOp::create(ops, shaped(ops.getI16Type()), is_nan.choose(number(0x7fc0), rounded).value());
-  replace(narrowing, arith::BitcastOp::create(ops, narrowing.getType(), narrow).getResult());
+/// The bfp16 instruction reads its right operand as n by k, so a block that arrives so needs no shuffle. mlir-aie sees
+/// that from the contraction's maps. Returns whether the contraction has become one of those.
+inline bool read_right_transposed(mlir::vector::ContractionOp matmul) {
+  auto transpose = matmul.getRhs().getDefiningOp<mlir::vector::TransposeOp>();
+  if (!transpose || !transpose.getType().getElementType().isBF16() || mode_for(transpose.getType()) != "t16_8x8")
+    return false;
+  llvm::SmallVector<mlir::AffineMap> maps = matmul.getIndexingMapsArray();
+  maps[1] = maps[1].getSubMap({1, 0});
+  matmul.setIndexingMapsAttr(mlir::Builder(matmul).getAffineMapArrayAttr(maps));
+  matmul.getRhsMutable().assign(transpose.getVector());
+  return true;
 }
 
 inline void select_instructions(mlir::func::FuncOp function, const machine& device) {
   for (const local_write_op write : ops_in<local_write_op>(function))
     refuse_op(write, "aie-vectorise must come before aie-select-instructions");
-  bool rounds_to_even = false;
   for (auto matmul : ops_in<mlir::vector::ContractionOp>(function)) {
     if (!is_plain_matmul(matmul)) refuse_op(matmul, "no instruction computes a contraction that is not a plain matmul");
+    if (device.is_npu2 && read_right_transposed(matmul)) continue;
     // aievec's own op cannot say that an operand is unsigned, so such a matmul is left for mlir-aie to convert.
     if (llvm::any_of(matmul.getOperands(), [](mlir::Value each) { return each.getDefiningOp<mlir::arith::ExtUIOp>(); }))
       continue;
     op_builder ops = builder_before(matmul);
     const std::array<mlir::Value, 3> operands{narrow_source(matmul.getLhs()), narrow_source(matmul.getRhs()),
                                               matmul.getAcc()};
-    rounds_to_even |= mlir::getElementTypeOrSelf(operands[0]).isBF16();
     replace(matmul, device.is_npu2 ? matmul_aie2p_op::create(ops, matmul.getType(), operands).value()
                                    : matmul_op::create(ops, matmul.getType(), operands).value());
   }
@@ -69,10 +58,6 @@ inline void select_instructions(mlir::func::FuncOp function, const machine& devi
     auto shuffle = shuffle_op::create(ops, flat.getType(), flat, {{"mode", ops.getStringAttr(mode)}});
     replace(transpose, reshaped(ops, shuffle.value(), transpose.getType().getShape()));
   }
-  for (auto narrowing : ops_in<mlir::arith::TruncFOp>(function)) {
-    if (!rounds_to_even && mlir::getElementTypeOrSelf(narrowing.getType()).isBF16()) round_with_integers(narrowing);
-  }
-  expand_math(function, software_math);
   erase_dead_ops(function);
 }
 

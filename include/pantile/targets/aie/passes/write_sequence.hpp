@@ -28,7 +28,7 @@ class sequence_writer {
  public:
   explicit sequence_writer(device_op device) : device_(device), routes_(routing_of(device)) {}
 
-  /// Of the routing, only the host buffers stay.
+  /// Of the routing, only the host loops and buffers stay.
   void run() {
     if (device_.body().getOps<fifo_op>().empty())
       refuse_op(device_, "aie-form-fifos must come before aie-write-sequence");
@@ -40,8 +40,9 @@ class sequence_writer {
       return std::tuple(each.time, each.turn, each.through, each.channel);
     });
     emit();
-    for (const host_buffer_op buffer : llvm::make_early_inc_range(routes_.body().getOps<host_buffer_op>()))
-      buffer->moveBefore(routes_);
+    for (mlir::Operation& op : llvm::make_early_inc_range(routes_.body())) {
+      if (mlir::isa<host_loop_op, host_buffer_op>(op)) op.moveBefore(routes_);
+    }
     routes_.erase();
   }
 
@@ -65,7 +66,8 @@ class sequence_writer {
     shim_descriptor descriptor;
   };
 
-  static constexpr std::size_t most_transfers = 1 << 19;
+  /// The driver keeps the instructions in a heap of 64 MiB, and a transfer with its wait takes about 160 bytes.
+  static constexpr std::size_t most_transfers = 400'000;
 
   void check_count(double count) const {
     if (count <= most_transfers) return;

@@ -57,20 +57,20 @@ class block_io_selector {
 
   void run() {
     for (auto product : matrix_products(kernel_.function)) {
-      for (const mlir::Value operand : {product.getLhs(), product.getRhs()}) {
-        if (auto read = trace_to_load(operand).read) operands_.insert(read);
-      }
+      for (const mlir::Value operand : {product.getLhs(), product.getRhs()}) add_sources(operand);
     }
+    for (auto loop : ops_in<mlir::scf::ForOp>(kernel_.function)) group_steps(loop);
     for (auto read : ops_in<read_op>(kernel_.function)) {
       // A block load is put off until its registers are needed.
       if (is_eager(read)) continue;
       if (!is_surface(read.transfer(), false)) continue;
       if (operands_.contains(read)) prefetch(read);
-      if (!fits(read, block_use::load)) continue;
+      if (!fits(read, block_use::load) || !suits_row_pairs(read)) continue;
       op_builder ops = builder_before(read);
-      auto load = mlir::xegpu::LoadNdOp::create(
-          ops, vector_type_for(read), describe(ops, read.transfer(), layout_of(read)), offsets_of(read.transfer()),
-          nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+      const mlir::Value descriptor = describe(ops, read.transfer(), layout_of(read));
+      auto load =
+          mlir::xegpu::LoadNdOp::create(ops, vector_type_for(read), descriptor, guarded_offsets(ops, read.transfer()),
+                                        nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
       replace_by_vector(ops, read, load);
     }
     for (auto write : ops_in<write_op>(kernel_.function)) {
@@ -94,6 +94,42 @@ class block_io_selector {
   }
 
  private:
+  /// The reads that an operand is, or is widened from.
+  void add_sources(mlir::Value tile) {
+    mlir::Operation* op = tile.getDefiningOp();
+    if (op == nullptr || !operands_.insert(op).second) return;
+    if (!mlir::isa<transpose_op>(op) && !op->hasTrait<mlir::OpTrait::Elementwise>()) return;
+    for (const mlir::Value each : op->getOperands()) add_sources(each);
+  }
+
+  /// A message that takes every other row sees a surface of twice the pitch, and so must start at an even row.
+  static bool suits_row_pairs(read_op read) {
+    const block_message message =
+        *fitting_message(layout_of(read).without(axis::subgroup), block_use::load, element_bytes(read));
+    if (!message.takes_row_pairs) return true;
+    const transfer_view transfer = read.transfer();
+    const auto pitch = mlir::getConstantIntValue(tensor_of(transfer).stride(transfer.dimensions()[0]));
+    return !transfer.is_guarded() && is_multiple_of(transfer.origin()[transfer.dimensions()[0]], 2) &&
+           pitch.value_or(0) <= largest_surface / 2;
+  }
+
+  /// Whether a guarded read's index along a dimension that its tile does not span lies in the tensor.
+  static scalar is_inside(op_builder& ops, transfer_view transfer, unsigned dimension) {
+    return scalar(ops, transfer.origin()[dimension]).below(tensor_of(transfer).extent(dimension));
+  }
+
+  /// A matrix that lies outside its tensor is read below the last row of another, which gives zeros.
+  static llvm::SmallVector<mlir::OpFoldResult> guarded_offsets(op_builder& ops, transfer_view transfer) {
+    llvm::SmallVector<mlir::OpFoldResult> offsets = offsets_of(transfer);
+    const unsigned rows = transfer.dimensions()[0];
+    mlir::Value row = transfer.origin()[rows];
+    for (unsigned dimension = 0; transfer.is_guarded() && dimension + 1 < transfer.origin().size(); ++dimension) {
+      if (dimension != rows) row = is_inside(ops, transfer, dimension).choose(row, tensor_of(transfer).extent(rows));
+    }
+    offsets.front() = row;
+    return offsets;
+  }
+
   static mlir::VectorType vector_type_for(mlir::Value tile) {
     return mlir::VectorType::get(tile_type_of(tile).getShape(), tile_type_of(tile).getElementType());
   }
@@ -126,7 +162,7 @@ class block_io_selector {
   }
 
   bool is_surface(transfer_view transfer, bool is_store) {
-    if (!transfer.moves_rows() || element_bytes(transfer.tensor()) > 4) return false;
+    if (!transfer.moves_rows() || transfer.repeat() != 1 || element_bytes(transfer.tensor()) > 4) return false;
     tensor_op tensor = tensor_of(transfer);
     const buffer_info& buffer = kernel_.buffer_of(tensor);
     const int bytes = bytes_of(buffer.type);
@@ -153,17 +189,20 @@ class block_io_selector {
     const buffer_info& buffer = kernel_.buffer_of(tensor);
     const unsigned rows = transfer.dimensions()[0];
     const unsigned last = tensor.rank() - 1;
-    for (const unsigned dimension : {rows, last}) {
-      limit_extent(program_of(tensor), axes_of(transfer.tensor())[dimension],
-                   largest_surface / (dimension == last ? bytes_of(buffer.type) : 1));
-    }
+    const auto message = fitting_message(arrangement.without(axis::subgroup), block_use::load, bytes_of(buffer.type));
+    const std::int64_t longest_row =
+        largest_surface / bytes_of(buffer.type) / (message && message->takes_row_pairs ? 2 : 1);
+    limit_extent(program_of(tensor), axes_of(transfer.tensor())[rows], largest_surface);
+    limit_extent(program_of(tensor), axes_of(transfer.tensor())[last], longest_row);
     if (const auto strides = strides_of(transfer.tensor()); !strides.empty() && strides[rows].size == dynamic)
-      limit_extent(program_of(tensor), strides[rows].dimension, largest_surface / bytes_of(buffer.type));
+      limit_extent(program_of(tensor), strides[rows].dimension, longest_row);
     scalar address(ops, mlir::LLVM::PtrToIntOp::create(ops, ops.getI64Type(), tensor.pointer()));
     for (unsigned dimension = 0; dimension < last; ++dimension) {
       if (dimension == rows) continue;
-      address = address +
-                scalar(ops, transfer.origin()[dimension]).as_i64() * tensor.stride(dimension) * bytes_of(buffer.type);
+      scalar index(ops, transfer.origin()[dimension]);
+      if (transfer.is_guarded())
+        index = is_inside(ops, transfer, dimension).choose(index, scalar(ops, ops.getIndexType(), 0));
+      address = address + index.as_i64() * tensor.stride(dimension) * bytes_of(buffer.type);
     }
     const mlir::Value width =
         buffer.row_alignment > 1 ? scalar(ops, tensor.stride(last - 1)).as_index() : tensor.extent(last);
@@ -174,10 +213,46 @@ class block_io_selector {
                                                {mlir::getAsOpFoldResult(pitch), ops.getIndexAttr(1)});
   }
 
+  /// Which of a read's two offsets is its loop's index, if that alone moves it.
+  static std::optional<int> moving_side(read_op read, mlir::scf::ForOp loop) {
+    const llvm::SmallVector<mlir::OpFoldResult> offsets = offsets_of(read.transfer());
+    const auto* moving = llvm::find(offsets, mlir::OpFoldResult(loop.getInductionVar()));
+    const auto varies = [&](mlir::Value index) { return !loop.isDefinedOutsideOfLoop(index); };
+    if (moving == offsets.end() || llvm::count_if(read.transfer().origin(), varies) != 1) return std::nullopt;
+    return static_cast<int>(moving - offsets.begin());
+  }
+
+  /// A prefetch costs the same whatever its size. Where one step's would be small, an outer loop takes several steps at
+  /// a time and prefetches for them all.
+  void group_steps(mlir::scf::ForOp loop) {
+    constexpr std::int64_t message_bytes = 2048;
+    constexpr std::int64_t most_steps = 4;
+    std::int64_t largest = 0;
+    for (read_op read : loop.getOps<read_op>()) {
+      if (operands_.contains(read) && is_surface(read.transfer(), false) && moving_side(read, loop))
+        largest = std::max(largest, read.getType().getNumElements() * element_bytes(read));
+    }
+    const auto step = mlir::getConstantIntValue(loop.getStep());
+    if (largest == 0 || prefetch_steps_ == 0 || !step || matrix_products(loop).size() != 1) return;
+    const auto steps = static_cast<int>(
+        llvm::bit_floor<std::uint64_t>(std::min(message_bytes * kernel_.plan.subgroups / largest, most_steps)));
+    const std::int64_t span = *step * steps;
+    if (steps < 2 || mlir::getConstantIntValue(loop.getUpperBound()).value_or(largest_extent) < 4 * span) return;
+    op_builder ops = builder_before(loop);
+    auto outer = mlir::scf::ForOp::create(ops, loop.getLowerBound(), loop.getUpperBound(),
+                                          scalar(ops, ops.getIndexType(), span), loop.getInitArgs());
+    loop->replaceAllUsesWith(outer.getResults());
+    outer.getBody()->clear();
+    ops.setInsertionPointToStart(outer.getBody());
+    loop.setLowerBound(outer.getInductionVar());
+    loop.setUpperBound((scalar(ops, outer.getInductionVar()) + span).at_most(outer.getUpperBound()));
+    loop.getInitArgsMutable().assign(outer.getRegionIterArgs());
+    loop->moveBefore(mlir::scf::YieldOp::create(ops, loop.getResults()));
+    grouped_steps_[loop] = steps;
+  }
+
   /// The subgroups share the work: each fetches its own slice of the tile, in messages as wide as a cache line.
-  [[nodiscard]] std::optional<layout> prefetch_layout(mlir::ShapedType type, int bytes) const {
-    const auto rows = static_cast<int>(type.getDimSize(0));
-    const auto columns = static_cast<int>(type.getDimSize(1));
+  [[nodiscard]] std::optional<layout> prefetch_layout(int rows, int columns, int bytes) const {
     const int width = std::gcd(columns, 64 / bytes);
     const layout row = bytes == 1 ? by_column_pairs(1) : by_columns(1);
     if (width < row.extent(1) || rows % 2 != 0) return std::nullopt;
@@ -193,20 +268,24 @@ class block_io_selector {
 
   void prefetch(read_op read) {
     auto loop = mlir::dyn_cast<mlir::scf::ForOp>(read->getParentOp());
-    const auto arrangement = prefetch_layout(read.getType(), element_bytes(read));
-    if (!loop || !arrangement || prefetch_steps_ == 0) return;
+    const std::optional<int> side = loop && prefetch_steps_ > 0 ? moving_side(read, loop) : std::nullopt;
+    if (!side) return;
+    std::array shape{static_cast<int>(read.getType().getDimSize(0)), static_cast<int>(read.getType().getDimSize(1))};
+    if (const int steps = grouped_steps_.lookup(loop); steps > 0) {
+      shape.at(*side) *= steps;
+      loop = loop->getParentOfType<mlir::scf::ForOp>();
+    }
+    const auto arrangement = prefetch_layout(shape[0], shape[1], element_bytes(read));
+    if (!arrangement) return;
     const mlir::Value position = loop.getInductionVar();
     llvm::SmallVector<mlir::OpFoldResult> offsets = offsets_of(read.transfer());
-    auto* moving = llvm::find(offsets, mlir::OpFoldResult(position));
-    const auto varies = [&](mlir::Value index) { return !loop.isDefinedOutsideOfLoop(index); };
-    if (moving == offsets.end() || llvm::count_if(read.transfer().origin(), varies) != 1) return;
     const std::int64_t step = mlir::getConstantIntValue(loop.getStep()).value_or(1);
     if (mlir::getConstantIntValue(loop.getUpperBound()).value_or(largest_extent) <= step * prefetch_steps_) return;
     op_builder ops(read.getLoc(), loop);
     const mlir::Value descriptor = describe(ops, read.transfer(), *arrangement);
     const auto cached = mlir::xegpu::CachePolicyAttr::get(ops.getContext(), mlir::xegpu::CachePolicy::CACHED);
     const auto fetch = [&](mlir::Value start) {
-      *moving = start;
+      offsets[*side] = start;
       set_layouts(mlir::xegpu::PrefetchNdOp::create(ops, descriptor, offsets, cached, cached, cached, nullptr),
                   *arrangement);
     };
@@ -218,6 +297,7 @@ class block_io_selector {
   const kernel_context& kernel_;
   int prefetch_steps_;
   llvm::DenseSet<mlir::Operation*> operands_;
+  llvm::DenseMap<mlir::Operation*, int> grouped_steps_;  ///< Of the inner loops that `group_steps` made.
 };
 
 /// An operand that no block message fits takes an address, a mask and a register for each element, and Intel's compiler
