@@ -44,4 +44,22 @@ inline void bufferize(mlir::ModuleOp module) {
   run_passes(module, "expand-strided-metadata,lower-affine");
 }
 
+/// The importer computes f64 in f32, so that is the precision to hold it to. The result is only read, and need not
+/// verify.
+inline void narrow_f64(mlir::ModuleOp module) {
+  const auto narrow = [&](mlir::Value value) {
+    if (value.getType().isF64() && !value.getDefiningOp<mlir::arith::ConstantOp>())
+      value.setType(mlir::Float32Type::get(module.getContext()));
+  };
+  module.walk([&](mlir::Block* block) {
+    llvm::for_each(block->getArguments(), narrow);
+    for (mlir::Operation& op : *block) llvm::for_each(op.getResults(), narrow);
+  });
+  module.walk([&](mlir::arith::ConstantOp constant) {
+    if (!constant.getType().isF64() || llvm::all_of(constant->getUsers(), llvm::IsaPred<mlir::arith::TruncFOp>)) return;
+    const auto number = static_cast<float>(mlir::cast<mlir::FloatAttr>(constant.getValue()).getValueAsDouble());
+    constant.setValueAttr(mlir::FloatAttr::get(constant.getType(), number));
+  });
+}
+
 }  // namespace apps

@@ -25,6 +25,7 @@ struct command_options {
   std::string name;
   int candidates = 1;
   bool fast_math = false;
+  bool refuses_f64 = false;
   std::string device;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;

@@ -53,7 +53,7 @@ bool names_file(const std::string& kernel) {
 linalg_file file_named(const command_options& options) {
   if (!options.type.empty()) refuse("--type is for stock kernels; {} gives its own types", options.kernel);
   return {options.kernel, options.entry,
-          detail::concerning("--shape", [&] { return detail::parse_extents(options.shape); })};
+          detail::concerning("--shape", [&] { return detail::parse_extents(options.shape); }), options.refuses_f64};
 }
 
 namespace {
@@ -181,7 +181,8 @@ compilation of_stock_kernel(const command_options& options, const kernel_instanc
 
 compilation of_file(const command_options& options, const detail::shape_list& shapes) {
   return under(options, {}, [&options, shapes](const detail::request& job) {
-    return detail::compile_linalg(file_named(options), shapes, job, target_named(options.target).machine, true);
+    return detail::compile_linalg(file_named(options), shapes, job, target_named(options.target).machine, true,
+                                  print_note);
   });
 }
 

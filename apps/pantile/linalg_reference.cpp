@@ -49,6 +49,7 @@ class caller {
     mlir::func::ReturnOp::create(ops_);
     function.setType(ops_.getFunctionType(function.front().getArgumentTypes(), {}));
     bufferize(module);
+    narrow_f64(module);
     return evaluate_function(function, arguments_, asked);
   }
 

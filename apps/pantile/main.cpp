@@ -20,6 +20,8 @@ void add_kernel_options(CLI::App& command, apps::command_options& options) {
   command.add_option("--schedule", options.schedule, "As 'tile=M:128,N:128,K:32'; the rest is chosen");
   command.add_option("--strides", options.strides, "Of the tensors that are not dense, as 'x=1536,1 y=Pitch,1'");
   command.add_flag("--fast-math", options.fast_math, "Fuse multiply-adds, and let a GPU approximate division and exp");
+  command.add_flag("--refuse-f64", options.refuses_f64,
+                   "Refuse a file that computes in f64, which is otherwise done in f32");
   command.add_option("--trace", options.trace, "Record every pass in this file, for pantile-inspector");
   command
       .add_option("--insert", options.insertions,

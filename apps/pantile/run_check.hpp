@@ -20,7 +20,13 @@ inline reference_verdict check_run(const command_options& options, run_arrays ar
   const auto check_on = [&](input_kind kind) {
     redraw(arrays.sources, kind, options.seed);
     std::ranges::for_each(arrays.results, poison);
-    execute(arrays);
+    try {
+      execute(arrays);
+    } catch (const pantile::error& problem) {
+      // A file's assertions may rule these inputs out.
+      if (problem.why() != pantile::error::cause::refused) throw;
+      return reference_verdict{verdict::not_checked, problem.what(), false};
+    }
     reference_verdict other = compare_outputs(arrays);
     other.text += fmt::format("\nthis is on {}", describe(kind));
     return other;

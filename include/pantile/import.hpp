@@ -16,7 +16,8 @@ namespace detail {
 /// `job` has all but its source, of which it may give the name. If `isolated`, the file is also read in the child
 /// process, since MLIR's parsers can crash on a damaged one.
 inline program compile_linalg(const linalg_file& file, const shape_list& input_shapes, request job,
-                              const target& machine, bool isolated) {
+                              const target& machine, bool isolated,
+                              const std::function<void(const std::string&)>& on_note = {}) {
   refuse_overwrites({{"the model", file.path}},
                     {{"the trace", job.trace.empty() ? environment("PANTILE_TRACE") : job.trace}});
   if (holds_pantile_ir(file.path)) {
@@ -32,8 +33,9 @@ inline program compile_linalg(const linalg_file& file, const shape_list& input_s
     job.source.is_imported = true;
     return compile_request(job, machine, false);
   };
+  const auto limits = fusion_limits::of_target(machine.name);
   const std::scoped_lock turn(llvm_in_use);
-  if (!isolated) return compile_as(import_linalg(file, input_shapes));
+  if (!isolated) return compile_as(import_linalg(file, input_shapes, {.on_note = on_note}, limits));
   constexpr std::string_view reading = "MLIR's reader";
   constexpr std::string_view reported = "MLIR's reader, after ";
   try {
@@ -41,9 +43,10 @@ inline program compile_linalg(const linalg_file& file, const shape_list& input_s
       try {
         report(reading);
         job.on_pass = report;
-        return compile_as(import_linalg(
-            file, input_shapes,
-            {[&](const std::string& text) { report(std::string(reported) + text); }, [&] { report("the importer"); }}));
+        return compile_as(import_linalg(file, input_shapes,
+                                        {[&](const std::string& text) { report(std::string(reported) + text); },
+                                         [&] { report("the importer"); }, on_note},
+                                        limits));
       } catch (const std::bad_alloc& /*problem*/) {
         refuse("{}: there is not enough memory to compile it; pass the weights as arguments", file.path);
       }

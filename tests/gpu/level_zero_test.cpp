@@ -29,7 +29,7 @@ void* any_handle() { return &state(); }
 
 const package& dynamic_product() {
   static const package compiled = compile(kernels::matmul<f16>, {M{dynamic}, N{dynamic}, K{dynamic}}, xe::bmg,
-                                          {.schedule = "tile=M:64,N:128,K:32", .argument_names = {"a", "b", "c"}});
+                                          {.argument_names = {"a", "b", "c"}, .schedule = "tile=M:64,N:128,K:32"});
   return compiled;
 }
 

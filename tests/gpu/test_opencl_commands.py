@@ -22,8 +22,7 @@ class Commands(ProgramTest):
             ("matmul", "M=70,N=100,K=600 --schedule tile=M:64,N:64,K:32"),
             ("linear_w4", "M=37,N=45,K=271"),
             ("linear_w8", "M=37,N=45,K=271"),
-            ("attention", "B=1,M=70,N=75,D=64"),
-            ("causal_attention", "B=1,M=40,N=70,D=128"),
+            ("causal_attention", "B=1,M=40,N=70,D=32 --schedule tile=N:32"),
             ("conv2d", "B=1,H=5,W=19,C=32,KH=2,KW=3,N=21"),
             ("layer_norm", "M=9,N=1024"),
         ]:

@@ -1,10 +1,12 @@
 """The forms that a file may take, and what is said of those that cannot be compiled."""
 
 import random
+import re
 import resource
 import subprocess
 import unittest
 
+import numpy as np
 from common import CASES, ImportTest, function
 
 VECTOR = "tensor<8xf32>"
@@ -71,7 +73,7 @@ class RefusalTest(ImportTest):
 
     def test_cases(self):
         causes = {
-            "embedding_past_table": ":22: this assertion cannot be proved.*: index must be smaller than dim size",
+            "embedding_past_table": ":22: this assertion fails: index must be smaller than dim size",
             "empty": ": it is empty",
             "f64_matmul": ":2: the element type f64",
             "huge_shape": ":2: a dimension has the size 4294967296",
@@ -146,14 +148,42 @@ class RefusalTest(ImportTest):
         below_8, dynamic = "%holds = arith.cmpi slt, %i, %c8 : index", "tensor<?xi32>"
         self.tile_ir(loop(below_8, check))
         self.tile_ir(loop("%holds = arith.cmpi slt, %i, %size : index", check, vector=dynamic))
-        unproved = ":8: this assertion cannot be proved to hold, and kernels do not check at run time: too far"
-        self.assertIn(unproved, self.refusal(loop(below_8, check, vector="tensor<9xi32>")))
-        self.assertIn(unproved + "; fix the dynamic sizes", self.refusal(loop(below_8, check, vector=dynamic)))
-        self.assertIn(unproved, self.refusal(loop("%holds = arith.cmpi sle, %x, %old : i32", check)))
+        self.assertIn(":8: this assertion fails: too far", self.refusal(loop(below_8, check, vector="tensor<9xi32>")))
+        self.assertIn(
+            ":8: this assertion cannot be proved", self.refusal(loop("%holds = arith.cmpi sle, %x, %old : i32", check))
+        )
         self.assertIn(":8: this assertion fails", self.refusal(loop("%holds = arith.cmpi slt, %i, %c0 : index", check)))
-        self.assertIn(":8: scf.if is not", self.refusal(loop(below_8, "scf.if %holds { " + check + " }")))
         derived = ["%more = arith.addi %size, %c8 : index", "%holds = arith.cmpi eq, %more, %size : index", check]
-        self.assertIn(":9: this assertion cannot be proved", self.refusal(loop(*derived, vector=dynamic)))
+        for body, length, status in [((below_8, check), 8, 0), ((below_8, check), 9, 2), (derived, 8, 2)]:
+            np.save(self.folder / "a.npy", np.zeros(length, "i4"))
+            self.pantile("compile -o checked", loop(*body, vector=dynamic))
+            text = self.call("pantile-bench", "run", "checked", "--in", "a.npy", "--out", "y.npy", status=status)
+            self.assertEqual("this assertion fails: too far" in text, status == 2)
+        unproved = loop(below_8, check, vector=dynamic)
+        self.assertIn("the AIE checks none", self.pantile("compile --target aie-npu2", unproved, status=2))
+
+    def test_a_refusal_lists_all_that_is_unsupported(self):
+        lines = [
+            "%b = math.atan %a : T",
+            "%dead = math.sinh %a : T",
+            "%c = arith.remf %b, %a : T",
+            "%y = math.atan %c : T",
+        ]
+        listed = re.findall(r":(\d): (\S+) is not supported", self.refusal(self.file(on_vectors(*lines))))
+        self.assertEqual(listed, [("2", "math.atan"), ("4", "arith.remf")])
+
+    def test_an_operation_of_another_project_is_checked(self):
+        body = "{ ^bb0(%p: f32, %q: f32): %r = arith.subf %p, %q : f32 tm_tensor.yield %r : f32 }"
+        scan = "%s = arith.constant dense<0.0> : tensor<f32> %y:2 = tm_tensor.scan dimension({}) inclusive(true)"
+        scan += " ins(%a : T) outs(%a, %s : T, tensor<f32>) {} -> T, tensor<f32>"
+        for cause, line in {
+            "tm_tensor.scan needs an input, a dimension of it": scan.format(1, body),
+            "tm_tensor.scan needs a body of one sum": scan.format(0, body),
+            "tm_tensor.scatter needs updates": f"%y = tm_tensor.scatter ins(%a, %a : T, T) outs(%a : T) {body} -> T",
+            "tm_tensor.attention needs an": "%y = tm_tensor.attention ins(%a, %a, %a : T, T, T) outs(%a : T) -> T",
+            "tm_tensor.sort is not supported": "%y = tm_tensor.sort ins(%a : T) outs(%a : T) -> T",
+        }.items():
+            self.assertIn(":2: " + cause, self.refusal(self.file(on_vectors(line))))
 
     def test_limits(self):
         with open(self.folder / "huge.mlir", "wb") as sparse:

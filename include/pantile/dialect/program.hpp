@@ -147,7 +147,8 @@ inline buffer_info describe_buffer(buffer_op buffer, std::span<const extent_info
                    .is_updated = buffer.is_updated(),
                    .is_scalar = buffer.is_scalar(),
                    .is_by_value = needs.is_by_value,
-                   .least_pitch = needs.least_pitch};
+                   .least_pitch = needs.least_pitch,
+                   .assertions = read_record<std::vector<std::string>>(buffer, "assertions")};
   for (const llvm::StringRef axis : without_name(axes_of(buffer.getType()), unit_axis))
     info.dimensions.push_back(position_of(table, axis));
   for (const auto& [size, dimension] : strides_of(buffer))

@@ -112,6 +112,8 @@ struct buffer_op : basic_op<buffer_op, mlir::OpTrait::ZeroRegions, mlir::OpTrait
     if (!strides_of((*this)->getResult(0)).empty() &&
         (is_scalar() || (role() != buffer_role::input && role() != buffer_role::output)))
       return "has strides only if it is a tensor that the caller gives";
+    if ((*this)->hasAttr("assertions") && (role() != buffer_role::temporary || element_type() != element::i32))
+      return "has assertions only if it is a temporary of i32";
     if (is_updated() && role() != buffer_role::output) return "is updated only if it is an output";
     if (is_scalar() && (role() != buffer_role::input || axes_of(getType()) != names{unit_axis}))
       return "is a scalar only if it is an input with no dimension";

@@ -8,20 +8,19 @@ namespace pantile::detail::importer {
 class kernel_emitter {
  public:
   kernel_emitter(const plan& program, const planned_kernel& each, std::span<const tensor_handle> buffers)
-      : plan_(program), all_(program.all), kernel_(each), buffers_(buffers), build_(building(each.where)) {}
+      : plan_(program),
+        all_(program.all),
+        kernel_(each),
+        buffers_(buffers),
+        build_(building(each.stages.front().where)) {}
 
   void emit() {
-    where_ = kernel_.where;
-    const std::vector<loop_handle> opened = build_.open_kernel(names_of(kernel_.loops), where_);
-    for (std::size_t number = 0; number < opened.size(); ++number) loops_[kernel_.loops[number]] = opened[number];
-    const tile value = evaluate({kernel_.value}, kernel_.reduced ? reduce() : tiles{}).front();
-    const tensor& result = all_.tensors[kernel_.result];
-    where_ = result.where;
-    index_list indices;
-    for (const variables& group : result.groups) indices.push_back(all_.flattened(group));
-    const std::size_t home = plan_.homes.at(kernel_.result);
-    build_.store(buffers_[home], conformed(value, plan_.buffers[home].type, kernel_.loops),
-                 forms_in(plan_.buffers[home], indices), where_);
+    where_ = kernel_.stages.front().where;
+    const std::vector<loop_handle> opened = build_.open_kernel(names_of(kernel_.rows), where_);
+    for (std::size_t number = 0; number < opened.size(); ++number) loops_[kernel_.rows[number]] = opened[number];
+    if (kernel_.held) open_loop(*kernel_.held, loop_step::whole);
+    for (const stage& each : kernel_.stages) emit_stage(each);
+    if (kernel_.held) build_.close_fold({}, where_);
     build_.close_kernel(where_);
   }
 
@@ -35,6 +34,34 @@ class kernel_emitter {
     std::optional<double> constant;
   };
   using tiles = std::vector<tile>;
+
+  void open_loop(variable loop, loop_step step) {
+    loops_[loop] = build_.open_fold(kernel_.names.at(loop), {step}, {}, where_).loop;
+  }
+
+  void emit_stage(const stage& each) {
+    stage_ = &each;
+    where_ = each.where;
+    const variables inner = kernel_.inner_loops(each);
+    for (const variable loop : inner) open_loop(loop, loop_step::tile);
+    const tile value = results_[each.result] =
+        evaluate({each.value}, each.reduced ? reduce_once(inner.empty()) : tiles{}).front();
+    where_ = all_.tensors[each.result].where;
+    if (each.is_stored) {
+      const std::size_t home = plan_.homes.at(each.result);
+      build_.store(buffers_[home], conformed(value, plan_.buffers[home].type, each.loops),
+                   forms_in(plan_.buffers[home], each.stored_at), where_);
+    }
+    for (std::size_t level = 0; level < inner.size(); ++level) build_.close_fold({}, where_);
+  }
+
+  /// torch-mlir's layer norm takes its mean twice.
+  tiles reduce_once(bool is_outermost) {
+    const reduction& reduced = *stage_->reduced;
+    if (!reduced.combiner || !is_outermost) return reduce();
+    tiles& known = reductions_[{*reduced.combiner, reduced.steps.front(), reduced.loops}];
+    return known.empty() ? known = reduce() : known;
+  }
 
   [[nodiscard]] std::vector<std::string_view> names_of(const variables& loops) const {
     std::vector<std::string_view> names;
@@ -61,7 +88,7 @@ class kernel_emitter {
       std::multimap<std::int64_t, variable> by_step;
       for (const auto& [loop, factor] : position.terms) by_step.emplace(-std::abs(factor), loop);
       for (const auto& [step, loop] : by_step) {
-        if (!has(axes, loop) && !has(kernel_.roles.stepped, loop)) axes.push_back(loop);
+        if (!has(axes, loop) && !has(stage_->roles.stepped, loop)) axes.push_back(loop);
       }
     }
     return axes;
@@ -75,8 +102,8 @@ class kernel_emitter {
 
   /// The order of the first operand that has every axis, so that it need not be transposed.
   [[nodiscard]] variables common_axes(const tiles& operands) const {
-    variables axes = kernel_.loops;
-    if (kernel_.roles.tiled) axes.push_back(*kernel_.roles.tiled);
+    variables axes = stage_->loops;
+    if (stage_->roles.tiled) axes.push_back(*stage_->roles.tiled);
     std::erase_if(axes, [&](variable axis) {
       return std::ranges::none_of(operands, [&](const tile& operand) { return has(operand.axes, axis); });
     });
@@ -157,7 +184,7 @@ class kernel_emitter {
         return applied(operation::both, {applied(operation::greater_equal, {position, number(element::i32, 0)}),
                                          applied(operation::less, {position, limit})});
       }
-      case form::read: return loaded(each);
+      case form::read: return results_.contains(each.number) ? results_.at(each.number) : loaded(each);
       case form::gather: return gathered(each, operands);
       case form::bit_cast:
         return {build_.bit_cast(conformed(operands.front(), static_cast<element>(each.number), operands.front().axes),
@@ -187,7 +214,7 @@ class kernel_emitter {
       where_ = all_.place_of(part);
       values[part] = made(part, values_for(all_[part].operands), carried);
     }
-    where_ = kernel_.where;
+    where_ = stage_->where;
     return values_for(roots);
   }
 
@@ -198,8 +225,8 @@ class kernel_emitter {
   }
 
   tiles reduce() {
-    const reduction& reduced = *kernel_.reduced;
-    const variables& axes = kernel_.roles.accumulator;
+    const reduction& reduced = *stage_->reduced;
+    const variables& axes = stage_->roles.accumulator;
     tiles carried = evaluate(reduced.starts, {});
     if (reduced.combiner) {
       const element type = all_[reduced.steps.front()].type;
@@ -218,25 +245,27 @@ class kernel_emitter {
         carried[slot] = restored({handles[slot], accumulator_of(type), axes}, type);
       }
     };
-    variables nest = kernel_.roles.stepped;
-    if (kernel_.roles.tiled) nest.push_back(*kernel_.roles.tiled);
+    // With no loop around it, the accumulator is made here.
+    if (stage_->roles.tiled && stage_->roles.tiled == kernel_.held) adopt(handles_of(carried));
+    variables nest = stage_->roles.stepped;
+    if (stage_->roles.tiled && stage_->roles.tiled != kernel_.held) nest.push_back(*stage_->roles.tiled);
     for (const variable loop : nest) {
-      const loop_step step = loop == kernel_.roles.tiled ? loop_step::tile : loop_step::element;
+      const loop_step step = loop == stage_->roles.tiled ? loop_step::tile : loop_step::element;
       const builder::opened_fold opened = build_.open_fold(kernel_.names.at(loop), {step}, handles_of(carried), where_);
       loops_[loop] = opened.loop;
       adopt(opened.carried);
     }
     carried = !reduced.combiner          ? evaluate(reduced.steps, carried)
-              : kernel_.roles.is_product ? tiles{multiplied(carried.front())}
+              : stage_->roles.is_product ? tiles{multiplied(carried.front())}
                                          : tiles{combined(carried.front())};
     for (std::size_t level = 0; level < nest.size(); ++level) adopt(build_.close_fold(handles_of(carried), where_));
     return carried;
   }
 
   tile combined(const tile& sum) {
-    const operation combiner = *kernel_.reduced->combiner;
-    tile term = evaluate(kernel_.reduced->steps, {}).front();
-    if (const std::optional<variable> along = kernel_.roles.tiled) {
+    const operation combiner = *stage_->reduced->combiner;
+    tile term = evaluate(stage_->reduced->steps, {}).front();
+    if (const std::optional<variable> along = stage_->roles.tiled) {
       variables axes = term.axes;
       if (!has(axes, *along)) axes.push_back(*along);
       term = {build_.reduce(combiner, conformed(term, sum.type, axes), kernel_.names.at(*along), where_), sum.type,
@@ -247,7 +276,7 @@ class kernel_emitter {
   }
 
   tile multiplied(const tile& sum) {
-    const formulas& factors = all_[kernel_.reduced->steps.front()].operands;
+    const formulas& factors = all_[stage_->reduced->steps.front()].operands;
     const tiles values = evaluate(factors, {});
     std::array types{all_.narrowest(factors[0]), all_.narrowest(factors[1])};
     for (const element half : {element::f16, element::bf16}) {
@@ -268,6 +297,9 @@ class kernel_emitter {
   builder& build_;
   place where_;
   std::map<variable, loop_handle> loops_;
+  const stage* stage_ = nullptr;
+  std::map<std::int64_t, tile> results_;  ///< Of the stages so far, by their tensors.
+  std::map<std::tuple<operation, formula, variables>, tiles> reductions_;
 };
 
 inline void emit_program(const plan& program) {

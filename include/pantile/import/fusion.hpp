@@ -12,19 +12,30 @@ struct kernel {
   formula value{};
   std::optional<reduction> reduced;
   place where;
+  index_list stored_at{};
 
   [[nodiscard]] formulas roots() const { return graph::roots_of(value, reduced); }
+
+  /// Puts indices in the place of some of its loops. The lists of loops stay as they are.
+  void substitute(graph& all, const substitution& values) {
+    value = all.substitute(value, values);
+    for (index& each : stored_at) each = all.substituted(each, values);
+    if (!reduced) return;
+    for (formula& start : reduced->starts) start = all.substitute(start, values);
+    for (formula& step : reduced->steps) step = all.substitute(step, values);
+  }
 };
 
 class fuser {
  public:
   /// `results` are the tensors that must reach memory.
-  fuser(graph& all, std::set<std::int64_t> results)
-      : all_(all), results_(std::move(results)), readers_(all.tensors.size()) {}
+  fuser(graph& all, std::set<std::int64_t> results, bool groups_rows)
+      : all_(all), results_(std::move(results)), readers_(all.tensors.size()), groups_rows_(groups_rows) {}
 
   /// In the order of launch.
   std::vector<kernel> run() {
     for (const tensor& each : all_.tensors) ends_reduction_.push_back(ends_reduction(each));
+    for (const tensor& each : all_.tensors) normalises_.push_back(groups_rows_ && normalises(each));
     for (std::int64_t number = std::ssize(all_.tensors) - 1; number >= 0; --number) {
       const tensor& each = all_.tensors[number];
       if (each.role != buffer_role::temporary || (readers_[number].empty() && !results_.contains(number))) continue;
@@ -38,6 +49,7 @@ class fuser {
     }
     std::vector<kernel> kernels;
     for (draft& each : std::views::reverse(drafts_)) kernels.push_back(finished(each));
+    all_.is_fused = true;
     return kernels;
   }
 
@@ -70,6 +82,25 @@ class fuser {
            });
   }
 
+  /// Whether a tensor is elementwise work on rows and on what they reduce to, as the end of a norm or a softmax is.
+  [[nodiscard]] bool normalises(const tensor& each) const {
+    if (each.role != buffer_role::temporary || each.reduced) return false;
+    return std::ranges::any_of(all_.parts_of({each.value}), [&](formula part) {
+      if (all_[part].kind != form::read) return false;
+      const bool is_spread = all_.variables_in({part}).size() < each.axes().size();
+      return normalises_[all_[part].number] || (is_spread && is_statistic(all_[part].number));
+    });
+  }
+
+  /// The zero points' corrections of a product of bytes are none.
+  [[nodiscard]] bool is_statistic(std::int64_t number) const {
+    return ends_reduction_[number] && is_floating(all_.tensors[number].type);
+  }
+
+  [[nodiscard]] bool is_product(const kernel& each) const {
+    return each.reduced && all_.is_outer_product(each.reduced->steps.front());
+  }
+
   [[nodiscard]] bool can_inline(std::int64_t number, std::size_t weight) const {
     const auto& readers = readers_[number];
     if (results_.contains(number) || all_.tensors[number].merges_axes()) return false;
@@ -77,6 +108,10 @@ class fuser {
     return std::ranges::all_of(readers, [&](const auto& reader) {
       const draft& host = drafts_[reader.first];
       if (host.weight + weight > heaviest_kernel || all_[reader.second].kind == form::gather) return false;
+      if (all_.tensors[number].keeps_its_loops && !std::ranges::all_of(all_[reader.second].indices, &index::is_plain))
+        return false;
+      // It belongs with its reductions. A product would compute it again for each tile of its columns.
+      if (normalises_[number] && is_product(host.made)) return false;
       return !ends_reduction_[number] || (!host.made.reduced && reads_once(reader.second, host.made.loops));
     });
   }
@@ -148,6 +183,7 @@ class fuser {
       expansions[entry.second] = expansion;
     }
     kernel& made = each.made;
+    for (const variables& group : all_.tensors[made.result].groups) made.stored_at.push_back(all_.flattened(group));
     made.value = without_zero_padding(expand(made.value));
     if (!all_.uses_carried(made.value)) made.reduced.reset();
     if (!made.reduced) return made;
@@ -159,7 +195,9 @@ class fuser {
   graph& all_;
   std::set<std::int64_t> results_;
   std::vector<std::set<std::pair<std::size_t, formula>>> readers_;
+  bool groups_rows_;
   std::vector<bool> ends_reduction_;
+  std::vector<bool> normalises_;
   std::vector<draft> drafts_;
 };
 

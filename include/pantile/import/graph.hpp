@@ -41,6 +41,8 @@ struct tensor {
   std::optional<reduction> reduced;
   shared_bytes contents;  ///< Of a constant.
   place where;
+  bool keeps_its_loops = false;           ///< It is computed in no kernel that splits one of its axes.
+  std::vector<std::string> assertions{};  ///< See `buffer_info`.
 
   [[nodiscard]] variables axes() const {
     variables all;
@@ -53,6 +55,10 @@ struct tensor {
 class graph : public expression_pool {
  public:
   std::deque<tensor> tensors;
+  bool is_fused = false;  ///< Which tensors are stored has been settled, so a read stays a read.
+  bool unfolds_windows = false;
+  bool refuses_f64 = false;
+  std::optional<place> first_f64;  ///< Where arithmetic on f64 was first done in f32.
 
   variables add_axes(const std::vector<size>& shape) {
     variables axes;
@@ -82,12 +88,13 @@ class graph : public expression_pool {
   }
 
   /// An input or a constant.
-  view add_stored(buffer_role role, element type, const std::vector<size>& shape, shared_bytes contents = {}) {
+  view add_stored(buffer_role role, element type, const std::vector<size>& shape, shared_bytes contents = {},
+                  std::optional<interval> span = {}) {
     const variables axes = add_axes(shape);
     const variables kept = without_units(axes);
     tensors.push_back({.role = role,
                        .type = type,
-                       .span = values_of(type),
+                       .span = span.value_or(values_of(type)),
                        .shape = shape_of(kept),
                        .contents = std::move(contents),
                        .where = where});
@@ -197,7 +204,7 @@ class graph : public expression_pool {
   formula read(std::int64_t number, const index_list& indices) {
     const tensor& source = tensors[number];
     const bool is_computed = source.role == buffer_role::temporary;
-    if (source.merges_axes()) {
+    if (source.merges_axes() && !is_fused) {
       if (const auto finer = split_indices(source, indices)) return substitute(source.value, *finer);
     }
     const element type = is_computed ? (*this)[source.value].type : accumulator_of(source.type);

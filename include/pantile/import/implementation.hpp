@@ -1,6 +1,7 @@
 // Defines the importer. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
+#include <pantile/import/control_flow.hpp>
 #include <pantile/import/emitter.hpp>
 #include <pantile/import/linalg.hpp>
 #include <pantile/import/reader.hpp>
@@ -30,10 +31,37 @@ inline std::vector<dynamic_dimension> dynamic_dimensions(mlir::func::FuncOp func
   return found;
 }
 
-inline function_graph translated(const parsed_file& parsed, const std::string& path, const extents& sizes) {
+inline function_graph translated(const parsed_file& parsed, const linalg_file& file, const extents& sizes,
+                                 const fusion_limits& limits = {}) {
   function_graph function;
-  translator(function, path, sizes).run(parsed.entry);
+  function.all.unfolds_windows = limits.is_general;
+  function.all.refuses_f64 = file.refuses_f64;
+  translator(function, file.path, sizes).run(parsed.entry);
   return function;
+}
+
+/// A refusal lists all that is unsupported, with each cause at its first line.
+inline function_graph translated_or_listed(const parsed_file& parsed, const linalg_file& file, const extents& sizes,
+                                           const fusion_limits& limits) {
+  constexpr std::size_t most_listed = 20;
+  try {
+    return translated(parsed, file, sizes, limits);
+  } catch (const error& first) {
+    if (first.why() != error::cause::refused) throw;
+    erase_dead_code(parsed.entry);
+    function_graph function;
+    function.all.refuses_f64 = file.refuses_f64;
+    const auto cause_in = [&](std::string_view text) {
+      return text.substr(std::min(text.find(": ", file.path.size()), text.size()));
+    };
+    const std::vector<std::string> problems = translator(function, file.path, sizes).survey(parsed.entry);
+    std::string text = first.what();
+    std::set<std::string_view> causes{cause_in(first.what())};
+    for (const std::string& each : problems) {
+      if (causes.insert(cause_in(each)).second && causes.size() <= most_listed) text += '\n' + each;
+    }
+    refuse("{}{}", text, causes.size() > most_listed ? fmt::format("\nand {} more", causes.size() - most_listed) : "");
+  }
 }
 
 inline extents sizes_for(const linalg_file& file, const parsed_file& parsed, const shape_list& input_shapes) {
@@ -48,8 +76,7 @@ inline extents sizes_for(const linalg_file& file, const parsed_file& parsed, con
   // Which memrefs are inputs shows only in translation, which may need the sizes. Then outputs are taken to come last.
   std::vector<std::size_t> positions;
   try {
-    std::ranges::transform(translated(parsed, file.path, sizes).inputs, std::back_inserter(positions),
-                           &parameter::position);
+    std::ranges::transform(translated(parsed, file, sizes).inputs, std::back_inserter(positions), &parameter::position);
   } catch (const error& /*problem*/) {
     positions.resize(input_shapes.size());
     std::iota(positions.begin(), positions.end(), 0);
@@ -65,12 +92,18 @@ inline extents sizes_for(const linalg_file& file, const parsed_file& parsed, con
 
 }  // namespace importer
 
-program_source import_linalg(const linalg_file& file, const shape_list& input_shapes, const import_progress& progress) {
+program_source import_linalg(const linalg_file& file, const shape_list& input_shapes, const import_progress& progress,
+                             const fusion_limits& limits) {
   using namespace importer;
   const parsed_file parsed = parse_file(file.path, file.entry, progress.on_parse_error);
   if (progress.on_parsed) progress.on_parsed();
-  const auto planned =
-      std::make_shared<const plan>(translated(parsed, file.path, sizes_for(file, parsed, input_shapes)));
+  flatten_control_flow(*parsed.module);
+  const auto planned = std::make_shared<const plan>(
+      translated_or_listed(parsed, file, sizes_for(file, parsed, input_shapes), limits), limits);
+  if (const std::optional<place>& first = planned->all.first_f64; first && progress.on_note)
+    progress.on_note(
+        fmt::format("{}:{}: f64 is computed in f32, here and from here on; --refuse-f64 refuses it instead",
+                    first->file, first->line));
   program_source source = planned->source;
   source.emit = [planned] { emit_program(*planned); };
   return source;

@@ -12,6 +12,7 @@ struct linalg_file {
   /// Sizes for dynamic dimensions, which are named D0, D1, ... in the order of the arguments' question marks. The rest
   /// are given at launch.
   extents sizes{};
+  bool refuses_f64 = false;  ///< By default, f64 between the arguments and the results is computed in f32.
 };
 
 namespace detail {
@@ -22,12 +23,24 @@ using shape_list = std::vector<std::vector<std::int64_t>>;
 struct import_progress {
   std::function<void(const std::string&)> on_parse_error;
   std::function<void()> on_parsed;
+  std::function<void(const std::string&)> on_note{};
+};
+
+/// What a target's kernels can hold, and so how the importer cuts a function up.
+struct fusion_limits {
+  /// Several reductions over one row, and convolutions as plain matmuls. The AIE's cores have too few streams.
+  bool is_general = true;
+  std::int64_t longest_held_row = 0;  ///< That stays in the cache from one product or reduction to the next.
+
+  static constexpr fusion_limits of_target(std::string_view name) {
+    return {!name.starts_with("aie-"), name == "cpu" ? 8192 : 0};
+  }
 };
 
 /// `input_shapes`, if any, fix the remaining dynamic dimensions. The program's arguments are the inputs argN, then the
 /// written memrefs argN_after, then resultN.
 program_source import_linalg(const linalg_file& file, const shape_list& input_shapes = {},
-                             const import_progress& progress = {});
+                             const import_progress& progress = {}, const fusion_limits& limits = {});
 
 }  // namespace detail
 }  // namespace pantile

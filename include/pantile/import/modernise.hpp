@@ -56,6 +56,13 @@ class moderniser {
       return add_output_shape(op);
     if (name == "util.global.load" || name.starts_with("ml_program.global_load")) return load_global(op);
     if (name == op->getName().getStringRef()) return mlir::success();
+    if (name.starts_with("tm_tensor.") || name.starts_with("iree_linalg_ext.")) {
+      // The generic form gives them as properties.
+      if (const auto given = mlir::dyn_cast_or_null<mlir::DictionaryAttr>(op->getPropertiesAsAttribute()))
+        llvm::for_each(given,
+                       [&](mlir::NamedAttribute each) { op->setDiscardableAttr(each.getName(), each.getValue()); });
+      return mlir::success();
+    }
     if (name.starts_with("linalg.")) return make_generic(op);
     if (name == "util.global" && op->getNumResults() == 0) return replace(op, {});
     if (is_unary && name.starts_with("hal.")) return pass_tensor(op);

@@ -1,5 +1,5 @@
 // Parses the operations that respell.hpp set apart. They come out as loose operations, as their generic forms do, and
-// modernise.hpp then replaces them.
+// modernise.hpp then replaces them, but for those that extension_ops.hpp reads.
 #pragma once
 
 #include <pantile/import/respell.hpp>
@@ -23,6 +23,8 @@ class older_dialect : public mlir::Dialect {
   static constexpr llvm::StringLiteral getDialectNamespace() { return "older"; }
 
   [[nodiscard]] std::optional<ParseOpHook> getParseOperationHook(llvm::StringRef name) const override {
+    if (name.ends_with(".yield")) return ParseOpHook(parse_yield);
+    if (name.contains(".tm_tensor.") || name.contains(".iree_linalg_ext.")) return ParseOpHook(parse_extension);
     if (name.contains(".linalg.")) return ParseOpHook(parse_structured);
     if (name.contains(".bufferization.")) return ParseOpHook(parse_conversion);
     if (name.contains(".hal.")) return ParseOpHook(parse_transfer);
@@ -53,6 +55,29 @@ class older_dialect : public mlir::Dialect {
     return mlir::failure(in.parseOptionalAttrDict(op.attributes) || parse_operands(in, op, "ins") ||
                          parse_operands(in, op, "outs") || in.parseOptionalAttrDict(op.attributes) ||
                          in.parseOptionalArrowTypeList(op.types));
+  }
+
+  /// {attributes} name(value) name = value ins(...) outs(...) {region} -> types.
+  static mlir::ParseResult parse_extension(parser& in, state& op) {
+    if (in.parseOptionalAttrDict(op.attributes)) return mlir::failure();
+    for (llvm::StringRef name; mlir::succeeded(
+             in.parseOptionalKeyword(&name, {"dimension", "inclusive", "dimension_map", "unique_indices"}));) {
+      mlir::Attribute value;
+      const bool is_enclosed = mlir::succeeded(in.parseOptionalLParen());
+      if ((!is_enclosed && in.parseEqual()) || in.parseAttribute(value) || (is_enclosed && in.parseRParen()))
+        return mlir::failure();
+      op.attributes.set(name, value);
+    }
+    if (parse_operands(in, op, "ins") || parse_operands(in, op, "outs")) return mlir::failure();
+    const mlir::OptionalParseResult body = in.parseOptionalRegion(*op.addRegion());
+    return mlir::failure((body.has_value() && mlir::failed(*body)) || in.parseArrow() || in.parseTypeList(op.types));
+  }
+
+  static mlir::ParseResult parse_yield(parser& in, state& op) {
+    llvm::SmallVector<operand> operands;
+    llvm::SmallVector<mlir::Type> types;
+    return mlir::failure(in.parseOperandList(operands) || in.parseColonTypeList(types) ||
+                         in.resolveOperands(operands, types, in.getNameLoc(), op.operands));
   }
 
   /// %value restrict writable : type to type. Once only the memref's type was written.

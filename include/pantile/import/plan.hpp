@@ -2,7 +2,7 @@
 // its last reader has run. The first matrix product's loops are M, N and K, as in the stock kernels.
 #pragma once
 
-#include <pantile/import/loop_roles.hpp>
+#include <pantile/import/row_groups.hpp>
 #include <pantile/lang/source.hpp>
 
 namespace pantile::detail::importer {
@@ -35,8 +35,7 @@ struct planned_buffer {
   std::vector<std::string> dimensions;
 };
 
-struct planned_kernel : kernel {
-  loop_roles roles;
+struct planned_kernel : row_group {
   std::map<variable, std::string> names;
 };
 
@@ -48,7 +47,7 @@ class plan {
   std::map<std::int64_t, std::size_t> homes;  ///< The buffer of each tensor that has one.
   std::vector<planned_kernel> kernels;
 
-  explicit plan(function_graph function) : all(std::move(function.all)) {
+  plan(function_graph function, const fusion_limits& limits) : all(std::move(function.all)) {
     source.name = function.name;
     for (const parameter& input : function.inputs) add_argument(buffer_role::input, input);
     std::set<std::int64_t> results;
@@ -59,11 +58,17 @@ class plan {
       results.insert(output.tensor);
       add_argument(buffer_role::output, output);
     }
-    for (const kernel& each : fuser(all, results).run()) kernels.push_back({each, roles_of(all, each), {}});
+    for (std::int64_t number = 0; number < std::ssize(all.tensors); ++number) {
+      if (!all.tensors[number].assertions.empty()) results.insert(number);
+    }
+    const std::vector<kernel> fused = fuser(all, results, limits.is_general).run();
+    for (row_group& each : row_grouper(all, limits, results).run(fused)) kernels.push_back({std::move(each), {}});
     place_tensors();
     for (const bool products : {true, false}) {
       for (planned_kernel& each : kernels) {
-        if (each.roles.is_product == products) name_loops(each);
+        for (const stage& part : each.stages) {
+          if (part.roles.is_product == products) name_loops(each, part);
+        }
       }
     }
     name_buffer_dimensions();
@@ -95,16 +100,20 @@ class plan {
     return std::ssize(all.tensors) - 1;
   }
 
-  [[nodiscard]] formulas reads_in(const kernel& each) const {
+  /// Those that go to memory.
+  [[nodiscard]] formulas reads_in(const row_group& group) const {
     formulas reads;
-    std::ranges::copy_if(all.parts_of(each.roots()), std::back_inserter(reads),
-                         [&](formula part) { return all[part].reads_memory(); });
+    for (const stage& each : group.stages) {
+      std::ranges::copy_if(all.parts_of(each.roots()), std::back_inserter(reads), [&](formula part) {
+        return all[part].reads_memory() && group.source_of(all[part]) == nullptr;
+      });
+    }
     return reads;
   }
 
   void place_tensors() {
-    std::map<std::int64_t, const kernel*> last_reader;
-    for (const kernel& each : kernels) {
+    std::map<std::int64_t, const row_group*> last_reader;
+    for (const row_group& each : kernels) {
       for (const formula read : reads_in(each)) last_reader[all[read].number] = &each;
     }
     std::multimap<std::vector<std::int64_t>, std::size_t> unused;
@@ -113,10 +122,16 @@ class plan {
       for (const size each : all.tensors[number].shape) kind.push_back(all.resolved(each).value);
       return kind;
     };
-    for (const kernel& each : kernels) {
-      const auto spare = homes.contains(each.result) ? unused.end() : unused.find(kind_of(each.result));
-      if (spare != unused.end()) homes[each.result] = unused.extract(spare).mapped();
-      give_home(each.result);
+    for (const row_group& each : kernels) {
+      for (const stage& part : each.stages) {
+        if (!part.is_stored) continue;
+        const std::vector<std::string>& assertions = all.tensors[part.result].assertions;
+        if (!assertions.empty()) source.assertions[buffers.size()] = assertions;
+        const auto spare =
+            homes.contains(part.result) || !assertions.empty() ? unused.end() : unused.find(kind_of(part.result));
+        if (spare != unused.end()) homes[part.result] = unused.extract(spare).mapped();
+        give_home(part.result);
+      }
       for (const formula read : reads_in(each)) {
         const std::int64_t number = all[read].number;
         give_home(number);
@@ -161,16 +176,17 @@ class plan {
     source.derived[name] = {name_for({rule.base}, "S", {}, true), rule.scale, rule.offset, rule.divisor};
   }
 
-  void name_loops(planned_kernel& each) {
+  void name_loops(planned_kernel& group, const stage& each) {
     all.where = each.where;
     for (const formula part : all.parts_of(each.roots())) {
       const bool has_size = all[part].kind == form::extent || all[part].kind == form::inside;
       if (has_size && !all.resolved({all[part].number}).is_static()) name_for({all[part].number}, "S", {}, true);
     }
     std::set<std::string> taken;
+    for (const auto& entry : group.names) taken.insert(entry.second);
     const auto name = [&](variable loop, const char* stem, bool any_stem) {
-      if (!each.names.contains(loop))
-        taken.insert(each.names[loop] = name_for(all.extent(loop), stem, taken, any_stem));
+      if (!group.names.contains(loop))
+        taken.insert(group.names[loop] = name_for(all.extent(loop), stem, taken, any_stem));
     };
     const bool is_product = each.roles.is_product;
     const variables& main = is_product ? each.roles.accumulator : each.loops;
@@ -196,7 +212,9 @@ class plan {
     };
     for (const planned_kernel& each : kernels) {
       for (const formula read : reads_in(each)) follow(each, all[read].number, all[read].indices);
-      if (!all.tensors[each.result].merges_axes()) follow(each, each.result, all.at(each.loops));
+      for (const stage& part : each.stages) {
+        if (part.is_stored) follow(each, part.result, part.stored_at);
+      }
     }
     for (planned_buffer& buffer : buffers) {
       all.where = buffer.where;

@@ -2,7 +2,7 @@
 // starting value, so an accumulator seeded with a bias has the main loop of one that starts at zero.
 #pragma once
 
-#include <pantile/import/graph.hpp>
+#include <pantile/import/unfolding.hpp>
 
 namespace pantile::detail::importer {
 
@@ -22,6 +22,7 @@ class reduction_builder {
              const std::map<std::int64_t, formula>& steps, element type) {
     if (const auto [combiner, term] = split(steps.at(slot), slot, type); combiner)
       return combined(*combiner, term, starts.at(slot), type);
+    if (const std::optional<view> quantified = any_or_all(steps.at(slot), slot, starts.at(slot))) return *quantified;
     std::vector<std::int64_t> order{slot};
     for (const auto& step : steps) {
       if (step.first != slot) order.push_back(step.first);
@@ -51,10 +52,27 @@ class reduction_builder {
     }
     if (combiner != operation::add || all_.constant_in(start) != 0) value = all_.apply(combiner, {value, start});
     value = is_floating(type) ? all_.typed(value, type) : all_.convert(value, type);
+    const bool may_unfold = combiner == operation::add && all_.unfolds_windows;
+    if (const std::optional<formula> sum = may_unfold ? window_unfolder(all_, axes_, loops_, term).sum() : std::nullopt)
+      return all_.define(axes_, with_carried(value, [&](const expression& /*part*/) { return *sum; }));
     return all_.define(axes_, value, reduction{.loops = loops_, .combiner = combiner, .steps = {term}});
   }
 
  private:
+  /// Whether any or all of some booleans hold is their maximum or minimum as numbers.
+  std::optional<view> any_or_all(formula step, std::int64_t slot, formula start) {
+    const bool is_any = all_.is_application(step, operation::either);
+    if (all_[step].type != element::boolean || (!is_any && !all_.is_application(step, operation::both)))
+      return std::nullopt;
+    formulas terms = all_[step].operands;
+    std::erase(terms, all_.carried(slot, element::boolean));
+    if (terms.size() != 1 || all_.uses_carried(terms[0])) return std::nullopt;
+    const view extreme =
+        combined(is_any ? operation::maximum : operation::minimum, all_.convert(terms[0], element::i32),
+                 all_.convert(start, element::i32), element::i32);
+    return all_.define(axes_, all_.apply(operation::not_equal, {extreme.value, all_.constant(element::i32, 0)}));
+  }
+
   formula with_carried(formula step, llvm::function_ref<formula(const expression&)> replacement) {
     return all_.rewrite(step, {}, [&](formula part) {
       return all_[part].kind == form::carried ? std::optional(replacement(all_[part])) : std::nullopt;

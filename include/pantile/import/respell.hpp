@@ -1,4 +1,4 @@
-// Prepares a file's text for MLIR 22's parser, keeping every line where it is. Operations that it no longer reads are
+// Prepares a file's text for MLIR 22's parser, keeping every line where it is. Operations that it does not read are
 // moved to a dialect of their own by a prefix, and location annotations are blanked so that errors name the file's
 // line.
 #pragma once
@@ -138,6 +138,8 @@ class respeller {
       if (std::ranges::count(removed, name) > 0 || (!is_quoted && std::ranges::count(reworded, name) > 0))
         result_ += older_prefix;
     }
+    if (is_operation && (name.starts_with("tm_tensor.") || name.starts_with("iree_linalg_ext.")))
+      result_ += older_prefix;
     result_ += name;
   }
 

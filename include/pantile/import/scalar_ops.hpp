@@ -4,6 +4,7 @@
 #pragma once
 
 #include <pantile/import/arithmetic.hpp>
+#include <pantile/import/respell.hpp>
 #include <pantile/import/types.hpp>
 
 #include <llvm/ADT/StringMap.h>
@@ -12,7 +13,9 @@
 namespace pantile::detail::importer {
 
 [[noreturn]] inline void refuse_operation(place where, mlir::Operation* op) {
-  refuse_at(where, "{} is not supported; docs/import.md lists the operations that are", text_of(op->getName()));
+  llvm::StringRef name = op->getName().getStringRef();
+  name.consume_front(older_prefix);
+  refuse_at(where, "{} is not supported; docs/import.md lists the operations that are", name.str());
 }
 
 inline bool allows(mlir::Operation* op, mlir::arith::FastMathFlags flag) {
@@ -133,19 +136,17 @@ class scalar_op {
     return name_.starts_with("arith.sh") && gives_wide && !operand(1).range().is_within({0, 31});
   }
 
-  /// An f64 may only be moved and compared, and an 8-bit float only converted.
-  void check_floats(element result) const {
+  /// An f64 is held as an f32, which is exact while it is only moved and compared. An 8-bit float is only converted.
+  void check_floats(element result) {
     const bool only_moves = has(std::array{"arith.extf", "arith.select", "arith.cmpf", "arith.negf"}, name_);
     const mlir::Type type = mlir::getElementTypeOrSelf(op_->getResult(0));
-    if (type.isF64() && !only_moves) refuse_type(all_.where, type);
+    if (type.isF64() && !only_moves) narrow_f64(all_);
     if (is_float8(result) && !only_moves && name_ != "arith.truncf" && name_ != "arith.bitcast")
       refuse_at(all_.where, "{} computes in {}; widen its operands with arith.extf first", name_.str(), text_of(type));
     for (const auto [value, given] : llvm::zip(operands_, op_->getOperandTypes())) {
       const std::optional<double> number = all_.constant_in(value);
-      if (number && mlir::getElementTypeOrSelf(given).isF64() && name_ != "arith.truncf" &&
-          static_cast<float>(*number) != *number)
-        refuse_at(all_.where, "{} here may need 64 bits, which of the floats only a constant that is narrowed can have",
-                  name_.str());
+      if (number && mlir::getElementTypeOrSelf(given).isF64() && name_ != "arith.truncf")
+        value = all_.constant(element::f32, narrowed_constant(all_, *number));
     }
   }
 
@@ -209,7 +210,8 @@ class scalar_op {
     if (direct.contains(name_)) return scalar(all_, all_.apply(direct.at(name_), operands_));
     if (unary.contains(name_)) return unary.at(name_)(operand(0));
     if (binary.contains(name_)) return binary.at(name_)(operand(0), operand(1));
-    if (name_ == "math.fma" && source_type().isF32()) return operand(0).with(fma, operand(1), operand(2));
+    if (name_ == "math.fma" && (source_type().isF32() || source_type().isF64()))
+      return operand(0).with(fma, operand(1), operand(2));
     if (name_ == "math.fma") return fma_of_halves(operand(0), operand(1), operand(2));
     if (name_ == "math.clampf") return operand(0).with(minimum, operand(2)).with(maximum, operand(1));
     if (auto comparison = mlir::dyn_cast<mlir::arith::CmpFOp>(op_)) return compare_floats(comparison.getPredicate());

@@ -131,10 +131,10 @@ class structured_result {
     }
   }
 
-  /// Only what a result depends on is translated, so this sees to the rest of the body. It proves each assertion, and
+  /// Only what a result depends on is translated, so this sees to the rest of the body. It takes in each assertion, and
   /// refuses any other operation that has an effect.
   void check_effects() {
-    const place outer = all_.where;
+    assertion_prover assertions(values_);
     for (mlir::Operation& op : *op_.getBlock()) {
       if (mlir::wouldOpBeTriviallyDead(&op) || op.hasTrait<mlir::OpTrait::IsTerminator>()) continue;
       if (!is_assertion(&op)) refuse_operation(values_.locate(op.getLoc()), &op);
@@ -149,9 +149,9 @@ class structured_result {
                                               ? element::i64
                                               : element_for(all_.where, given.getType()));
       });
-      assertion_prover(values_).require(&op, body.value_of(op.getOperand(0)));
-      all_.where = outer;
+      assertions.require(&op, body.value_of(op.getOperand(0)));
     }
+    assertions.finish();
   }
 
  private:

@@ -102,8 +102,7 @@ class tensor_reader {
     const view source = values_[op.getInput()];
     const element type = element_for(all_.where, op.getInput().getType());
     if (!is_floating(type)) refuse_at(all_.where, "linalg.softmax needs floating-point elements");
-    if (is_wide(mlir::getElementTypeOrSelf(op.getInput())))
-      refuse_type(all_.where, mlir::getElementTypeOrSelf(op.getInput()));
+    if (is_wide(mlir::getElementTypeOrSelf(op.getInput()))) narrow_f64(all_);
     const variables axes = all_.add_axes(all_.shape_of(source.axes));
     const auto over_row = [&](operation combiner, scalar term, double start) {
       const variable along = axes.at(op.getDimension());

@@ -1,6 +1,7 @@
 // Walks a function from its arguments to its results, following calls and the contents of memrefs.
 #pragma once
 
+#include <pantile/import/extension_ops.hpp>
 #include <pantile/import/plan.hpp>
 #include <pantile/import/respell.hpp>
 #include <pantile/import/tensor_ops.hpp>
@@ -16,11 +17,19 @@ class translator {
   translator(function_graph& result, const std::string& path, const extents& fixed)
       : result_(result), all_(result.all), values_(all_, path), tensors_(values_), fixed_(fixed) {}
 
+  /// All that is wrong with a function that `run` refuses, as far as one fault does not hide another.
+  std::vector<std::string> survey(mlir::func::FuncOp function) {
+    values_.problems.emplace();
+    values_.attempt({}, [&] { run(function); });
+    return *values_.problems;
+  }
+
   void run(mlir::func::FuncOp function) {
     const place start = values_.locate(function.getLoc());
     expanded_size(function, 0);
     result_.name = identifier_for(function.getName());
-    for (const mlir::BlockArgument argument : function.getArguments()) declare(argument, start);
+    for (const mlir::BlockArgument argument : function.getArguments())
+      values_.attempt(argument, [&] { declare(argument, start); });
     mlir::Operation* exit = walk(function);
     for (const parameter& input : result_.inputs) {
       // A memref that is returned is a result, even if it is an argument too.
@@ -130,7 +139,8 @@ class translator {
     for (const parameter& output : result_.outputs) note({output.contents.value});
     for (std::int64_t number = std::ssize(all_.tensors) - 1; number >= 0; --number) {
       const tensor& each = all_.tensors[number];
-      if (live.contains(number) && each.role == buffer_role::temporary) note(graph::roots_of(each.value, each.reduced));
+      if ((live.contains(number) || !each.assertions.empty()) && each.role == buffer_role::temporary)
+        note(graph::roots_of(each.value, each.reduced));
     }
     return live;
   }
@@ -140,7 +150,7 @@ class translator {
     for (mlir::Operation& op : function.front()) {
       values_.locate(op.getLoc());
       if (mlir::isa<mlir::func::ReturnOp>(op)) return &op;
-      translate(&op);
+      values_.attempt(op.getResults(), [&] { translate(&op); });
     }
     refuse_at(all_.where, "a function must be one block that ends in a return");
   }
@@ -170,7 +180,12 @@ class translator {
       }
       for (const auto& [destination, contents] : stores) values_.store(destination, contents);
     } else if (is_assertion(op)) {
-      assertion_prover(values_).require(op, values_[op->getOperand(0)].value);
+      assertion_prover assertions(values_);
+      assertions.require(op, values_[op->getOperand(0)].value);
+      assertions.finish();
+    } else if (is_extension(op)) {
+      for (const mlir::OpResult result : op->getResults())
+        values_.define(result, [&] { return extension_reader(values_, op).translate(result.getResultNumber()); });
     } else if (!on_memory(op)) {
       const auto is_memory = llvm::IsaPred<mlir::BaseMemRefType>;
       const bool only_reads = mlir::isa<mlir::memref::DimOp, mlir::memref::LoadOp>(op) ||

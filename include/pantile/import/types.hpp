@@ -31,6 +31,21 @@ inline bool is_wide(mlir::Type type) { return type.isIndex() || type.isInteger(6
             text_of(type));
 }
 
+/// Notes that an f64 loses bits here, or refuses that.
+inline void narrow_f64(graph& all) {
+  if (all.refuses_f64)
+    refuse_at(all.where, "this computes in f64, which no target has; without --refuse-f64 it is done in f32");
+  if (!all.first_f64) all.first_f64 = all.where;
+}
+
+inline float narrowed_constant(graph& all, double number) {
+  const auto narrow = static_cast<float>(number);
+  if (narrow == number || std::isnan(number)) return narrow;
+  if (!std::isnormal(narrow)) refuse_at(all.where, "f64 is computed in f32 here, and {} is beyond its range", number);
+  narrow_f64(all);
+  return narrow;
+}
+
 /// Also takes a tensor's or a memref's type.
 inline element element_for(place where, mlir::Type type) {
   type = mlir::getElementTypeOrSelf(type);
@@ -132,6 +147,17 @@ inline std::optional<shared_bytes> narrowed_integers(std::string_view bytes) {
   return shared_bytes(std::move(narrow));
 }
 
+inline shared_bytes narrowed_floats(graph& all, std::string_view bytes) {
+  std::string narrow(bytes.size() / 2, '\0');
+  for (std::size_t start = 0; start < bytes.size(); start += sizeof(double)) {
+    double whole = 0;
+    std::memcpy(&whole, &bytes[start], sizeof whole);
+    const float number = narrowed_constant(all, whole);
+    std::memcpy(&narrow[start / 2], &number, sizeof number);
+  }
+  return shared_bytes(std::move(narrow));
+}
+
 /// Of a dense constant of i4, whose rows each start a new byte.
 inline shared_bytes packed_nibbles(mlir::DenseIntElementsAttr values) {
   const std::int64_t row = values.getType().getShape().back();
@@ -163,15 +189,20 @@ inline view constant_view(graph& all, mlir::Attribute value, mlir::Type type) {
     const size row = std::exchange(shape.back(), {divide_up(shape.back().value, 2)});
     return nibbles_of(all, all.add_stored(buffer_role::constant, element::u8, shape, packed_nibbles(dense)), row);
   }
-  if (scalar.isF64()) refuse_type(all.where, scalar);
   shared_bytes bytes = bytes_in(all.where, value, mlir::cast<mlir::ShapedType>(type));
   const double wanted = count * (is_wide(scalar) ? 8 : bytes_of(held));
   if (static_cast<double>(bytes.size()) != wanted)
     refuse_at(all.where, "a constant of {} needs {} bytes, and its resource has {}", text_of(type), wanted,
               bytes.size());
   if (!is_wide(scalar)) return stored_view(all, buffer_role::constant, held, shape, std::move(bytes));
+  if (scalar.isF64()) return stored_view(all, buffer_role::constant, held, shape, narrowed_floats(all, bytes.view()));
   const std::optional<shared_bytes> narrow = narrowed_integers(bytes.view());
-  return stored_view(all, buffer_role::constant, narrow ? held : element::i64, shape, narrow.value_or(bytes));
+  if (!narrow) return stored_view(all, buffer_role::constant, element::i64, shape, bytes);
+  // Tables of positions are looked up in others, and their ranges prove those assertions.
+  std::vector<std::int32_t> numbers(narrow->size() / sizeof(std::int32_t));
+  std::memcpy(numbers.data(), narrow->data(), narrow->size());
+  const auto [least, most] = std::ranges::minmax(numbers);
+  return all.add_stored(buffer_role::constant, held, shape, *narrow, hull({1.0 * least, 1.0 * most, 0}));
 }
 
 }  // namespace pantile::detail::importer

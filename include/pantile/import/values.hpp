@@ -19,6 +19,8 @@ class value_table {
   explicit value_table(graph& all, std::string path) : all(all), path_(std::move(path)) {}
 
   graph& all;
+  /// In a survey, refusals are listed here, and the values that they concern become inputs so that it can go on.
+  std::optional<std::vector<std::string>> problems;
 
   place locate(mlir::Location location) {
     const auto source = location->findInstanceOf<mlir::FileLineColLoc>();
@@ -55,6 +57,17 @@ class value_table {
     } catch (const error& problem) {
       if (problem.why() != error::cause::refused) throw;
       entries_[value] = {.problem = problem.what()};
+      if (problems && !value.use_empty() && !is_empty(value)) note(value, problem.what());
+    }
+  }
+
+  /// `step` would make `values`. Outside a survey, a refusal is passed on.
+  void attempt(mlir::ValueRange values, llvm::function_ref<void()> step) {
+    try {
+      step();
+    } catch (const error& problem) {
+      if (!problems || problem.why() != error::cause::refused) throw;
+      note(values, problem.what());
     }
   }
 
@@ -150,6 +163,21 @@ class value_table {
     std::string problem;
   };
 
+  void note(mlir::ValueRange values, const std::string& problem) {
+    if (problems && noted_.insert(problem).second) problems->push_back(problem);
+    for (const mlir::Value value : values) {
+      entries_[value] = {.problem = problem};
+      const auto tensor = mlir::dyn_cast<mlir::RankedTensorType>(value.getType());
+      if (mlir::isa<mlir::ShapedType>(value.getType()) && !(tensor && tensor.hasStaticShape())) continue;
+      try {
+        entries_[value] = {.contents = stored_view(all, buffer_role::input, element_for(all.where, value.getType()),
+                                                   shape(value.getType(), {}))};
+      } catch (const error& /*unsupported*/) {
+        continue;  // Its users then repeat the problem.
+      }
+    }
+  }
+
   size rule_for(formula from, std::int64_t scale, std::int64_t offset, std::int64_t divisor) {
     return all.derived(extent_in(from), scale, offset, divisor);
   }
@@ -170,6 +198,7 @@ class value_table {
   }
 
   std::string path_;
+  std::set<std::string> noted_;
   llvm::DenseMap<mlir::Value, entry> entries_;
 };
 

@@ -27,6 +27,7 @@ struct program_source {
   std::function<void()> emit;
   std::map<std::string, derived_size, std::less<>> derived{};  ///< For some of the dynamic `sizes`.
   bool is_imported = false;
+  std::map<std::size_t, std::vector<std::string>> assertions{};  ///< By the buffer; see `buffer_info`.
 };
 
 }  // namespace pantile::detail

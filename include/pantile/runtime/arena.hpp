@@ -20,9 +20,12 @@ class arena_plan {
   std::vector<std::vector<int>> slots;
   /// For each launch, the temporaries whose lives start with it.
   std::vector<std::vector<int>> starting;
+  /// For each first variant, the temporaries with assertions whose lives end with it.
+  std::vector<std::vector<int>> checked;
 
   /// The largest temporaries are placed first, each in the first slot that is free for its whole life.
-  explicit arena_plan(const program& contents) : starting(contents.kernels.size()), lives_(contents.buffers.size()) {
+  explicit arena_plan(const program& contents)
+      : starting(contents.kernels.size()), checked(starting), lives_(contents.buffers.size()) {
     std::vector<int> temporaries;
     for (int launch = 0; launch < std::ssize(contents.kernels); ++launch) {
       const auto use = [&](int buffer) {
@@ -40,6 +43,9 @@ class arena_plan {
       return std::tuple(-likely_bytes(contents, contents.buffers[buffer]), lives_[buffer].first, buffer);
     });
     for (const int buffer : temporaries) {
+      int last = lives_[buffer].last;
+      while (last > 0 && contents.kernels[last].is_alternative) --last;
+      if (!contents.buffers[buffer].assertions.empty()) checked[last].push_back(buffer);
       const auto free = std::ranges::find_if(slots, [&](const auto& slot) { return is_free(slot, lives_[buffer]); });
       (free == slots.end() ? slots.emplace_back() : *free).push_back(buffer);
     }

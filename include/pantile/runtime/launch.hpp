@@ -135,6 +135,14 @@ inline device_address pass_scalar(const buffer_info& buffer, device_address host
   return buffer.is_by_value ? copy : reinterpret_cast<device_address>(&copy);
 }
 
+/// It waits for the device.
+inline void require_assertions(const buffer_info& buffer, device_address address, device_queue& queue) {
+  std::uint32_t failed = 0;
+  queue.download(std::as_writable_bytes(std::span(&failed, 1)), address);
+  if (failed != 0)
+    refuse("{}", *(buffer.assertions.end() - std::min<std::ptrdiff_t>(failed, std::ssize(buffer.assertions))));
+}
+
 /// `arguments` are tensors on the device and scalars on the host, in the order of the kernel function's
 /// parameters.
 inline void enqueue(const program& contents, const arena_plan& arena, const sized_program& sizes,
@@ -168,6 +176,8 @@ inline void enqueue(const program& contents, const arena_plan& arena, const size
         queue.clear(placed[buffer], geometry.padded_bytes());
     }
     queue.launch(kernel, sizes, placed);
+    for (const int buffer : arena.checked[first_variant])
+      require_assertions(contents.buffers[buffer], placed[buffer], queue);
   }
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (contents.buffers[index].role != buffer_role::output || placed[index] == arguments[index]) continue;

@@ -54,6 +54,8 @@ struct buffer_info {
 
   std::vector<stride_info> strides{};  ///< Of an argument that is not dense. It is never copied.
   int least_pitch = 0;                 ///< In bytes. Shorter rows are padded to it.
+  /// A temporary of one i32 that has these tells which of them failed, counting back from 1 for the last; or 0.
+  std::vector<std::string> assertions{};
 
   [[nodiscard]] bool is_read_only() const { return role == buffer_role::input || role == buffer_role::constant; }
   [[nodiscard]] bool is_argument() const { return role == buffer_role::input || role == buffer_role::output; }

@@ -104,6 +104,7 @@ inline nlohmann::json encode_manifest(const program& contents, blob_layout& blob
                                    {"scalar", buffer.is_scalar},
                                    {"by_value", buffer.is_by_value},
                                    {"strides", buffer.strides},
+                                   {"assertions", buffer.assertions},
                                    {"contents", blobs.add(buffer.contents)}});
   }
   manifest["tuning"] = contents.tuning;
@@ -178,7 +179,8 @@ inline program decode_manifest(const nlohmann::json& manifest, const shared_byte
                                 .is_scalar = entry.value("scalar", false),
                                 .is_by_value = entry.value("by_value", false),
                                 .strides = entry.value("strides", std::vector<stride_info>()),
-                                .least_pitch = entry.value("least_pitch", 0)});
+                                .least_pitch = entry.value("least_pitch", 0),
+                                .assertions = entry.value("assertions", std::vector<std::string>())});
   }
   // In version 1 a CPU kernel finds its pointers in a table of all the program's buffers, and constants are not
   // aligned.

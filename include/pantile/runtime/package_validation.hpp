@@ -36,6 +36,8 @@ inline void check_buffers(const program& contents) {
     require(buffer.least_pitch == 0 || (is_alignment(buffer.least_pitch) && buffer.row_alignment > 1 &&
                                         buffer.least_pitch >= buffer.row_alignment),
             "bad least pitch");
+    require(buffer.assertions.empty() || (buffer.role == buffer_role::temporary && buffer.type == element::i32),
+            "bad assertions");
     require(buffer.is_scalar ? buffer.role == buffer_role::input && buffer.dimensions.empty() : !buffer.is_by_value,
             "bad scalar");
     require(buffer.strides.empty() || (buffer.is_argument() && buffer.strides.size() == buffer.dimensions.size() &&

@@ -137,7 +137,10 @@ class program_emitter {
                                           {"element", ops.getStringAttr(name_of(type))}}));
     if (flag != nullptr) buffers_.back()->setAttr(flag, ops.getUnitAttr());
     if (role == buffer_role::constant) buffers_.back()->setAttr("values", constant_values(tensor, name, values));
-    if (role == buffer_role::temporary) write_record(buffers_.back(), "placement", placement{.needs_clearing = true});
+    // The importer stores all of a tensor before it reads any.
+    if (role == buffer_role::temporary && !source_.is_imported)
+      write_record(buffers_.back(), "placement", placement{.needs_clearing = true});
+    if (source_.assertions.contains(number)) write_record(buffers_.back(), "assertions", source_.assertions.at(number));
     return number;
   }
 

@@ -16,6 +16,9 @@ class built_program {
   built_program(package compiled, opaque context, opaque device)
       : compiled_(std::move(compiled)), arena_(contents()), context_(context), device_(device) {
     require_xe(compiled_, "Level Zero");
+    if (!std::ranges::all_of(arena_.checked, &std::vector<int>::empty))
+      refuse("{} checks assertions as it runs, and a command list cannot be waited for; launch it through OpenCL",
+             compiled_.name());
     if (context == nullptr || device == nullptr) refuse("Level Zero needs a context and a device");
     kernels_ = load_each_symbol(contents(), [&](const kernel_info& kernel) {
       if (!modules_.contains(kernel.registers)) modules_.emplace(kernel.registers, build(kernel.registers));

@@ -4,6 +4,8 @@
 
 #include <pantile/core/text.hpp>
 
+#include <array>
+#include <cstring>
 #include <set>
 
 namespace pantile::detail::opencl {
@@ -44,10 +46,6 @@ inline constexpr std::string_view model_preamble = R"(
         *own++ = INSIDE(T, row, column) ? AT(T, row, column) : 0; \
   }
 #define BLOCK_prefetch(NAME, T, ROWS, COLUMNS, COUNT) void NAME(SURFACE) {}
-
-// A split barrier with no fence only paces the subgroups.
-__attribute__((overloadable)) void __spirv_ControlBarrierArriveINTEL(int scope, int memory, int semantics) {}
-__attribute__((overloadable)) void __spirv_ControlBarrierWaitINTEL(int scope, int memory, int semantics) {}
 
 // Part `part` of a dword.
 #define PART_f16(word, part) ((float)as_half((ushort)((word) >> 16 * (part))))
@@ -99,6 +97,31 @@ inline std::string model_of(std::string_view symbol) {
                      : numbers[0] == "16" ? "ushort"
                                           : "uint",
                      numbers[1], numbers[2], numbers[3]);
+}
+
+/// Intel's CPU runtime takes no split barrier, so this drops each arrival and makes each wait a whole barrier. An
+/// instruction's first word holds its length in words and its opcode.
+inline std::string without_split_barriers(std::string_view spirv) {
+  constexpr std::size_t header_bytes = 20;
+  constexpr std::uint16_t extension = 10;
+  constexpr std::uint16_t capability = 17;
+  constexpr std::uint16_t barrier = 224;
+  constexpr std::uint16_t split_barriers = 6141;
+  constexpr std::uint16_t arrive = 6142;
+  constexpr std::uint16_t wait = 6143;
+  std::string kept(spirv.substr(0, header_bytes));
+  for (spirv.remove_prefix(kept.size()); !spirv.empty();) {
+    std::array<std::uint16_t, 3> halves{};
+    std::memcpy(halves.data(), spirv.data(), std::min(sizeof halves, spirv.size()));
+    const auto [opcode, words, operand] = halves;
+    std::string instruction(spirv.substr(0, std::size_t{4} * std::max<int>(words, 1)));
+    spirv.remove_prefix(instruction.size());
+    if (opcode == wait) std::memcpy(instruction.data(), &barrier, sizeof barrier);
+    const bool is_dropped = opcode == arrive || (opcode == capability && operand == split_barriers) ||
+                            (opcode == extension && instruction.find("SPV_INTEL_split_barrier") != std::string::npos);
+    if (!is_dropped) kept += instruction;
+  }
+  return kept;
 }
 
 /// The source of the builtins that a SPIR-V module imports. Their names are its only strings with Intel's prefix.

@@ -117,9 +117,9 @@ class built_program {
     refuse("{} could not build {} (error {}):\n{}", device_.name, compiled_.name(), result, log);
   }
 
-  [[nodiscard]] owned load() const {
-    return create("read the SPIR-V", api().release_program, api().program_from_spirv, context_, compiled_.code().data(),
-                  compiled_.code().size());
+  [[nodiscard]] owned load(std::string_view spirv) const {
+    return create("read the SPIR-V", api().release_program, api().program_from_spirv, context_, spirv.data(),
+                  spirv.size());
   }
 
   [[nodiscard]] owned from_source(const std::string& source) const {
@@ -128,14 +128,14 @@ class built_program {
   }
 
   [[nodiscard]] owned build(int registers) const {
-    owned code = load();
+    owned code = load(compiled_.code());
     const std::string options = spirv_build_options(registers);
     check_build(api().build(code.get(), 1, &device_.handle, options.c_str(), nullptr, nullptr), code.get());
     return code;
   }
 
   [[nodiscard]] owned link_with_model() const {
-    const owned code = load();
+    const owned code = load(without_split_barriers(compiled_.code()));
     const owned model = from_source(builtin_model(compiled_.code()));
     const std::array parts{code.get(), model.get()};
     for (opaque part : parts)

@@ -145,7 +145,8 @@ extern "C" {{
 #endif
 
 /* Tensors are dense and row-major unless they have strides, and no output may overlap another tensor.
-{notes} * Returns 0; or 1 if the processor lacks {isa}, 2 for a null pointer or a size out of range, 3 if memory ran out. */
+{notes} * Returns 0; or 1 if the processor lacks {isa}, 2 for a null pointer or a size out of range, 3 if memory ran out,
+ * 4 if an assertion of the model fails. */
 static inline int pantile_{name}({parameters}) {{
   int status = 0;
 {checks}{allocations}  const int32_t sizes[] = {{{sizes}}};
@@ -208,6 +209,9 @@ static inline int pantile_{name}({parameters}) {{
       if (contents_.buffers[buffer].needs_clearing)
         clearing += fmt::format("    memset({}, 0, {});\n", buffers[buffer], bytes_in(buffer));
     }
+    std::string checks;
+    for (const int buffer : arena_.checked[first_variant])
+      checks += fmt::format("    if (status == 0 && *(const int32_t*){} != 0) status = 4;\n", buffers[buffer]);
     std::string pointers;
     for (const std::string& pointer : arguments.pointers()) pointers += pointer + ", ";
     std::vector<std::int64_t> sizes;
@@ -219,8 +223,8 @@ static inline int pantile_{name}({parameters}) {{
       grid += fmt::format("{}, {}, ", size_of(contents_.extents[kernel.grid[index].extent]), tiles.step(index));
     return fmt::format(
         "  {}) {{\n    const void* const buffers[] = {{{}NULL}};\n    const int64_t grid[] = {{{}0}};\n"
-        "{}    status = run_pantile_tiles({}, buffers, sizes, {}, {}, grid);\n  }}\n",
-        guard, pointers, grid, clearing, symbol, kernel.shared_bytes, kernel.grid.size());
+        "{}    status = run_pantile_tiles({}, buffers, sizes, {}, {}, grid);\n{}  }}\n",
+        guard, pointers, grid, clearing, symbol, kernel.shared_bytes, kernel.grid.size(), checks);
   }
 
   const program& contents_;

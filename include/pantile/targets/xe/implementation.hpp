@@ -127,8 +127,10 @@ inline std::vector<pass> passes_to_lanes() {
                         if (choice.tile.count == 0) limit_lane_loads(kernel);
                       })
           .rejecting(),
-      shared.on_kernels("xe-distribute-subgroups", "Shrink each tile to one subgroup's part",
-                        [](const kernel_context& kernel) { subgroup_distributor(kernel).run(); }),
+      shared
+          .on_kernels("xe-distribute-subgroups", "Shrink each tile to one subgroup's part",
+                      [](const kernel_context& kernel) { subgroup_distributor(kernel).run(); })
+          .rejecting(),
       shared.on_kernels("xe-distribute-lanes",
                         "Write the code of one lane, with an op for each message and instruction",
                         [](const kernel_context& kernel) { lane_distributor(kernel).run(); }),

@@ -26,12 +26,20 @@ class subgroup_distributor {
 
  private:
   /// Adds the subgroup's origin to the operands that start at `first`, or to those that `dimensions` picks.
-  void shift(mlir::Operation* op, const layout& arrangement, unsigned first, llvm::ArrayRef<int> dimensions = {}) {
+  /// Along the last dimension, `repeat` neighbours are one element of the tensor.
+  void shift(mlir::Operation* op, const layout& arrangement, unsigned first, llvm::ArrayRef<int> dimensions = {},
+             int repeat = 1) {
     op_builder ops = builder_before(op);
+    const int last = arrangement.rank() - 1;
+    const int part = arrangement.without(axis::subgroup).extent(last);
+    if (part != arrangement.extent(last) && part % repeat != 0 && repeat % part != 0)
+      reject_plan(
+          kernel_, shortage::registers,
+          fmt::format("a subgroup's share of {} cuts a group of {} equal indices; use powers of two", part, repeat));
     for (const auto& [number, own] :
          llvm::enumerate(emit_offset(ops, arrangement, axis::subgroup, scalar(ops, subgroup_)))) {
       const unsigned operand = first + (dimensions.empty() ? number : dimensions[number]);
-      op->setOperand(operand, own + op->getOperand(operand));
+      op->setOperand(operand, (std::cmp_equal(number, last) ? own / repeat : own) + op->getOperand(operand));
     }
   }
 
@@ -44,7 +52,7 @@ class subgroup_distributor {
 
   void move_to_own_part(mlir::Operation* op) {
     if (auto read = mlir::dyn_cast<read_op>(op)) {
-      shift(op, layout_of(read), 1, read.transfer().dimensions());
+      shift(op, layout_of(read), 1, read.transfer().dimensions(), read.transfer().repeat());
     } else if (auto write = mlir::dyn_cast<write_op>(op)) {
       shift(op, layout_of(write.tile()), 2, write.transfer().dimensions());
     } else if (is_atomic_add(op)) {
