@@ -14,6 +14,12 @@ using pointer = std::uint64_t;
 constexpr int invalid_value = 1;
 constexpr int invalid_context = 201;
 
+/// The start of a CUlaunchConfig.
+struct launch_configuration {
+  std::array<unsigned, 7> grid_block_and_shared_bytes;
+  void* stream;
+};
+
 /// A context, a stream and a pool are each the address of their GPU's number.
 std::array<int, 2> contexts{0, 1};
 std::array<int, 2> streams{0, 1};
@@ -108,8 +114,9 @@ int cuModuleGetFunction(std::string** function, int* /*module*/, const char* nam
 int cuOccupancyMaxActiveClusters(int* count) { return give(count, 16); }
 int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* count) { return give(count, 1); }
 
-int cuLaunchKernelEx(const void* /*configuration*/, const std::string* function, void* const* parameters) {
-  stand_in::launch& next = state().launches.emplace_back(stand_in::launch{current_device(), *function, {}, 0});
+int cuLaunchKernelEx(const launch_configuration* configuration, const std::string* function, void* const* parameters) {
+  stand_in::launch& next =
+      state().launches.emplace_back(stand_in::launch{current_device(), *function, {}, 0, configuration->stream});
   for (std::size_t index = 0; index < state().pointer_count; ++index)
     next.pointers.push_back(*static_cast<const pointer*>(parameters[index]));
   return give(&next.extent, *static_cast<const std::int32_t*>(parameters[state().pointer_count]));

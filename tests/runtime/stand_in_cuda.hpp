@@ -21,6 +21,7 @@ struct launch {
   std::string symbol;
   std::vector<std::uint64_t> pointers;
   std::int32_t extent = 0;
+  void* stream = nullptr;
 };
 
 struct records {
