@@ -32,12 +32,27 @@ if(PANTILE_STATIC_LLVM AND mlir_archives AND llvm_archives AND PANTILE_ZSTD_LIBR
   target_link_libraries(pantile PRIVATE $<TARGET_FILE:pantile_compiled> pantile::runtime ${PANTILE_SPIRV_LIBRARY}
                         "$<LINK_GROUP:RESCAN,${mlir_archives};${llvm_archives}>" ${zip_libraries} ${PANTILE_ZSTD_LIBRARY})
   target_link_options(pantile PRIVATE -no-pie LINKER:--gc-sections)
-  add_dependencies(pantile pantile_compiled pantile-shared)
-  list(APPEND programs pantile-shared)
+  add_dependencies(pantile pantile_compiled)
+  if(SKBUILD)
+    # The wheel has a limit on its size, and holds nothing that needs the shared LLVM.
+    include(${PROJECT_SOURCE_DIR}/cmake/unused_backends.cmake)
+    pantile_omit_unused_backends(pantile)
+  else()
+    add_dependencies(pantile pantile-shared)
+    set(shared_program pantile-shared)
+    list(APPEND programs pantile-shared)
+  endif()
+elseif(SKBUILD)
+  message(FATAL_ERROR "The wheel needs PANTILE_STATIC_LLVM, the static archives of LLVM and MLIR in ${llvm_libraries}, "
+                      "and zstd. On Debian: llvm-22-dev libmlir-22-dev libzstd-dev.")
+else()
+  set(shared_program pantile)
 endif()
-list(GET programs -1 shared_program)
-add_executable(${shared_program} pantile/linkage/shared.cpp ${command_objects})
-target_link_libraries(${shared_program} PRIVATE pantile::compiled ${zip_libraries})
+if(shared_program)
+  add_executable(${shared_program} pantile/linkage/shared.cpp ${command_objects})
+  target_link_libraries(${shared_program} PRIVATE pantile::compiled ${zip_libraries})
+  set_target_properties(${shared_program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 # It is copied to GPU hosts, so it depends on no library beyond the C++ runtime.
 file(GLOB_RECURSE bench_sources CONFIGURE_DEPENDS bench/*.cpp)
@@ -56,5 +71,4 @@ set_target_properties(pantile-c PROPERTIES CXX_VISIBILITY_PRESET hidden LIBRARY_
 
 if(PANTILE_INSTALL)
   install(TARGETS ${programs} pantile-bench pantile-c)
-  set_target_properties(${shared_program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()

@@ -1,3 +1,5 @@
+find_package(Catch2 2.13 REQUIRED)
+
 foreach(example 01_broadcast_add 02_linear_relu 03_gated_feed_forward 04_depthwise_conv 05_mlp 10_paged_decode
                 11_adamw 12_experts)
   add_executable(${example} ${example}.cpp)
@@ -30,3 +32,8 @@ pantile_precompile(08_own_pass mlir)
 pantile_precompile(08_plugin mlir)
 set_target_properties(08_own_pass 08_plugin PROPERTIES PREFIX "" RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME example/08_own_pass COMMAND 08_own_pass)
+
+add_executable(tutorial-tests tutorial/kernels_test.cpp)
+target_link_libraries(tutorial-tests PRIVATE pantile::compiled Catch2::Catch2WithMain)
+pantile_precompile(tutorial-tests tests)
+add_test(NAME example/tutorial COMMAND tutorial-tests)

@@ -36,6 +36,7 @@ struct command_options {
   double seconds = 60;
   std::string operand;
   std::string format = "text";
+  std::vector<std::string> argument_names;
 };
 
 void list_command();
@@ -49,6 +50,10 @@ bool check_command(const command_options& options);
 /// Returns false if a kernel gives wrong numbers, or fails on the device.
 bool report_command(const command_options& options);
 void resources_command(const command_options& options);
+/// Returns false if a target gives wrong numbers, or fails through a fault of ours.
+bool doctor_command();
+/// For the Python package. `kernel` is the library.
+void library_command(const command_options& options);
 void passes_command(const command_options& options);
 void opt_command(const command_options& options);
 void verify_command(const command_options& options);

@@ -44,6 +44,8 @@ int dispatch(const std::string& command, const apps::command_options& options) {
   if (command == "tune") return status(apps::tune_command(options));
   if (command == "check") return status(apps::check_command(options));
   if (command == "report") return status(apps::report_command(options));
+  if (command == "doctor") return status(apps::doctor_command());
+  if (command == "detail-compile-library") apps::library_command(options);
   if (command == "list") apps::list_command();
   if (command == "compile") apps::compile_command(options);
   if (command == "resources") apps::resources_command(options);
@@ -62,6 +64,7 @@ int main(int count, char** words) {
     app.description("Compiles tiled kernels for Intel Xe, AMD AIE, NVIDIA Hopper and CPUs.");
     app.require_subcommand(1);
     app.add_subcommand("list", "Show the kernels, the targets and the devices found");
+    app.add_subcommand("doctor", "Try each target on this machine, and say how to get what is missing");
 
     CLI::App* compile = app.add_subcommand("compile", "Compile a kernel");
     add_kernel_options(*compile, options);
@@ -78,6 +81,12 @@ int main(int count, char** words) {
     compile->add_option("--name", options.name, "The name of the program and its symbols; its function's by default");
     compile->add_option("--candidates", options.candidates,
                         "Keep this many schedules in the package, for 'pantile-bench tune'");
+
+    CLI::App* library = app.add_subcommand("detail-compile-library")->group("");
+    add_kernel_options(*library, options);
+    library->add_option("--output", options.output)->required();
+    library->add_option("--name", options.name)->required();
+    library->add_option("--argument", options.argument_names)->allow_extra_args(false);
 
     CLI::App* tune =
         app.add_subcommand("tune", "Compile a kernel's best schedules, time them on this GPU, and save the fastest");

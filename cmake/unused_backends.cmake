@@ -1,0 +1,15 @@
+# Keeps the back ends that pantile never uses out of a program that links LLVM statically. One of upstream's passes
+# registers them all, which makes the wheel a third larger. Empty functions stand in for those that register them.
+function(pantile_omit_unused_backends target)
+  file(STRINGS ${PANTILE_LLVM_INCLUDE}/llvm/Config/Targets.def backends REGEX "^LLVM_TARGET\\(")
+  list(TRANSFORM backends REPLACE "LLVM_TARGET\\((.*)\\)" "\\1")
+  list(REMOVE_ITEM backends X86 NVPTX SPIRV)
+  set(text "")
+  foreach(backend ${backends})
+    foreach(part TargetInfo Target TargetMC AsmPrinter AsmParser)
+      string(APPEND text "extern \"C\" void LLVMInitialize${backend}${part}() {}\n")
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT unused_backends.cpp CONTENT "${text}")
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/unused_backends.cpp)
+endfunction()

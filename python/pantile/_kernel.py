@@ -1,0 +1,84 @@
+"""A compiled program, as something to call."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from . import _native
+from ._errors import Error
+from ._tensors import empty, export, stream_handle
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One parameter of a kernel function. In `shape`, None is a size that each call gives."""
+
+    name: str
+    role: Literal["in", "out", "inout", "scalar"]
+    dtype: str
+    dimensions: tuple[str, ...]
+    shape: tuple[int | None, ...]
+
+
+class Kernel:
+    """A compiled program, from `compile`, `compile_cpp` or `load`. Several threads may call it at once."""
+
+    name: str
+    target: str
+    arguments: tuple[Argument, ...]
+
+    def __init__(self, _package: _native.Package, _recompile: Callable[[str], _native.Package] | None) -> None:
+        sizes = {name: size for name, size, *_ in _package.extents()}
+        self.name = _package.name()
+        self.target = _package.target()
+        self.arguments = tuple(
+            Argument(name, role, dtype, tuple(dimensions), tuple(sizes[each] for each in dimensions))
+            for name, role, dtype, dimensions in _package.arguments()
+        )
+        self._package = _package
+        self._launch = _native.Launcher(_package, _recompile).call
+        self._is_for_host = self.target == "cpu"
+        inputs = [each for each in self.arguments if each.role != "out"]
+        self._first_tensor = next((index for index, each in enumerate(inputs) if each.role != "scalar"), len(inputs))
+
+    def __call__(self, *arguments: Any, out: Any = None, stream: Any = None) -> Any:
+        """Runs the program on the arguments' own memory, and returns its output, a tuple of several, or None.
+
+        `arguments` are the function's parameters in order, without its outputs. Those are allocated, unless `out`
+        gives one, or a tuple of them all. On a GPU it queues the work on `stream` and does not wait.
+        Raises `Error`, before anything runs, if the arguments do not fit.
+        """
+        outputs = [] if out is None else list(out) if isinstance(out, tuple) else [out]
+        given = [*arguments, *outputs]
+        like = given[self._first_tensor] if self._first_tensor < len(given) else None
+        if self._is_for_host and stream is not None:
+            raise Error(f"{self.name} was compiled for cpu, which has no streams")
+        handle = 0 if self._is_for_host else stream_handle(stream, like)
+
+        def allocate(element: str, shape: list[int]) -> object:
+            outputs.append(empty(like, element, shape, self._is_for_host))
+            return export(outputs[-1], handle)
+
+        self._launch(
+            [export(each, handle) for each in given], len(arguments), allocate if out is None else None, handle
+        )
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the package, whole or not at all. `load`, C, C++ and `pantile-bench` read it."""
+        self._package.save(path)
+
+    def __repr__(self) -> str:
+        def spelled(each: Argument) -> str:
+            sizes = (
+                name if size is None else str(size) for name, size in zip(each.dimensions, each.shape, strict=True)
+            )
+            return f"{each.role} {each.name}: {each.dtype}" + ("" if each.role == "scalar" else f"[{', '.join(sizes)}]")
+
+        return f"<pantile.Kernel {self.name}({', '.join(map(spelled, self.arguments))}) for {self.target}>"
+
+
+def load(path: str | os.PathLike[str]) -> Kernel:
+    """Reads a package. It takes only the strides that it was compiled for, since it has no source to compile again."""
+    return Kernel(_native.load_package(path), None)
