@@ -8,6 +8,7 @@ from . import _native
 from ._compile import compile, compile_cpp
 from ._errors import Error, InternalError
 from ._kernel import Argument, Kernel, load
+from ._trace import show
 
-__all__ = ["Argument", "Error", "InternalError", "Kernel", "compile", "compile_cpp", "load"]
+__all__ = ["Argument", "Error", "InternalError", "Kernel", "compile", "compile_cpp", "load", "show"]
 __version__: str = _native.version

@@ -1,7 +1,9 @@
 """Stock kernels and linalg files, called on NumPy arrays. They run on this CPU."""
 
 import array
+import html
 import os
+import re
 import shutil
 import sys
 import threading
@@ -195,6 +197,17 @@ class Compiling(PackageTest):
             first = entry.stat().st_ino
             pantile.compile("transpose")
         self.assertEqual([each.stat().st_ino for each in self.folder.glob("llvmcache-*")], [first])
+
+    @unittest.skipUnless(shutil.which("pantile-inspector"), "the inspector was not built")
+    def test_a_trace_in_a_notebook(self):
+        pantile.compile("transpose", trace=self.folder / "trace")
+        found = re.fullmatch(
+            r'<iframe [^<>]* srcdoc="([^"<>]*)"></iframe>', pantile.show(self.folder / "trace")._repr_html_()
+        )
+        self.call("pantile-inspector", "--export", "page.html", self.folder / "trace")
+        self.assertEqual(html.unescape(found[1]), (self.folder / "page.html").read_text())
+        with self.refused("absent.trace"):
+            pantile.show(self.folder / "absent.trace")
 
     def test_saving_and_loading(self):
         x, w, bias = self.layer()
