@@ -9,7 +9,7 @@ cd "$(dirname "$0")"
 
 packages=(cmake ninja-build ccache pkg-config g++ clang-22 lld-22 llvm-22-dev libmlir-22-dev spirv-tools libfmt-dev
   nlohmann-json3-dev libcli11-dev ocl-icd-opencl-dev libimgui-dev libglfw3-dev libgl-dev libstb-dev libgl1-mesa-dri
-  libminizip-dev zlib1g-dev libzstd-dev fonts-dejavu-core catch2 python3-numpy)
+  libminizip-dev zlib1g-dev libzstd-dev fonts-dejavu-core catch2 python3-numpy python3-dev)
 test_packages=(git llvm-22-tools mlir-22-tools xvfb xauth xdotool libopenblas-dev libdnnl-dev libze-dev)
 
 install_missing() {

@@ -171,7 +171,7 @@ def compile_graph(module: GraphModule, _examples: Sequence[Any]) -> Callable[[li
 def var_mean(
     x: torch.Tensor, dim: list[int] | None = None, *, correction: float | None = None, keepdim: bool = False
 ) -> Any:
-    """Every layer norm has one, and torch-mlir would compute it in f64, which the importer lacks."""
+    """Every layer norm has one, and torch-mlir would compute it in f64, which no target has."""
     if not x.is_floating_point() or x.numel() == 0:
         return NotImplemented
     wide = x.to(torch.promote_types(x.dtype, torch.float32))

@@ -10,6 +10,13 @@ foreach(target cpu xe-bmg nv-sm90)
   pantile_test_script(import/models-${target} test_models.py)
   set_property(TEST import/models-${target} APPEND PROPERTY ENVIRONMENT PANTILE_TEST_TARGET=${target})
 endforeach()
+block()
+  # That one has what .ci/run installs.
+  if(Python_EXECUTABLE)
+    set(PANTILE_PYTHON ${Python_EXECUTABLE})
+  endif()
+  pantile_test_script(import/pretrained test_pretrained.py)
+endblock()
 pantile_test_script(import/fusion test_fusion.py)
 pantile_test_script(import/reading test_reading.py)
 

@@ -52,8 +52,8 @@ class ModelTest(ImportTest):
         text = self.pantile("compile --emit kernel --target", TARGET, case)
         self.assertEqual(text.count("pantile.launch"), 1)
         self.assertEqual(text.count("pantile.reduce"), 2)
-        self.assertIn(":29: f64 is computed in f32", text)
-        self.assertIn(":29: this computes in f64", self.pantile("compile --refuse-f64", case, status=2))
+        self.assertIn(":30: f64 is computed in f32", text)
+        self.assertIn(":30: this computes in f64", self.pantile("compile --refuse-f64", case, status=2))
 
     def test_a_bad_id_is_an_error_from_the_launch(self):
         text = (CASES / "models/embedding_i64_ids.mlir").read_text().replace("dense<63>", "dense<-1>")

@@ -34,6 +34,12 @@ class fuser {
 
   /// In the order of launch.
   std::vector<kernel> run() {
+    for (const tensor& each : all_.tensors) {
+      if (!groups_rows_ || !each.reduced || all_.is_outer_product(each.reduced->steps.front())) continue;
+      for (const formula part : all_.parts_of(each.reduced->steps)) {
+        if (all_[part].kind == form::read) reduced_rows_.insert(all_[part].number);
+      }
+    }
     for (const tensor& each : all_.tensors) ends_reduction_.push_back(ends_reduction(each));
     for (const tensor& each : all_.tensors) normalises_.push_back(groups_rows_ && normalises(each));
     for (std::int64_t number = std::ssize(all_.tensors) - 1; number >= 0; --number) {
@@ -73,12 +79,13 @@ class fuser {
     return points <= elements && all_.variables_in({read}) == std::set(loops.begin(), loops.end());
   }
 
-  /// Whether a tensor is a reduction or the epilogue of one, and so too dear to compute twice.
+  /// Whether a tensor is a reduction or the epilogue of one, and so too dear to compute twice. An epilogue ends where
+  /// its rows are reduced in turn, since that tensor is stored in any case.
   [[nodiscard]] bool ends_reduction(const tensor& each) const {
     if (each.role != buffer_role::temporary) return false;
     return each.reduced || std::ranges::any_of(all_.parts_of({each.value}), [&](formula part) {
              return all_[part].kind == form::read && ends_reduction_[all_[part].number] &&
-                    reads_once(part, each.axes());
+                    !reduced_rows_.contains(all_[part].number) && reads_once(part, each.axes());
            });
   }
 
@@ -196,6 +203,7 @@ class fuser {
   std::set<std::int64_t> results_;
   std::vector<std::set<std::pair<std::size_t, formula>>> readers_;
   bool groups_rows_;
+  std::set<std::int64_t> reduced_rows_;
   std::vector<bool> ends_reduction_;
   std::vector<bool> normalises_;
   std::vector<draft> drafts_;

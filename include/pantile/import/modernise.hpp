@@ -17,6 +17,7 @@ class moderniser {
 
   /// Failures are reported as diagnostics.
   mlir::LogicalResult run(mlir::ModuleOp module) {
+    module->walk([](mlir::func::FuncOp function) { drop_fences(function); });
     llvm::SmallVector<mlir::Operation*> all;
     module->walk([&](mlir::Operation* op) {
       const bool is_global = name_of(op) == "util.global" || name_of(op) == "ml_program.global";
@@ -42,6 +43,22 @@ class moderniser {
     return properties && properties.contains(name) ? properties.get(name) : op->getAttr(name);
   }
 
+  /// IREE gives a model an entry point `NAME$async`, which takes two fences, and a function `NAME` that waits for it.
+  static void drop_fences(mlir::func::FuncOp function) {
+    if (function.isExternal() || !function.getSymNameAttr()) return;
+    mlir::Block& body = function.front();
+    if (llvm::any_of(body, [](mlir::Operation& op) { return name_of(&op) == "hal.fence.await"; }))
+      return function.erase();
+    if (llvm::StringRef name = function.getSymName(); name.consume_back("$async")) {
+      function.setSymName(name);
+      function.removeArgAttrsAttr();
+      body.eraseArguments([](mlir::BlockArgument each) {
+        const auto type = mlir::dyn_cast<mlir::OpaqueType>(each.getType());
+        return each.use_empty() && type && type.getTypeData() == "fence";
+      });
+    }
+  }
+
   static mlir::LogicalResult replace(mlir::Operation* op, mlir::ValueRange values) {
     op->replaceAllUsesWith(values);
     op->erase();
@@ -65,7 +82,10 @@ class moderniser {
     }
     if (name.starts_with("linalg.")) return make_generic(op);
     if (name == "util.global" && op->getNumResults() == 0) return replace(op, {});
-    if (is_unary && name.starts_with("hal.")) return pass_tensor(op);
+    if (name == "hal.tensor.barrier" && op->getOperandTypes() == op->getResultTypes() &&
+        !llvm::is_contained(op->getUsers(), op))
+      return replace(op, llvm::to_vector(op->getOperands()));
+    if (is_unary && name.starts_with("hal.tensor.")) return pass_tensor(op);
     if (!is_unary || !name.starts_with("bufferization.")) return op->emitOpError("is malformed");
     mlir::OperationState modern(op->getLoc(), name.ends_with("to_tensor") ? name : "bufferization.to_buffer",
                                 op->getOperands(), op->getResultTypes(), op->getAttrs());

@@ -27,6 +27,9 @@ class older_dialect : public mlir::Dialect {
     if (name.contains(".tm_tensor.") || name.contains(".iree_linalg_ext.")) return ParseOpHook(parse_extension);
     if (name.contains(".linalg.")) return ParseOpHook(parse_structured);
     if (name.contains(".bufferization.")) return ParseOpHook(parse_conversion);
+    if (name.ends_with(".barrier")) return ParseOpHook(parse_barrier);
+    if (name.contains(".fence.") || name.contains(".devices.") || name.ends_with(".null"))
+      return ParseOpHook(parse_synchronisation);
     if (name.contains(".hal.")) return ParseOpHook(parse_transfer);
     if (name.ends_with(".expand_shape")) return ParseOpHook(parse_expansion);
     if (name.ends_with(".global.load")) return ParseOpHook(parse_load);
@@ -140,11 +143,44 @@ class older_dialect : public mlir::Dialect {
                          in.parseOptionalAttrDict(op.attributes) || in.parseColonType(op.types.emplace_back()));
   }
 
-  /// %value "name" : type -> type
+  /// => %fence, which nothing here needs.
+  static mlir::ParseResult parse_fence(parser& in) {
+    operand fence;
+    return mlir::failure(in.parseEqual() || in.parseGreater() || in.parseOperand(fence));
+  }
+
+  /// join(%values : types) => %fence : type
+  static mlir::ParseResult parse_barrier(parser& in, state& op) {
+    mlir::Type fence;
+    if (parse_operands(in, op, "join") || parse_fence(in) || in.parseColonType(fence)) return mlir::failure();
+    op.addTypes(llvm::to_vector(mlir::ValueRange(op.operands).getTypes()));
+    return mlir::success();
+  }
+
+  /// %value name(%value : type) name([%value]) name("text") : type, of which only the last type is kept.
+  static mlir::ParseResult parse_synchronisation(parser& in, state& op) {
+    llvm::SmallVector<operand> ignored;
+    if (in.parseOperandList(ignored)) return mlir::failure();
+    for (llvm::StringRef name; mlir::succeeded(in.parseOptionalKeyword(&name));) {
+      std::string text;
+      llvm::SmallVector<mlir::Type> types;
+      if (in.parseLParen()) return mlir::failure();
+      (void)in.parseOptionalString(&text);
+      if (in.parseOperandList(ignored, parser::Delimiter::OptionalSquare) || in.parseOperandList(ignored) ||
+          in.parseOptionalColonTypeList(types) || in.parseRParen())
+        return mlir::failure();
+    }
+    return in.parseColonType(op.types.emplace_back());
+  }
+
+  /// wait(%fence) => %value "name" : type -> type
   static mlir::ParseResult parse_transfer(parser& in, state& op) {
     operand source;
     std::string name;
     mlir::Type from;
+    if (takes(in, "wait") &&
+        (in.parseLParen() || in.parseOperand(source) || in.parseRParen() || in.parseEqual() || in.parseGreater()))
+      return mlir::failure();
     if (in.parseOperand(source)) return mlir::failure();
     (void)in.parseOptionalString(&name);
     return mlir::failure(in.parseColonType(from) || in.parseArrow() || in.parseType(op.types.emplace_back()) ||

@@ -110,7 +110,7 @@ class respeller {
                                         pair{"util.call", "func.call"},         pair{"tensor.pack", "linalg.pack"},
                                         pair{"tensor.unpack", "linalg.unpack"}, pair{"arith.maxf", "arith.maximumf"},
                                         pair{"arith.minf", "arith.minimumf"}};
-    static constexpr std::array<std::string_view, 12> removed{"linalg.matmul_transpose_a",
+    static constexpr std::array<std::string_view, 17> removed{"linalg.matmul_transpose_a",
                                                               "linalg.matmul_transpose_b",
                                                               "linalg.batch_matmul_transpose_a",
                                                               "linalg.batch_matmul_transpose_b",
@@ -121,7 +121,12 @@ class respeller {
                                                               "util.global",
                                                               "util.global.load",
                                                               "hal.tensor.import",
-                                                              "hal.tensor.export"};
+                                                              "hal.tensor.export",
+                                                              "hal.tensor.barrier",
+                                                              "hal.fence.create",
+                                                              "hal.fence.await",
+                                                              "hal.devices.get",
+                                                              "util.null"};
     static constexpr std::array<std::string_view, 3> reworded{"bufferization.to_tensor", "tensor.expand_shape",
                                                               "memref.expand_shape"};
     // Data layouts say nothing that matters here, and their syntax has changed often. Under another name they are

@@ -51,12 +51,23 @@ class row_grouper {
       const kernel& first = kernels[next++];
       row_group group{first.loops, {}, {{first, roles_of(all_, first)}}};
       if (const std::optional<variable> along = row_of(group.stages.front())) {
-        row_group longer = group;
-        if (std::cmp_less_equal(all_.bound(all_.extent(*along)), limits_.longest_held_row)) longer.held = along;
-        while (next < kernels.size() && longer.stages.size() < most_stages && append(longer, *along, kernels[next]))
-          ++next;
+        const auto extended = [&](bool takes_products) {
+          row_group longer = group;
+          if (std::cmp_less_equal(all_.bound(all_.extent(*along)), limits_.longest_held_row)) longer.held = along;
+          for (const kernel& each : std::span(kernels).subspan(next)) {
+            const bool has_ended = longer.stages.size() == most_stages || longer.stages.back().roles.is_product;
+            if (has_ended || (!takes_products && roles_of(all_, each).is_product) || !append(longer, *along, each))
+              break;
+          }
+          return longer;
+        };
+        // A product after a norm keeps its own kernel, whose columns the threads can share too.
+        row_group longer = extended(true);
+        const bool is_chained = longer.held && !groups.empty() && prepend(longer, groups.back());
+        if (is_chained) groups.pop_back();
+        if (!is_chained) longer = extended(false);
+        next += longer.stages.size() - (is_chained ? 2 : 1);
         if (longer.stages.size() > 1) group = longer;
-        if (group.held && !groups.empty() && prepend(group, groups.back())) groups.pop_back();
       }
       groups.push_back(std::move(group));
     }
@@ -162,6 +173,11 @@ class row_grouper {
   bool prepend(row_group& group, const row_group& before) {
     const stage& product = before.stages.front();
     if (before.stages.size() > 1 || !product.roles.is_product || !group.stages.back().roles.is_product) return false;
+    // Each tile of rows packs the other operands again, which a head's keys repay and a layer's weights do not.
+    constexpr double widest_head = 256;
+    for (const variable loop : {*product.roles.tiled, group.inner_loops(group.stages.back()).front()}) {
+      if (all_.typical(all_.extent(loop)) > widest_head) return false;
+    }
     std::set<formula> reads;
     for (const stage& each : group.stages) std::ranges::copy(reads_of(before, each), std::inserter(reads, reads.end()));
     if (reads.size() != 1 || all_[*reads.begin()].kind != form::read) return false;
