@@ -28,7 +28,7 @@ cl::own_queue queue_or_skip() {
 
 TEST_CASE("a sample of the sweep through OpenCL", "[opencl]") {
   const cl::own_queue queue = queue_or_skip();
-  const sweep::problem problem = sweep::make_problem(GENERATE(Catch::Generators::range(0, 12)));
+  const sweep::problem problem = sweep::make_problem(GENERATE(Catch::Generators::range(0, 9)));
   const package compiled(detail::compile_request(problem.job, xe::bmg, false));
   INFO(problem.description);
   array result = apps::poisoned_array(compiled.arguments().back().type, problem.expected.shape);

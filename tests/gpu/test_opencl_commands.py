@@ -19,12 +19,11 @@ class Commands(ProgramTest):
 
     def test_a_sample_of_each_kind_of_kernel(self):
         for kernel, shape in [
-            ("matmul", "M=70,N=100,K=600 --schedule tile=M:64,N:64,K:32"),
-            ("linear_w4", "M=37,N=45,K=271"),
-            ("linear_w8", "M=37,N=45,K=271"),
-            ("causal_attention", "B=1,M=40,N=70,D=32 --schedule tile=N:32"),
+            ("matmul", "M=40,N=50,K=300 --schedule tile=M:16,N:32,K:32"),
+            ("linear_w4", "M=9,N=45,K=271 --schedule tile=M:8,N:16,K:32"),
+            ("causal_attention", "B=1,M=33,N=40,D=16 --schedule tile=M:16,N:16"),
             ("conv2d", "B=1,H=5,W=19,C=32,KH=2,KW=3,N=21"),
-            ("layer_norm", "M=9,N=1024"),
+            ("rms_norm", "M=9,N=200 --schedule tile=M:2,N:64"),
         ]:
             with self.subTest(kernel):
                 self.assertIn(

@@ -163,6 +163,15 @@ class ModelTest(ImportTest):
             with self.subTest(layout, stride=stride):
                 self.assertGreater(self.check({"x": x}, y, lines), 1)
 
+    def test_arithmetic_on_8_bit_floats_rounds_each_step(self):
+        x = np.array([16, 17, 18, 3, 448, -0.0, 2**-9, 240], "f4")
+        lines = [
+            "%a = arith.truncf %x : {x} to tensor<8xf8E4M3FN>  %one = arith.constant dense<1.0> : tensor<8xf8E4M3FN>",
+            "%b = arith.addf %a, %one : tensor<8xf8E4M3FN>  %c = arith.mulf %b, %a : tensor<8xf8E4M3FN>",
+            "%y = arith.extf %c : tensor<8xf8E4M3FN> to {y}",
+        ]
+        self.check({"x": x}, np.array([256, 256, 352, 12, np.nan, -0.0, 2**-9, np.nan], "f4"), lines)
+
     def test_loops_and_conditions(self):
         x = random.integers(-99, 99, (5, 33), "i4")
         x[[0, 1, 3], 0] = 4, 9, -2

@@ -136,7 +136,7 @@ class respeller {
       name.remove_prefix(1);
     }
     if (name.starts_with("dlti.")) result_ += '_';
-    const bool is_operation = name.size() > 8 && name.size() < 32 && (!is_quoted || next_visible() == '(');
+    const bool is_operation = name.size() > 8 && name.size() < 48 && (!is_quoted || next_visible() == '(');
     if (is_operation) {
       if (const auto* found = std::ranges::find(renamed, name, &pair::first); found != renamed.end())
         name = found->second;

@@ -44,6 +44,7 @@ class scalar_op {
       widen();
       value = computed();
     }
+    if (is_float8(type) && is_basic_arithmetic()) return functions::narrowed(value, type).value();
     if (is_floating(type)) return is_new ? all_.typed(value.value(), type) : operands_[0];
     if (value.type() == element::boolean) return value.value();
     if (type == element::boolean) return (value & 1).is_not(0).value();
@@ -136,12 +137,18 @@ class scalar_op {
     return name_.starts_with("arith.sh") && gives_wide && !operand(1).range().is_within({0, 31});
   }
 
-  /// An f64 is held as an f32, which is exact while it is only moved and compared. An 8-bit float is only converted.
+  /// For these, rounding to f32 and then to a much narrower type is the same as rounding once.
+  [[nodiscard]] bool is_basic_arithmetic() const {
+    return has(std::array{"arith.addf", "arith.subf", "arith.mulf", "arith.divf"}, name_);
+  }
+
+  /// An f64 is held as an f32, which is exact while it is only moved and compared.
   void check_floats(element result) {
     const bool only_moves = has(std::array{"arith.extf", "arith.select", "arith.cmpf", "arith.negf"}, name_);
     const mlir::Type type = mlir::getElementTypeOrSelf(op_->getResult(0));
     if (type.isF64() && !only_moves) narrow_f64(all_);
-    if (is_float8(result) && !only_moves && name_ != "arith.truncf" && name_ != "arith.bitcast")
+    const bool rounds_once = has(std::array{"arith.truncf", "arith.bitcast"}, name_) || is_basic_arithmetic();
+    if (is_float8(result) && !only_moves && !rounds_once)
       refuse_at(all_.where, "{} computes in {}; widen its operands with arith.extf first", name_.str(), text_of(type));
     for (const auto [value, given] : llvm::zip(operands_, op_->getOperandTypes())) {
       const std::optional<double> number = all_.constant_in(value);

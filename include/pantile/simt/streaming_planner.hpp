@@ -72,6 +72,13 @@ class streaming_planner {
                                   : fixed_.subgroups;
   }
 
+  /// A subgroup for each row would then leave most of the device idle, so a workgroup takes each.
+  [[nodiscard]] bool has_few_rows() const {
+    double rows = 1;
+    for (const loop_summary& loop : loops_) rows *= loop.is_parallel ? static_cast<double>(loop.likely_extent) : 1;
+    return rows < 8 * machine_.speed.cores;
+  }
+
   /// A tile is a few full-width accesses for each lane.
   [[nodiscard]] kernel_plan plan_by_rule() const {
     kernel_plan plan = blank_;
@@ -80,7 +87,7 @@ class streaming_planner {
     std::int64_t room = 8 * per_subgroup / product_of(fixed_.tile);
     for (const loop_summary& loop : loops_) {
       // A transposing kernel has two contiguous dimensions, and both need length.
-      const bool shares = &loop == &loops_.front() && loops_.size() > 1;
+      const bool shares = &loop == &loops_.front() && loops_.size() > 1 && (loop.is_parallel || !has_few_rows());
       const std::int64_t most = !shares ? room : std::min(room, loops_[1].contiguous_accesses > 0 ? 64 : per_subgroup);
       const auto given = fixed_.tile.find(loop.dimension);
       const std::int64_t size = given.value_or(covering(loop, most));

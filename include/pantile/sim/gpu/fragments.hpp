@@ -219,7 +219,11 @@ class fragment_ops {
     for (int own = 0; own < std::ssize(shape); ++own) {
       if (own != dimension) dimensions[own] = own - int{full && own > dimension};
     }
-    for (const axis along : {axis::subgroup, axis::lane}) require_same_owners(op, 0, along, dimensions);
+    require_same_owners(op, 0, axis::subgroup, dimensions);
+    // Lanes that all lie along the dimension share every result, and may divide them as they like.
+    const auto is_across = [&](const digit& each) { return each.along == axis::lane && each.dimension != dimension; };
+    if (!full || llvm::any_of(layout_of(source).digits(), is_across))
+      require_same_owners(op, 0, axis::lane, dimensions);
     whole_tile to(code, result);
     if (!full) to.collapse(dimension);
     gpu_.emit_collective(

@@ -31,12 +31,12 @@ inline extents ragged_tile(const kernel_summary& summary) {
 
 inline void plan_kernels(program_op program) {
   const machine device = machine_for(program);
-  check_supported(program);
   for (const buffer_op buffer : program.all<buffer_op>()) {
     if (buffer->hasAttr("assertions"))
       refuse_at(place_in(buffer->getLoc()),
                 "this assertion cannot be proved to hold, and the AIE checks none as it runs");
   }
+  check_supported(program);
   for (const llvm::StringRef text : distinct_schedules(program)) {
     const pantile::aie::schedule choice = parse_schedule(text);
     require_tiled(program, choice.tile);

@@ -16,6 +16,7 @@
 #include <pantile/targets/cpu.hpp>
 #include <pantile/targets/cpu/hardware.hpp>
 #include <pantile/transforms/summarise.hpp>
+#include <pantile/transforms/swap_sides.hpp>
 
 #include <map>
 
@@ -151,6 +152,22 @@ class planner {
   block_plan limits_;
 };
 
+/// The left operand is read where it lies, and the right one is packed. So with few rows, as a layer has for a short
+/// prompt, the weights go on the left. Turning the result over costs less than packing them would.
+inline void pack_shorter_side(kernel_op kernel) {
+  constexpr std::int64_t most_rows = 128;
+  constexpr std::int64_t least_depth = 256;
+  const kernel_summary summary = summarise(kernel);
+  if (summary.products.size() != 1 || !summary.reductions.empty()) return;
+  const product_summary& matmul = summary.products.front();
+  const std::int64_t rows = summary.find_loop(matmul.rows)->extent;
+  const std::int64_t depth = summary.find_loop(matmul.depth)->extent;
+  if (matmul.operands_are_loads && matmul.right == element::f32 && matmul.operands[0].runs_along_depth &&
+      matmul.operands[1].runs_along_depth && rows > most_thin_rows && rows <= most_rows && depth >= least_depth &&
+      summary.find_loop(matmul.columns)->extent >= 2 * rows)
+    swap_sides(ops_in<mma_op>(kernel).front());
+}
+
 /// Refuses a schedule that is malformed, or that does not suit a kernel.
 inline void plan(program_op program) {
   const auto first_isa = parse_schedule(schedule_for(program.kernels().front())).isa;
@@ -163,6 +180,7 @@ inline void plan(program_op program) {
   }
   for (kernel_op kernel : program.kernels()) {
     const pantile::cpu::schedule choice = parse_schedule(schedule_for(kernel));
+    if (choice.tile.count == 0) pack_shorter_side(kernel);
     const kernel_summary summary = summarise(kernel);
     const block_plan blocks = planner(isa, level_2_cache_bytes(), summary, choice.tile).plan();
     extents tile;
