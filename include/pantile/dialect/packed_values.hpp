@@ -4,6 +4,7 @@
 #include <pantile/dialect/program_ops.hpp>
 
 #include <mlir/IR/AsmState.h>
+#include <mlir/IR/BuiltinDialect.h>
 #include <mlir/IR/DialectResourceBlobManager.h>
 
 namespace pantile::detail {
