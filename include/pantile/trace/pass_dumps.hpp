@@ -57,8 +57,41 @@ struct dump_scope {
   }
 };
 
+/// What a header says of its pass. MLIR has written it in three ways, which may go on with the op that it ran on:
+///
+///   CSE
+///   CSE (cse) ('func.func' operation: @main)
+///   CanonicalizerPass Failed: canonicalize{top-down=true}
+struct dump_title {
+  std::string_view argument;    ///< Its name on the command line, which is the one that people know.
+  std::string_view class_name;  ///< Its name in a timing report.
+  dump_scope ran_on;            ///< Given only where the whole module is printed for a nested pass.
+  bool has_failed = false;
+
+  explicit dump_title(std::string_view title) {
+    title = title.substr(0, title.find(" ***"));
+    if (const std::size_t at = title.rfind(" ('"); at != std::string_view::npos && contains(title, "' operation")) {
+      ran_on = {between(title.substr(at), "'", "'"), between(title.substr(at), ": @", ")")};
+      title = title.substr(0, at);
+    }
+    const std::size_t colon = title.find(": ");
+    has_failed = contains(title.substr(0, colon), " Failed");
+    if (colon != std::string_view::npos) {
+      argument = title.substr(colon + 2);
+      argument = argument.substr(0, argument.find_first_of("{ "));
+    } else if (const std::size_t bracket = title.rfind(" ("); title.ends_with(')') && bracket < title.size()) {
+      argument = between(title.substr(bracket), "(", ")");
+      title = title.substr(0, bracket);
+    }
+    class_name = title.substr(0, std::min(colon, title.find(" Failed")));
+    if (argument.empty()) argument = class_name;
+  }
+};
+
 struct pass_dump {
   std::string_view pass;
+  std::string_view class_name;
+  dump_scope ran_on;
   bool is_before = false;
   bool has_failed = false;
   dump_scope scope;
@@ -95,9 +128,6 @@ class dump_scanner {
            (contains(line, " IR Dump After ") || contains(line, " IR Dump Before "));
   }
 
- private:
-  enum class state : std::uint8_t { outside, aliases, body, locations };
-
   /// Drops colour codes and carriage returns, and returns the length that is left. No-break spaces become plain ones:
   /// web pages put them in, and MLIR never prints one.
   static std::size_t without_terminal_codes(std::string& log) {
@@ -119,8 +149,11 @@ class dump_scanner {
     return to - log.data();
   }
 
+ private:
+  enum class state : std::uint8_t { outside, aliases, body, locations };
+
   std::string_view move_to_front(std::string_view text) {
-    std::memmove(end_, text.data(), text.size());
+    if (!text.empty()) std::memmove(end_, text.data(), text.size());
     return {std::exchange(end_, end_ + text.size()), text.size()};
   }
 
@@ -137,15 +170,13 @@ class dump_scanner {
     if (!is_header(line)) return false;
     pass_dump& dump = dumps.emplace_back();
     dump.is_before = !contains(line, " IR Dump After ");
-    const std::string_view title = between(line, dump.is_before ? " IR Dump Before " : " IR Dump After ", " //-");
-    const std::string_view heading = title.substr(0, std::min(title.find(" ('"), title.find(" ***")));
-    dump.has_failed = contains(heading, " Failed");
-    // The name on the command line, in brackets, is the one that people know.
-    const std::size_t bracket = heading.ends_with(')') ? heading.rfind(" (") : std::string_view::npos;
-    const std::string_view argument =
-        bracket == std::string_view::npos ? "" : between(heading.substr(bracket), "(", ")");
-    dump.pass =
-        move_to_front(argument.empty() ? heading.substr(0, std::min(bracket, heading.find(" Failed"))) : argument);
+    const dump_title title(between(line, dump.is_before ? " IR Dump Before " : " IR Dump After ", " //-"));
+    dump.has_failed = title.has_failed;
+    // In the order of the header, so that no name overwrites one that has yet to move.
+    dump.class_name = move_to_front(title.class_name);
+    dump.pass = title.argument.data() == title.class_name.data() ? dump.class_name : move_to_front(title.argument);
+    dump.ran_on.op = move_to_front(title.ran_on.op);
+    dump.ran_on.symbol = move_to_front(title.ran_on.symbol);
     start_ = end_;
     dump.remarks = std::exchange(last_remarks, {});
     state_ = state::aliases;

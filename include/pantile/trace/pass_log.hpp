@@ -17,6 +17,8 @@ struct logged_pass {
   std::string failure;  ///< Empty unless it failed or crashed.
   int dump = 0;
   int line = 0;  ///< Where the IR after it starts in the log; 0 if that is put together from other dumps.
+  std::string_view class_name{};
+  dump_scope ran_on{};  ///< The same as `scope`, unless a nested pass printed its whole module.
 };
 
 class pass_log {
@@ -34,7 +36,8 @@ class pass_log {
       // With both options each pass is there twice.
       if (dump.is_before && next && !dumps()[*next].is_before && dumps()[*next].pass == dump.pass) continue;
       passes_.push_back({dump.pass, dump.scope, dump.has_failed ? complaint_in(dump.remarks, "it failed") : "", number,
-                         dump.is_before ? 0 : dump.line});
+                         dump.is_before ? 0 : dump.line, dump.class_name,
+                         dump.ran_on.op.empty() ? dump.scope : dump.ran_on});
     }
     note_last_words();
   }
@@ -50,9 +53,6 @@ class pass_log {
   [[nodiscard]] std::optional<std::string> before(const logged_pass& pass) const { return side(pass, -1); }
   [[nodiscard]] std::optional<std::string> after(const logged_pass& pass) const { return side(pass, 1); }
 
- private:
-  [[nodiscard]] const std::vector<pass_dump>& dumps() const { return scanned_.dumps; }
-
   /// From the first line that reports an error or a crash.
   static std::string complaint_in(std::string_view remarks, std::string_view otherwise) {
     for (std::string_view rest = remarks; !rest.empty();) {
@@ -65,6 +65,9 @@ class pass_log {
     }
     return std::string(otherwise);
   }
+
+ private:
+  [[nodiscard]] const std::vector<pass_dump>& dumps() const { return scanned_.dumps; }
 
   void note_last_words() {
     std::string complaint = complaint_in(scanned_.last_remarks, "");
