@@ -3,9 +3,11 @@
 
 #include <pantile/dialect/layouts.hpp>
 #include <pantile/driver/printing.hpp>
-#include <pantile/trace/trace.hpp>
+#include <pantile/trace/source_files.hpp>
 
 #include <mlir/IR/TypeUtilities.h>
+
+#include <set>
 
 namespace pantile::detail {
 
@@ -41,10 +43,20 @@ class trace_recorder : public trace_writer {
         }
       }
     });
+    add_new_sources(record);
     finish(record);
   }
 
  private:
+  void add_new_sources(traced_pass& record) {
+    sources_record held;
+    for (const std::string& path : record.files) {
+      if (!named_.insert(path).second || !is_source_name(path)) continue;
+      if (auto text = read_source(path)) held.files.push_back({path, std::move(*text)});
+    }
+    if (!held.files.empty()) record.attachments[std::string(sources_record::kind)] = held;
+  }
+
   template <class Item>
   static int intern(std::vector<Item>& table, const Item& item) {
     const auto position = std::ranges::find(table, item) - table.begin();
@@ -83,6 +95,8 @@ class trace_recorder : public trace_writer {
     llvm::raw_string_ostream(name) << mlir::getElementTypeOrSelf(type);
     return name;
   }
+
+  std::set<std::string> named_;  ///< The files of the passes so far.
 };
 
 }  // namespace pantile::detail
