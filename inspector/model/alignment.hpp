@@ -1,7 +1,8 @@
 // Pairs the lines of two listings, without regard to what their values are called.
 //
 // Each line has keys of falling strictness. Lines whose key is unique on both sides anchor the alignment, as in a
-// patience diff, and the gaps between anchors are aligned the same way.
+// patience diff, until the gaps between anchors are small. Those get the best alignment there is. A line that names no
+// value, such as `gpu.barrier` or `}`, looks like every other of its kind, so it never outweighs a line that does.
 #pragma once
 
 #include "listing.hpp"
@@ -17,6 +18,7 @@ struct line_keys {
     levels
   };
   std::array<std::uint64_t, levels> at{};
+  bool names_values = false;
 };
 
 class key_maker {
@@ -49,6 +51,9 @@ class key_maker {
       const bool may_be_alias = each.kind == token_kind::attribute || each.kind == token_kind::type;
       if (const auto alias = may_be_alias ? aliases_.find(each.text) : aliases_.end(); alias != aliases_.end()) {
         result.add(alias->second);
+      } else if (may_be_alias && code_.rules() == syntax::llvm && each.text.size() > 1 && is_digit(each.text[1])) {
+        // LLVM numbers metadata and attribute groups afresh for each dump.
+        result.add(hash(each.text.substr(0, 1)));
       } else {
         result.add(hash(each.kind != token_kind::value
                             ? each.text
@@ -71,11 +76,12 @@ class key_maker {
     if (is_alias) aliases_[name] = own;
     auto& keys = keys_[number].at;
     keys.fill(mixed(own.sum));
+    keys_[number].names_values = !mentions.empty();
     if (const std::string_view op = code_.op(number); !op.empty()) keys[line_keys::op] = hash(op);
     for (const mention& each : mentions) {
       if (each.definition == none || code_.at(each.definition).line >= number) continue;
       const int origin = code_.at(each.definition).line;
-      const int position = each.definition - code_.number_of(code_.mentions_on(origin).front());
+      const int position = code_.at(each.definition).ordinal;
       keys[line_keys::history] =
           mixed((keys[line_keys::history] * 3) + keys_[origin].at[line_keys::history] + position);
       keys[line_keys::operands] = mixed((keys[line_keys::operands] * 3) + keys_[origin].at[line_keys::text] + position);
@@ -92,7 +98,7 @@ using line_pair = std::array<int, 2>;
 class aligner {
  public:
   aligner(const listing& before, const listing& after) : keys_{key_maker(before).take(), key_maker(after).take()} {
-    align({0, 0}, {before.size(), after.size()}, line_keys::history, 0);
+    align({0, 0}, {before.size(), after.size()}, 0);
     std::ranges::sort(pairs_);
   }
 
@@ -150,27 +156,67 @@ class aligner {
   [[nodiscard]] std::vector<line_pair> anchors(line_pair start, line_pair end, int level, bool unique_only) const {
     std::array<std::vector<int>, 2> lines;
     for (const int side : {0, 1}) {
-      for (int line = start[side]; line < end[side]; ++line) lines[side].push_back(line);
+      for (int line = start[side]; line < end[side]; ++line) {
+        if (keys_[side][line].names_values || level == line_keys::op) lines[side].push_back(line);
+      }
     }
     return in_order(pair_up(lines, level, unique_only));
   }
 
-  void align(line_pair start, line_pair end, int level, int depth) {
-    constexpr int deepest = 12;
-    const auto has_both = [&] { return start[0] < end[0] && start[1] < end[1]; };
-    for (; has_both() && agree(start, level); ++start[0], ++start[1]) pairs_.push_back(start);
-    while (has_both() && agree({end[0] - 1, end[1] - 1}, level)) pairs_.push_back({--end[0], --end[1]});
-    if (!has_both()) return;
-    std::vector<line_pair> found = anchors(start, end, level, true);
-    if (found.empty()) found = anchors(start, end, level, false);
-    if (found.empty()) {
-      if (level + 1 < line_keys::levels) align(start, end, level + 1, depth);
-      return;
+  /// What pairing two lines is worth. No number of lines that share only their op is worth one that reads the same.
+  [[nodiscard]] int worth(line_pair lines) const {
+    if (!agree(lines, line_keys::text)) return agree(lines, line_keys::op) ? 1 : 0;
+    if (!keys_[0][lines[0]].names_values) return 700;
+    return agree(lines, line_keys::history) ? 2000 : agree(lines, line_keys::operands) ? 1500 : 1000;
+  }
+
+  /// The common subsequence of greatest worth, by dynamic programming.
+  void align_exactly(line_pair start, line_pair end) {
+    const int height = end[0] - start[0];
+    const int width = end[1] - start[1];
+    std::vector<int> table(static_cast<std::size_t>(height + 1) * (width + 1));
+    const auto best = [&](int row, int column) -> int& { return table[(row * (width + 1)) + column]; };
+    for (int row = height; row-- > 0;) {
+      for (int column = width; column-- > 0;) {
+        best(row, column) = std::max({best(row + 1, column), best(row, column + 1),
+                                      best(row + 1, column + 1) + worth({start[0] + row, start[1] + column})});
+      }
     }
+    for (int row = 0, column = 0; row < height && column < width;) {
+      const line_pair lines{start[0] + row, start[1] + column};
+      if (worth(lines) > 0 && best(row, column) == best(row + 1, column + 1) + worth(lines)) {
+        pairs_.push_back(lines);
+        ++row, ++column;
+      } else {
+        ++(best(row, column) == best(row + 1, column) ? row : column);
+      }
+    }
+  }
+
+  /// A unique line is the surer anchor, even at a looser level.
+  [[nodiscard]] std::vector<line_pair> surest_anchors(line_pair start, line_pair end) const {
+    for (const bool unique_only : {true, false}) {
+      for (int level = line_keys::history; level <= (unique_only ? line_keys::text : line_keys::op); ++level) {
+        if (auto found = anchors(start, end, level, unique_only); !found.empty()) return found;
+      }
+    }
+    return {};
+  }
+
+  void align(line_pair start, line_pair end, int depth) {
+    constexpr int deepest = 12;
+    constexpr std::int64_t most_cells = 1 << 16;
+    const auto has_both = [&] { return start[0] < end[0] && start[1] < end[1]; };
+    for (; has_both() && agree(start, line_keys::history); ++start[0], ++start[1]) pairs_.push_back(start);
+    while (has_both() && agree({end[0] - 1, end[1] - 1}, line_keys::history)) pairs_.push_back({--end[0], --end[1]});
+    if (!has_both()) return;
+    if (std::int64_t{end[0] - start[0]} * (end[1] - start[1]) <= most_cells) return align_exactly(start, end);
+    std::vector<line_pair> found = depth < deepest ? surest_anchors(start, end) : std::vector<line_pair>();
+    if (found.empty()) return;
     pairs_.insert(pairs_.end(), found.begin(), found.end());
     found.push_back(end);
     for (const line_pair& anchor : found) {
-      if (depth < deepest) align(start, anchor, level, depth + 1);
+      align(start, anchor, depth + 1);
       start = {anchor[0] + 1, anchor[1] + 1};
     }
   }

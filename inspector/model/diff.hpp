@@ -105,14 +105,20 @@ class diff {
     if (definitions[0] == none || definitions[1] == none) {
       return sides_[0]->name(sides_[0]->at(before)) == sides_[1]->name(sides_[1]->at(after));
     }
-    line_pair lines{};
-    line_pair positions{};
-    for (const int side : {0, 1}) {
-      lines[side] = sides_[side]->at(definitions[side]).line;
-      positions[side] = definitions[side] - sides_[side]->number_of(sides_[side]->mentions_on(lines[side]).front());
-    }
-    if (partners_[0][lines[0]] == none && partners_[1][lines[1]] == none) return true;
-    return partners_[0][lines[0]] == lines[1] && positions[0] == positions[1];
+    const mention& old = sides_[0]->at(definitions[0]);
+    const mention& fresh = sides_[1]->at(definitions[1]);
+    if (partners_[0][old.line] == none && partners_[1][fresh.line] == none) return true;
+    if (partners_[0][old.line] != fresh.line) return false;
+    // An argument moves along when its neighbours come or go, and that too is a change of their line alone.
+    return old.ordinal == fresh.ordinal ||
+           (old.ordinal < 0 && fresh.ordinal < 0 && arguments_on(0, old.line) != arguments_on(1, fresh.line));
+  }
+
+  [[nodiscard]] int arguments_on(int side, int line) const {
+    const auto mentions = sides_[side]->mentions_on(line);
+    const auto last =
+        std::find_if(mentions.rbegin(), mentions.rend(), [](const mention& each) { return each.ordinal < 0; });
+    return -last->ordinal;
   }
 
   [[nodiscard]] bool same_operands(line_pair pair) const {

@@ -8,9 +8,6 @@
 
 namespace inspector {
 
-/// Types and attributes past this column are not looked for.
-inline constexpr std::size_t longest_line = 1 << 14;
-
 inline std::optional<fragment> first_named(const std::vector<fragment>& parts,
                                            std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {

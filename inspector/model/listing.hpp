@@ -11,6 +11,8 @@
 namespace inspector {
 
 inline constexpr int none = -1;
+/// Types and attributes past this column are not looked for.
+inline constexpr std::size_t longest_line = 1 << 14;
 
 /// One appearance of a value or of a block's label. Mentions refer to each other by their number.
 struct mention {
@@ -19,6 +21,8 @@ struct mention {
   int length = 0;
   int definition = none;  ///< Its own number if it is the definition.
   int next_use = none;
+  /// Of a definition: its place among its op's results, from 0 up, or among the arguments on its line, from -1 down.
+  int ordinal = 0;
 };
 
 /// Lines count from 0.
@@ -146,6 +150,8 @@ class listing {
     if (is_llvm_label) add(number, {token_kind::value, 0, first_word.substr(0, first_word.size() - 1)}, 1, names);
 
     bool in_results = whole[indent] == '%';
+    int results = 0;
+    int arguments = 0;
     tokenizer words(whole, rules_);
     for (token each; words.next(each);) {
       in_results = in_results && each.text != "=";
@@ -160,6 +166,7 @@ class listing {
       if (in_results && !is_nested) scope = 0;
       if (!in_results && (is_implied || (is_argument && (opens_region || is_label)))) scope = indent + 1;
       add(number, each, scope, names);
+      if (scope) mentions_.back().ordinal = in_results ? results++ : --arguments;
     }
   }
 

@@ -108,6 +108,28 @@ TEST_CASE("the diff sees through aliases, locations and block numbers") {
   CHECK(change_between("%0:2 = a.b\nc.d %0#0\n", "%0:2 = a.b\nc.d %0#1\n") == change_size{.changed = 1});
 }
 
+TEST_CASE("ops with no result put no other line out of step") {
+  // Every line's history changes with the first, and one of many equal barriers goes.
+  const int rounds = GENERATE(3, 400);
+  const auto body = [&](int seed, int gone) {
+    std::string text = fmt::format("%v0 = arith.constant {}\n", seed);
+    for (int round = 0; round < rounds; ++round)
+      text +=
+          fmt::format("{}%v{} = a.b %v{} {{at = {}}}\n", round == gone ? "" : "gpu.barrier\n", round + 1, round, round);
+    return text;
+  };
+  CHECK(change_between(body(1, none), body(2, 0)) == change_size{.removed = 1, .changed = 1});
+}
+
+TEST_CASE("a region's argument is the same when its op gains a result or loses another argument") {
+  CHECK(change_between("scf.for %i = %a to %b {\n  a.b %i\n}\n", "%r = scf.for %i = %a to %b {\n  a.b %i\n}\n") ==
+        change_size{.changed = 1});
+  CHECK(change_between("func.func @f(%a: i8, %b: i32) {\n  a.b %b\n}\n", "func.func @f(%a: i32) {\n  a.b %a\n}\n") ==
+        change_size{.changed = 1});
+  CHECK(change_between("func.func @f(%a: i8, %b: i8) {\n  a.b %b\n}\n",
+                       "func.func @f(%a: i8, %b: i8) {\n  a.b %a\n}\n") == change_size{.changed = 1});
+}
+
 TEST_CASE("a moved op keeps its partner, and its users are unchanged") {
   const listing before("a.a\nb.b\n%0 = arith.constant 1\n%1 = c.c %0 : f16\n", syntax::mlir);
   const listing after("%7 = arith.constant 1\na.a\nb.b\n%8 = c.c %7 : f32\n", syntax::mlir);
