@@ -18,6 +18,7 @@ struct options {
   std::string follow;
   std::string grid;
   std::string block;
+  std::string compare;
 
   std::optional<int> pass;
   std::optional<int> line;
@@ -26,12 +27,13 @@ struct options {
   bool shows_diff = false;
   bool shows_hardware = false;
   bool shows_values = false;
-  std::string theme = "dark";
+  std::string theme;  ///< Empty takes the one that is remembered.
   std::array<int, 2> size{1600, 900};
   float scale = 0;  ///< 0 takes the monitor's.
 
   std::string screenshot;
   std::string svg;
+  std::string page;
   std::string transcript;
 };
 

@@ -1,4 +1,5 @@
 #include <common/outputs.hpp>
+#include <model/page.hpp>
 
 #include "options.hpp"
 #include "ui/window.hpp"
@@ -24,6 +25,17 @@ void open_first(session& open, const options& wanted) {
   open.open(wanted.file);
   open.settle(false);
   if (!open.view()) refuse("{}", open.problem());
+  if (!wanted.compare.empty()) {
+    if (wanted.compare == standard_input && wanted.file == standard_input)
+      refuse("standard input can be read only once");
+    open.open_baseline(wanted.compare);
+    open.settle(false);
+    if (!open.view()->against) refuse("{}", open.problem());
+    for (; !wanted.pass && open.changes().is_running() && !open.changes().first_change(); open.poll())
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    open.go_to(open.changes().first_change().value_or(open.wanted_step()));
+    open.settle(false);
+  }
   if (const int steps = open.view()->whole->size(); wanted.pass) {
     if (*wanted.pass < 0 || *wanted.pass >= steps)
       refuse("there is no pass {}; {} has 0 to {}", *wanted.pass, wanted.file, steps - 1);
@@ -43,15 +55,51 @@ double thread_milliseconds() {
   return (static_cast<double>(time.tv_sec) * 1e3) + (static_cast<double>(time.tv_nsec) / 1e6);
 }
 
+/// The file that the preferences are kept in. A window goes on without one that it cannot read or write.
+class preferences_file {
+ public:
+  /// An empty path keeps nothing.
+  explicit preferences_file(std::filesystem::path path) : path_(std::move(path)) {
+    attempt([&] { kept = saved_ = read_preferences(path_); });
+  }
+
+  preferences kept;
+
+  void save_changes() {
+    if (!path_.empty() && std::exchange(saved_, kept) != kept) attempt([&] { write_preferences(path_, kept); });
+  }
+
+ private:
+  void attempt(const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const pantile::error& problem) {
+      fmt::print(stderr, "pantile-inspector: {}; preferences are not kept\n", problem.what());
+      path_.clear();
+    }
+  }
+
+  std::filesystem::path path_;
+  preferences saved_;
+};
+
 class application {
  public:
-  application(session& open, toolkit& kit, workbench& bench, const options& wanted)
-      : open_(open), kit_(kit), bench_(bench), wanted_(wanted), frame_(wanted.size, wanted.scale) {
-    if (kit_.scale == 0) kit_.scale = frame_.monitor_scale();
+  application(session& open, toolkit& kit, workbench& bench, preferences_file& settings, const options& wanted)
+      : open_(open),
+        kit_(kit),
+        bench_(bench),
+        settings_(settings),
+        wanted_(wanted),
+        frame_(wanted.size, wanted.scale, wanted.screenshot.empty()) {
+    if (kit_.scale == 0) kit_.scale = std::clamp(frame_.monitor_scale() * settings.kept.zoom, 0.5F, 4.0F);
   }
 
   std::string screenshot() {
     open_.settle();
+    // A pane starts its own work when it is first drawn.
+    render({});
+    for (; bench_.is_busy(); bench_.poll()) std::this_thread::sleep_for(std::chrono::milliseconds(2));
     for (int count = 0; count < window::frames_to_settle; ++count) render({});
     write_transcript();
     return frame_.as_png();
@@ -61,17 +109,21 @@ class application {
   void show() {
     using namespace std::chrono_literals;
     for (bool has_news = false; !frame_.is_closing() && !bench_.wants_to_quit();) {
-      frame_.wait(has_news || bench_.is_animating() || open_.is_busy() || open_.is_listing() ? 15ms
-                                                                                             : session::watch_interval);
+      const bool expects_news = bench_.is_animating() || bench_.is_busy() || open_.is_busy() || open_.is_listing();
+      frame_.wait(has_news || expects_news ? 15ms : session::watch_interval);
       for (const std::string& path : frame_.take_dropped()) bench_.open(path);
       // News waits for the frames under way, so that a stream of it cannot keep the window from settling.
-      has_news = open_.poll() || has_news;
+      has_news = std::ranges::max({open_.poll(), bench_.poll(), has_news});
       if (!frame_.is_due() && (std::exchange(has_news, false) || bench_.is_animating())) frame_.invalidate();
       if (!frame_.is_due()) continue;
-      render(frame_.take_key());
+      render(kit_.is_focusing() ? "" : frame_.take_input());
+      if (kit_.is_focusing()) frame_.invalidate();
       frame_.present(open_.view() ? open_.title() + " - pantile inspector" : "pantile inspector");
-      if (!frame_.is_due()) write_transcript();
+      if (frame_.is_due()) continue;
+      if (!ImGui::IsMouseDown(0)) settings_.save_changes();
+      write_transcript();
     }
+    settings_.save_changes();
   }
 
  private:
@@ -94,7 +146,7 @@ class application {
       texts.push_back({words, area.left, area.top, area.right, area.bottom});
     const nlohmann::json state{{"frames", frames_},
                                {"slowest_frame_ms", slowest_},
-                               {"busy", open_.is_busy() || open_.is_surveying()},
+                               {"busy", open_.is_busy() || open_.is_surveying() || bench_.is_busy()},
                                {"texts", std::move(texts)}};
     pantile::detail::write_file(wanted_.transcript,
                                 state.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
@@ -103,6 +155,7 @@ class application {
   session& open_;
   toolkit& kit_;
   workbench& bench_;
+  preferences_file& settings_;
   const options& wanted_;
   window frame_;
   int frames_ = 0;
@@ -112,24 +165,32 @@ class application {
 }  // namespace
 
 void run(const options& wanted) {
-  const apps::output_report written(
-      {{"the input", wanted.file}},
-      {{"--svg", wanted.svg}, {"--screenshot", wanted.screenshot}, {"--transcript", wanted.transcript}});
+  const apps::output_report written({{"the input", wanted.file}, {"--compare", wanted.compare}},
+                                    {{"--svg", wanted.svg},
+                                     {"--export", wanted.page},
+                                     {"--screenshot", wanted.screenshot},
+                                     {"--transcript", wanted.transcript}});
   session open;
   open_first(open, wanted);
+  // What is saved looks the same for every user.
+  const bool only_saves = !wanted.screenshot.empty() || !wanted.svg.empty() || !wanted.page.empty();
+  preferences_file settings(only_saves ? "" : preferences_path());
   toolkit kit;
-  kit.is_dark = wanted.theme == "dark";
+  kit.is_dark = wanted.theme.empty() ? settings.kept.is_dark : wanted.theme == "dark";
   kit.scale = wanted.scale;
   if (!wanted.transcript.empty()) kit.transcript.emplace();
-  workbench bench(open, kit, wanted);
+  workbench bench(open, kit, settings.kept, wanted);
   std::optional<pantile::detail::pending_file> drawing;
+  std::optional<pantile::detail::pending_file> page;
   if (!wanted.svg.empty()) drawing.emplace(wanted.svg, bench.svg());
-  if (!wanted.screenshot.empty()) {
-    pantile::detail::write_file(wanted.screenshot, application(open, kit, bench, wanted).screenshot());
-  } else if (!drawing) {
-    application(open, kit, bench, wanted).show();
-  }
+  if (!wanted.page.empty())
+    page.emplace(wanted.page,
+                 page_writer(open.view()->whole, open.view()->against, open.title(), open.view()->number).html());
+  if (!wanted.screenshot.empty())
+    pantile::detail::write_file(wanted.screenshot, application(open, kit, bench, settings, wanted).screenshot());
+  if (!only_saves) application(open, kit, bench, settings, wanted).show();
   if (drawing) drawing->commit();
+  if (page) page->commit();
 }
 
 }  // namespace inspector

@@ -1,13 +1,10 @@
-// Runs the `pantile` program. Its arguments go to it directly, never through a shell.
+// Runs the `pantile` program.
 #pragma once
 
+#include <pantile/runtime/package_file.hpp>
+
 #include "document.hpp"
-
-#include <spawn.h>
-#include <sys/wait.h>
-
-#include <csignal>
-#include <stop_token>
+#include "process.hpp"
 
 namespace inspector {
 
@@ -60,11 +57,6 @@ struct catalogue {
   }
 };
 
-struct program_outcome {
-  bool succeeded = false;
-  std::string output;  ///< Standard output and standard error together.
-};
-
 class compiler {
  public:
   /// The `pantile` beside this program, or else the one on the PATH.
@@ -95,18 +87,7 @@ class compiler {
                                                        : "compile",
                                    "--trace=" + trace.path};
     if (request.simulates && !request.checks) words.emplace_back("--device=model");
-    for (const auto& [option, value] : {std::pair{"target", request.target},
-                                        {"shape", request.shape},
-                                        {"type", request.type},
-                                        {"schedule", request.schedule},
-                                        {"follow", request.checks ? request.follow : ""},
-                                        {"grid", request.grid},
-                                        {"block", request.block}}) {
-      if (!value.empty()) words.push_back(fmt::format("--{}={}", option, value));
-    }
-    if (request.kernel.starts_with('-')) refuse("'{}' is not a kernel", request.kernel);
-    words.push_back(request.kernel);
-    result made{nullptr, run(std::move(words), stop)};
+    result made{nullptr, run(with_request(std::move(words), request), stop)};
     // The trace is no file of the user's.
     const std::string written = "wrote " + trace.path;
     if (std::string& output = made.outcome.output; contains(output, written)) {
@@ -126,59 +107,39 @@ class compiler {
     return made;
   }
 
- private:
-  struct scratch_file {
-    std::string path = std::filesystem::temp_directory_path() / "pantile-inspector-XXXXXX";
-    scratch_file() {
-      if (!pantile::detail::descriptor(::mkostemp(path.data(), O_CLOEXEC)).is_open())
-        refuse("cannot make {}: {}", path, pantile::detail::last_system_error());
+  /// The schedules that the planner ranks next, best first, for a program of one kernel.
+  [[nodiscard]] std::vector<std::string> runners_up(compile_request request, const std::stop_token& stop = {}) const {
+    const scratch_file package;
+    request.checks = false;
+    const program_outcome outcome =
+        run(with_request({program_, "compile", "--candidates=6", "--output=" + package.path}, request), stop);
+    if (!outcome.succeeded) refuse("{}", outcome.output);
+    std::vector<std::string> schedules;
+    for (const auto& candidate : pantile::detail::read_package_file(package.path).candidates) {
+      if (!candidate.kernels.empty()) schedules.push_back(candidate.kernels.front().schedule);
     }
-    scratch_file(const scratch_file&) = delete;
-    scratch_file& operator=(const scratch_file&) = delete;
-    ~scratch_file() { ::unlink(path.c_str()); }
-  };
-
-  /// The child leads its own process group, so that stopping it stops the compiler that it forks too.
-  static pid_t start(std::vector<std::string>& words, int output) {
-    std::vector<char*> arguments(words.size() + 1);
-    std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t settings;
-    ::posix_spawn_file_actions_init(&files);
-    ::posix_spawnattr_init(&settings);
-    ::posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETPGROUP);
-    ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::posix_spawn_file_actions_adddup2(&files, output, stream);
-    pid_t child = 0;
-    const int problem = ::posix_spawnp(&child, arguments[0], &files, &settings, arguments.data(), environ);
-    ::posix_spawn_file_actions_destroy(&files);
-    ::posix_spawnattr_destroy(&settings);
-    if (problem != 0)
-      refuse("cannot run {}: {}; put it beside pantile-inspector or on the PATH", words[0],
-             std::generic_category().message(problem));
-    return child;
+    return schedules;
   }
 
+ private:
   static program_outcome run(std::vector<std::string> words, const std::stop_token& stop) {
-    std::array<int, 2> ends{};
-    if (::pipe2(ends.data(), O_CLOEXEC) != 0)
-      refuse("cannot run {}: {}", words[0], pantile::detail::last_system_error());
-    const pantile::detail::descriptor reading(ends[0]);
-    pantile::detail::descriptor writing(ends[1]);
-    const pid_t child = start(words, writing.number());
-    writing.close();
-    program_outcome outcome;
-    {
-      const std::stop_callback cancel(stop, [child] { ::kill(-child, SIGKILL); });
-      (void)reading.read_to_end(outcome.output);
+    return run_process(std::move(words), "put it beside pantile-inspector or on the PATH", stop);
+  }
+
+  /// `words` with the request's options and its kernel after them.
+  static std::vector<std::string> with_request(std::vector<std::string> words, const compile_request& request) {
+    for (const auto& [option, value] : {std::pair{"target", request.target},
+                                        {"shape", request.shape},
+                                        {"type", request.type},
+                                        {"schedule", request.schedule},
+                                        {"follow", request.checks ? request.follow : ""},
+                                        {"grid", request.grid},
+                                        {"block", request.block}}) {
+      if (!value.empty()) words.push_back(fmt::format("--{}={}", option, value));
     }
-    int status = 0;
-    while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
-    outcome.succeeded = WIFEXITED(status) && WEXITSTATUS(status) == 0;
-    outcome.output.erase(outcome.output.find_last_not_of('\n') + 1);
-    if (WIFSIGNALED(status)) outcome.output += fmt::format("\n{} was stopped by signal {}", words[0], WTERMSIG(status));
-    return outcome;
+    if (request.kernel.starts_with('-')) refuse("'{}' is not a kernel", request.kernel);
+    words.push_back(request.kernel);
+    return words;
   }
 
   std::string program_;

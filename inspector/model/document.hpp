@@ -4,8 +4,11 @@
 #include <pantile/trace/aie_pictures.hpp>
 #include <pantile/trace/check_records.hpp>
 #include <pantile/trace/pass_log.hpp>
+#include <pantile/trace/source_files.hpp>
 
 #include "listing.hpp"
+#include "llvm_log.hpp"
+#include "pass_times.hpp"
 
 #include <memory>
 #include <mutex>
@@ -29,6 +32,15 @@ struct step {
   std::string_view failure;             ///< Its diagnostics, or what `check` found wrong.
   const traced_pass* record = nullptr;  ///< Null in a log.
   const verdict_record* verdict = nullptr;
+  run_time time{};
+  std::string_view note{};  ///< What a reader must know of how the log shows it.
+};
+
+/// All the runs of one pass.
+struct pass_total {
+  std::string name;
+  double seconds = 0;
+  int runs = 0;
 };
 
 /// The pictures of one kind, by the step that carries each.
@@ -69,21 +81,41 @@ class document {
         collect(verdicts, pass);
         collect(inputs, pass);
         collect(journeys, pass);
+        collect(sources_, pass);
       });
       const verdict_record* verdict = verdicts.only_at(size());
       const bool is_wrong = pass.failure.empty() && verdict != nullptr && verdict->is_wrong();
-      steps_.push_back({pass.name, "", is_wrong ? verdict->text : pass.failure, &pass, verdict});
+      steps_.push_back({pass.name, "", is_wrong ? verdict->text : pass.failure, &pass, verdict, {pass.seconds, 1}});
     }
+    add_up_times({}, {});
   }
 
-  explicit document(std::string log) : log_(std::in_place, std::move(log)) {
-    for (const auto& pass : log_->passes()) steps_.push_back({pass.name, pass.scope.symbol, pass.failure});
+  /// Where a log has both MLIR's dumps and LLVM's, MLIR's are listed first.
+  explicit document(std::string log) {
+    log.resize(pantile::detail::dump_scanner::without_terminal_codes(log));
+    const std::vector<timing_row> timings = timing_rows_in(log);
+    llvm_.emplace(log);
+    if (llvm_->passes().empty() || contains(log, "// IR Dump ") || contains(log, "*** IR Dump "))
+      log_.emplace(std::move(log));
+    std::vector<pass_run> runs;
+    for (const auto& pass : log_ ? log_->passes() : std::span<const pantile::detail::logged_pass>()) {
+      steps_.push_back({pass.name, pass.ran_on.symbol, pass.failure});
+      runs.push_back({pass.class_name, pass.ran_on.op, pass.ran_on.symbol});
+    }
+    first_llvm_ = size();
+    for (const llvm_log::pass& pass : llvm_->passes()) {
+      steps_.push_back({.name = pass.name, .symbol = pass.symbol, .failure = pass.failure, .note = pass.note});
+      runs.push_back({pass.class_name, "", pass.symbol});
+    }
+    const std::vector<run_time> times = times_of(runs, timings);
+    for (int number = 0; number < size(); ++number) steps_[number].time = times[number];
+    if (!timings.empty()) add_up_times(runs, timings);
   }
 
   static std::shared_ptr<const document> decode(std::string bytes) {
     const file_kind kind = kind_of(bytes);
     if (kind == file_kind::other)
-      refuse("it is not a pantile trace, a log from --mlir-print-ir-after-all or a .mlir file");
+      refuse("it is not a pantile trace, a log from --mlir-print-ir-after-all or -print-after-all, or a .mlir file");
     if (kind == file_kind::log) return std::make_shared<document>(std::move(bytes));
     return std::make_shared<document>(pantile::detail::decode_trace(bytes));
   }
@@ -102,7 +134,28 @@ class document {
   /// Its fields are empty for a log.
   [[nodiscard]] const pantile::detail::trace& trace() const { return trace_; }
   [[nodiscard]] std::string followed_element() const { return journeys.by_step.empty() ? "" : journeys.at(0)->element; }
-  [[nodiscard]] bool is_truncated() const { return log_ ? log_->is_truncated() : trace_.truncated; }
+  [[nodiscard]] bool is_truncated() const {
+    return trace_.truncated || (log_ && log_->is_truncated()) || (llvm_ && llvm_->is_truncated());
+  }
+  /// The slowest first; empty if the file has no times.
+  [[nodiscard]] const std::vector<pass_total>& totals() const { return totals_; }
+
+  /// A source file as it was compiled, or null if the trace does not hold it.
+  [[nodiscard]] const std::string* held_source(std::string_view path) const {
+    for (const auto& [number, record] : sources_.by_step) {
+      const auto found = std::ranges::find(record.files, path, &pantile::detail::sources_record::file::path);
+      if (found != record.files.end()) return &found->text;
+    }
+    return nullptr;
+  }
+
+  /// As `after`, but not indexed.
+  [[nodiscard]] std::optional<std::string> text_after(int number) const {
+    if (number >= first_llvm_) return llvm_->side(llvm_->passes()[number - first_llvm_], 1);
+    if (log_) return log_->after(log_->passes()[number]);
+    const traced_pass& pass = trace_.passes[number];
+    return pass.text.empty() ? std::nullopt : std::optional(pass.text);
+  }
 
   /// The IR that a step left, or null where the file does not have it.
   [[nodiscard]] shared_listing after(int number) const {
@@ -112,22 +165,22 @@ class document {
     }
     std::optional<std::string> text = text_after(number);
     if (!text) return nullptr;
-    auto made = std::make_shared<const listing>(std::move(*text),
-                                                log_ ? syntax::mlir : syntax_named(trace_.passes[number].language));
+    auto made = std::make_shared<const listing>(std::move(*text), syntax_of(number));
     std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
     in_use_[number] = made;
     return made;
   }
 
   [[nodiscard]] shared_listing before(int number) const {
-    if (!log_) return number == 0 || trace_.passes[number].language == "text" ? nullptr : after(number - 1);
-    std::optional<std::string> text = log_->before(log_->passes()[number]);
+    if (!llvm_) return number == 0 || trace_.passes[number].language == "text" ? nullptr : after(number - 1);
+    std::optional<std::string> text = number >= first_llvm_ ? llvm_->side(llvm_->passes()[number - first_llvm_], -1)
+                                                            : log_->before(log_->passes()[number]);
     if (!text) return nullptr;
     // Usually that is what the step before left, which may be indexed already.
-    if (number > 0 && log_->passes()[number - 1].scope == log_->passes()[number].scope) {
+    if (number > 0 && (number >= first_llvm_ || log_->passes()[number - 1].scope == log_->passes()[number].scope)) {
       if (shared_listing last = after(number - 1); last && last->text() == *text) return last;
     }
-    return std::make_shared<const listing>(std::move(*text), syntax::mlir);
+    return std::make_shared<const listing>(std::move(*text), syntax_of(number));
   }
 
   /// The first that failed, or else the one with the best pictures of its target, or else the first.
@@ -158,14 +211,33 @@ class document {
       pictures.by_step.emplace(size(), std::move(*picture));
   }
 
-  [[nodiscard]] std::optional<std::string> text_after(int number) const {
-    if (log_) return log_->after(log_->passes()[number]);
-    const traced_pass& pass = trace_.passes[number];
-    return pass.text.empty() ? std::nullopt : std::optional(pass.text);
+  [[nodiscard]] syntax syntax_of(int number) const {
+    if (number < first_llvm_) return log_ ? syntax::mlir : syntax_named(trace_.passes[number].language);
+    return llvm_->passes()[number - first_llvm_].shows == llvm_log::unit::machine ? syntax::assembly : syntax::llvm;
+  }
+
+  /// From the rows of a log's reports, or with none from the steps' own times.
+  void add_up_times(const std::vector<pass_run>& runs, const std::vector<timing_row>& rows) {
+    std::map<std::string_view, pass_total> by_class;
+    for (int number = 0; number < size(); ++number) {
+      pass_total& total = by_class[rows.empty() ? steps_[number].name : runs[number].class_name];
+      if (total.runs++ == 0) total.name = steps_[number].name;
+      if (rows.empty()) total.seconds += steps_[number].time.seconds;
+    }
+    for (const timing_row& row : rows)
+      by_class.try_emplace(row.class_name, pass_total{row.class_name}).first->second.seconds += row.seconds;
+    for (auto& [name, total] : by_class) {
+      if (total.seconds > 0) totals_.push_back(std::move(total));
+    }
+    std::ranges::sort(totals_, std::greater(), &pass_total::seconds);
   }
 
   pantile::detail::trace trace_;
   std::optional<pantile::detail::pass_log> log_;
+  std::optional<llvm_log> llvm_;  ///< Every log has one, perhaps with no passes.
+  int first_llvm_ = INT32_MAX;
+  records_by_step<pantile::detail::sources_record> sources_;
+  std::vector<pass_total> totals_;
   std::vector<step> steps_;
   mutable std::mutex mutex_;
   mutable std::map<int, std::weak_ptr<const listing>> in_use_;

@@ -3,8 +3,8 @@
 
 #include <pantile/targets/nv/hardware.hpp>
 
-#include "listing.hpp"
-#include "xegpu_text.hpp"
+#include "iree_layouts.hpp"
+#include "triton_types.hpp"
 
 namespace inspector {
 
@@ -19,13 +19,14 @@ inline std::optional<fragment> first_named(const std::vector<fragment>& parts,
 /// The fields of a `shared_tile` in their order, and the name of its elements, for the operand "a" or "b" of a wgmma.
 using wgmma_operand = std::pair<sizes, std::string>;
 
-/// From the operand's type, as in `!pantile_nv.shared<128x64xf16, swizzle=128>`, and the op's flags.
+/// From the operand's type, as in `!pantile_nv.shared<128x64xf16, swizzle=128>`, and the op's flags. The type of `a`
+/// comes first, and is a tensor's if it is in registers.
 inline wgmma_operand typed_operand(std::string_view text, std::string_view name) {
   constexpr std::string_view opening = "!pantile_nv.shared<";
-  if (name != "a" && name != "b") return {};
   text = text.substr(0, longest_line);
   const std::size_t start = name == "a" ? text.find(opening) : text.rfind(opening);
-  const std::string_view type = start == std::string_view::npos ? "" : text.substr(start);
+  if (start == std::string_view::npos || (name == "a" && text.find("tensor<") < start)) return {};
+  const std::string_view type = text.substr(start);
   const sizes swizzle = numbers_in(between(type, "swizzle=", ">"));
   const shaped_type stored = shaped_type::read(between(type, opening, ","));
   if (stored.shape.size() != 2 || swizzle.size() != 1) return {};
@@ -78,17 +79,24 @@ class line_layouts {
     return found;
   }
 
+  /// The layout of the line's result, or of what it stores.
   [[nodiscard]] std::optional<fragment> data_spelled_on(int line) const {
+    if (auto typed = triton_result_on(code_, line)) return typed;
+    if (code_.op(line) == "iree_vector_ext.to_layout") return iree_layout_on(expanded(line));
     return first_named(spelled_on(line),
                        {"layout_result_0", "target_layout", "layout_cd", "layout", "descriptor", "chunks", "block"});
   }
 
-  /// An operand of Hopper's wgmma, which reads it from shared memory.
-  [[nodiscard]] std::optional<fragment> shared_tile_on(int line, std::string_view name) const {
+  /// Operand `position` of Hopper's wgmma, if it is read from shared memory. There is one `a`, then a `b` for each
+  /// result, and then as many accumulators.
+  [[nodiscard]] std::optional<fragment> shared_tile_on(int line, std::size_t position) const {
     if (code_.op(line) != "pantile_nv.wgmma") return std::nullopt;
+    const std::vector<int> operands = code_.operands_on(line);
+    const bool is_typed = contains(code_.line(line), "!pantile_nv.shared<");
+    if (position >= operands.size() || position > (is_typed ? operands.size() / 2 : 1)) return std::nullopt;
+    const std::string_view name = position == 0 ? "a" : "b";
     const std::string_view text = code_.line(line);
-    const auto [fields, element] =
-        contains(text, "!pantile_nv.shared<") ? typed_operand(text, name) : listed_operand(text, name);
+    const auto [fields, element] = is_typed ? typed_operand(text, name) : listed_operand(text, name);
     const auto is_among = [&](int field, std::initializer_list<int> allowed) {
       return std::ranges::count(allowed, fields[field]) > 0;
     };
@@ -98,7 +106,7 @@ class line_layouts {
     if (std::min(fields[0], fields[1]) < 1 || std::max(fields[0], fields[1]) > 4096 ||
         fields[fields[2]] % tile.panel_elements() != 0)
       return std::nullopt;
-    return fragment{std::string(name), tile.arrangement(), 0, 1,
+    return fragment{std::string(code_.name(code_.at(operands[position]))), tile.arrangement(), 0, 1,
                     element.empty() ? fmt::format("i{}", 8 * fields[3]) : element};
   }
 
@@ -127,7 +135,13 @@ class line_layouts {
     const sizes columns = numbers_in(is_mlir ? between(text, " n = ", ",") : between(text, ".m64n", "k"));
     if (columns.size() != 1 || columns[0] < 16 || columns[0] > 256 || columns[0] % 16 != 0) return std::nullopt;
     const layout whole = pantile::detail::nv::by_quads(2).repeated(axis::slot, columns[0] / 16, 1);
-    return fragment{"accumulator", whole, 0, whole.size(axis::slot), contains(text, "s32") ? "i32" : "f32",
+    const auto mentions = code_.mentions_on(line);
+    const bool is_named = !mentions.empty() && trimmed(text).starts_with('%');
+    return fragment{is_named ? std::string(code_.name(mentions.front())) : "accumulator",
+                    whole,
+                    0,
+                    whole.size(axis::slot),
+                    contains(text, "s32") ? "i32" : "f32",
                     "from wgmma"};
   }
 

@@ -1,6 +1,7 @@
 // Moving about in one step's text: searching, following values and changes, and choosing lines to copy.
 #pragma once
 
+#include "access.hpp"
 #include "session.hpp"
 
 namespace inspector {
@@ -10,6 +11,7 @@ class reader {
   explicit reader(session& open) : open_(open) {}
 
   std::string query;
+  bool searches_all = false;  ///< List only the passes that have a match, and go to one in each.
 
   /// Brings the matches and the marks up to date with the session and the query.
   void refresh() {
@@ -18,8 +20,12 @@ class reader {
     const bool is_retyped = searched_ != query;
     view_ = view;
     searched_ = query;
+    if (is_new) sought_.reset();
     if (is_new || is_retyped) matches_ = code().lines_with(query);
-    if (is_retyped || (is_new && std::exchange(seeks_match_, false))) select_among(matches_, 1, 0);
+    open_.search_passes(searches_all ? query : "");
+    const bool seeks_match = is_new && (std::exchange(seeks_match_, false) || searches_all);
+    if (is_retyped || seeks_match) select_match(1, 0);
+    if (is_new && std::exchange(seeks_change_, false)) first_change();
     if (is_new || open_.selected() != marked_for_) {
       marked_for_ = open_.selected();
       siblings_ = marked_for_.is_by_source ? view->sources.lines_from(view->sources.at(line())) : std::vector<int>();
@@ -32,6 +38,20 @@ class reader {
   void seek(std::string words) {
     query = std::move(words);
     seeks_match_ = open_.is_busy();
+  }
+
+  /// Goes to the first change of the step that is on its way, or else of this one.
+  void seek_change() {
+    seeks_change_ = open_.is_busy();
+    if (!seeks_change_) first_change();
+  }
+
+  /// The first column and the length of what should be in sight on the selected line: the match or the change that was
+  /// gone to, or the selected value.
+  [[nodiscard]] std::optional<std::array<int, 2>> columns_to_show() const {
+    if (const int value = open_.selected().value; value != none)
+      return std::array{code().at(value).column, code().at(value).length};
+    return sought_ && sought_line_ == line() ? sought_ : std::nullopt;
   }
 
   [[nodiscard]] const std::vector<int>& matches() const { return matches_; }
@@ -70,7 +90,7 @@ class reader {
     if (code().size() > 0) open_.select({std::clamp(line() + lines, 0, code().size() - 1)});
   }
 
-  void next_match(int direction) { select_among(matches_, direction, direction); }
+  void next_match(int direction) { select_match(direction, direction); }
 
   /// After the last use comes the definition again.
   void next_use() {
@@ -88,6 +108,15 @@ class reader {
     select_among(products, 1, 1);
   }
 
+  void next_access() {
+    std::vector<int> accesses;
+    for (const char* sign : {"ptr<1>", "ptr<3>", "ttg.local_", "ttg.async_copy"})
+      std::ranges::copy(code().lines_with(sign), std::back_inserter(accesses));
+    std::erase_if(accesses, [&](int number) { return !is_access(code(), number); });
+    std::ranges::sort(accesses);
+    select_among(accesses, 1, 1);
+  }
+
   /// To the first line of a run of changes, or the line after a removal.
   void next_change(int direction) {
     std::vector<int> starts;
@@ -99,6 +128,12 @@ class reader {
       if (row.lines[1] != none && std::exchange(is_owed, false)) starts.push_back(row.lines[1]);
     }
     select_among(starts, direction, direction);
+    if (starts.empty()) return;
+    const diff& changes = open_.view()->changes;
+    const diff_row& row = changes.rows()[changes.row_of(1, line())];
+    const auto [first, end] =
+        row.kind == row_kind::changed ? changes.changed_columns(row, 1, longest_line) : std::array{0, 0};
+    show_columns(first, end - first);
   }
 
   /// Picking a source line again moves on to its next op.
@@ -115,6 +150,23 @@ class reader {
   [[nodiscard]] const listing& code() const { return *open_.view()->code; }
   [[nodiscard]] int line() const { return open_.selected().line; }
 
+  void show_columns(int first, int length) {
+    sought_ = {first, length};
+    sought_line_ = line();
+    ++moves_;
+  }
+
+  void select_match(int direction, int skip) {
+    if (matches_.empty()) return;
+    select_among(matches_, direction, skip);
+    show_columns(static_cast<int>(code().line(line()).find(query)), static_cast<int>(query.size()));
+  }
+
+  void first_change() {
+    open_.select({});
+    next_change(1);
+  }
+
   /// The nearest of `lines` in a direction, from the selected line plus `skip`. It wraps around.
   void select_among(const std::vector<int>& lines, int direction, int skip) {
     if (lines.empty()) return;
@@ -128,6 +180,9 @@ class reader {
   std::weak_ptr<const step_view> view_;
   std::string searched_;
   bool seeks_match_ = false;
+  bool seeks_change_ = false;
+  std::optional<std::array<int, 2>> sought_;  ///< The columns of the last match or change that was gone to.
+  int sought_line_ = none;
   std::vector<int> matches_;
   selection marked_for_;
   std::vector<int> siblings_;  ///< The ops of the picked source line.

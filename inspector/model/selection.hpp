@@ -42,8 +42,75 @@ inline int successor_of(int line, const step_view& from, const step_view& to, co
   return candidates.empty() ? none : std::ranges::max(candidates, {}, likeness);
 }
 
+/// The name that a line defines as a function, or as a module within the outermost; empty for any other line.
+inline std::string_view symbol_defined_on(const listing& code, int line) {
+  const std::string_view text = code.line(line);
+  if (text.starts_with("# Machine code for")) return between(text, " function ", ":");
+  if (!text.ends_with('{') || trimmed(text).starts_with('%') || text.starts_with("module")) return {};
+  const std::string_view name = between(text.substr(0, text.find('{')), " @", "(");
+  return name.substr(0, name.find(' '));
+}
+
+/// The line that opens the innermost function around a line, or `none`.
+inline int function_around(const listing& code, int line) {
+  // Labels stand as far left as their function does.
+  for (std::size_t indent = SIZE_MAX; line >= 0; --line) {
+    const std::string_view text = code.line(line);
+    if (indent_of(text) > indent || text.empty()) continue;
+    if (!symbol_defined_on(code, line).empty() && (indent_of(text) < indent || indent == 0)) return line;
+    if (!trimmed(text).starts_with('^')) indent = indent_of(text);
+  }
+  return none;
+}
+
+/// The first and last line of a function of that name. Of several, the last is the innermost.
+inline std::optional<line_pair> lines_of_function(const listing& code, std::string_view name) {
+  const std::vector<int> mentioning = code.lines_with(name);
+  const auto first = std::find_if(mentioning.rbegin(), mentioning.rend(),
+                                  [&](int line) { return symbol_defined_on(code, line) == name; });
+  if (first == mentioning.rend()) return std::nullopt;
+  const auto closes = [&](int line) {
+    return indent_of(code.line(line)) == indent_of(code.line(*first)) && trimmed(code.line(line)).starts_with('}');
+  };
+  int last = *first;
+  while (last + 1 < code.size() && !closes(last)) ++last;
+  return line_pair{*first, last};
+}
+
+/// With the same value of the line selected, as far as it has one.
+inline selection moved_to(int line, const selection& old, const listing& from, const listing& to) {
+  selection next{line, none, old.is_by_source};
+  const auto mentions = to.mentions_on(line);
+  if (old.value == none || mentions.empty()) return next;
+  const auto position = &from.at(old.value) - from.mentions_on(old.line).data();
+  next.value = to.number_of(mentions[position < std::ssize(mentions) ? position : 0]);
+  return next;
+}
+
+/// Where two steps show different parts of a module, only the selection's own function is compared. Gives no selection
+/// if the step is of another function, and nothing if that does not settle it.
+inline std::optional<selection> carried_within_function(const selection& old, const step_view& from,
+                                                        const step_view& to) {
+  const int start = function_around(*from.code, old.line);
+  if (start == none) return std::nullopt;
+  const std::string_view name = symbol_defined_on(*from.code, start);
+  const auto there = lines_of_function(*to.code, name);
+  if (!there) return to.info().symbol.empty() || to.info().symbol == name ? std::nullopt : std::optional(selection{});
+  const line_pair here = *lines_of_function(*from.code, name);
+  if (old.line < here[0] || old.line > here[1]) return std::nullopt;
+  const listing before(std::string(from.code->lines(here[0], here[1])) + '\n', from.code->rules());
+  const listing after(std::string(to.code->lines((*there)[0], (*there)[1])) + '\n', to.code->rules());
+  const diff changes(before, after);
+  int partner = changes.partner_of(0, old.line - here[0]);
+  for (int line = old.line - here[0]; partner == none && line-- > 0;) partner = changes.partner_of(0, line);
+  return moved_to((*there)[0] + std::max(partner, 0), old, *from.code, *to.code);
+}
+
 inline selection carried_over(const selection& old, const step_view& from, const step_view& to) {
   if (old.line == none) return {};
+  if (from.info().symbol != to.info().symbol && from.before != to.code && to.before != from.code) {
+    if (const auto found = carried_within_function(old, from, to)) return *found;
+  }
   // Between neighbours, the diff is there already.
   std::optional<diff> own;
   const int side = from.before == to.code && to.before != from.code ? 1 : 0;
@@ -54,13 +121,7 @@ inline selection carried_over(const selection& old, const step_view& from, const
   const source_place origin = from.sources.at(old.line);
   const auto is_alike = [&](int line) { return !origin || !to.sources.at(line) || to.sources.at(line) == origin; };
   if (next.line == none || !is_alike(next.line)) next.line = successor_of(old.line, from, to, changes, side);
-  if (next.line == none) return {};
-  next.is_by_source = old.is_by_source;
-  const auto mentions = to.code->mentions_on(next.line);
-  if (old.value == none || mentions.empty()) return next;
-  const auto position = &from.code->at(old.value) - from.code->mentions_on(old.line).data();
-  next.value = to.code->number_of(mentions[position < std::ssize(mentions) ? position : 0]);
-  return next;
+  return next.line == none ? selection{} : moved_to(next.line, old, *from.code, *to.code);
 }
 
 }  // namespace inspector

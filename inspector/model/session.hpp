@@ -4,6 +4,8 @@
 
 #include "background.hpp"
 #include "compiler.hpp"
+#include "inputs.hpp"
+#include "pass_filter.hpp"
 #include "selection.hpp"
 #include "survey.hpp"
 
@@ -17,9 +19,12 @@ class session {
 
   compile_request request{.target = "xe-pvc"};  ///< As the user has filled it in, compiled or not.
   bool hides_unchanged = false;
+  pass_filter filter;
 
-  /// A file, or a stock kernel's name.
-  void open(const std::string& name) {
+  /// A file, a folder of dumps, "-" for standard input, or a stock kernel's name.
+  void open(const std::string& typed) {
+    if (typed == standard_input) return load(typed, false);
+    const std::string name = with_home(typed);
     std::error_code unknown;
     if (!std::filesystem::exists(name, unknown) && name.find_first_of("/.") == std::string::npos) {
       if (request.is_log) request = {.target = request.target};
@@ -32,7 +37,7 @@ class session {
 
   void compile() {
     if (request.is_file()) {
-      load(request.kernel, watched_ == request.kernel);
+      load(request.kernel, path_ == request.kernel);
       return;
     }
     is_compiling_ = true;
@@ -44,9 +49,33 @@ class session {
     });
   }
 
+  /// Compares what is open, and whatever is opened or compiled next, with a trace or a log.
+  void open_baseline(const std::string& typed) {
+    comparing_.start([path = with_home(typed)](const std::stop_token& /*stop*/) {
+      std::string bytes = read_input(path);
+      return named_document{pantile::detail::concerning(path, [&] { return document::decode(std::move(bytes)); }),
+                            title_of(path)};
+    });
+  }
+
+  /// Makes what is open the baseline, or if there is one, stops comparing.
+  void switch_baseline() {
+    if (baseline_.whole || !whole_) return set_baseline({});
+    const auto& recorded = whole_->trace();
+    set_baseline({whole_, std::string(trimmed(fmt::format("{} {}", title_, recorded.schedule)))});
+  }
+
+  /// Empty unless there is a baseline.
+  [[nodiscard]] const std::string& baseline_title() const { return baseline_.title; }
+
+  /// Lists only the passes whose IR holds `words`, unless they are empty.
+  void search_passes(const std::string& words) { filter.search(view_->whole, words); }
+
+  [[nodiscard]] const compiler& tool() const { return tool_; }
+
   void reload() {
-    if (!watched_.empty()) load(watched_, true);
-    if (watched_.empty() && !request.kernel.empty()) compile();
+    if (!path_.empty()) load(path_, true);
+    if (path_.empty() && !request.kernel.empty()) compile();
   }
 
   /// Returns whether there is anything new to show. It waits for a step at most as long as `patience`.
@@ -58,12 +87,14 @@ class session {
     });
     attempt(problem_, [&] {
       if (auto found = loading_.take()) accept(std::move(*found));
+      if (auto found = comparing_.take()) set_baseline(std::move(*found));
+      if (filter.poll()) ++generation_;
       if (auto found = stepping_.take(patience)) arrive(std::move(*found));
     });
     if (now() < next_look_) return generation_ != old;
     next_look_ = now() + watch_interval;
     watch();
-    const int progress = survey_ ? survey_->progress() + (survey_->is_running() ? 0 : 1) : 0;
+    const int progress = survey_ ? survey_->progress() + changes().progress() + (is_surveying() ? 0 : 1) : 0;
     return std::exchange(shown_progress_, progress) != progress || generation_ != old;
   }
 
@@ -74,17 +105,23 @@ class session {
   }
 
   static constexpr std::chrono::milliseconds watch_interval{200};
-  [[nodiscard]] bool is_busy() const { return loading_.is_busy() || stepping_.is_busy(); }
-  [[nodiscard]] bool is_listing() const { return listing_.is_busy(); }
+  [[nodiscard]] bool is_busy() const { return loading_.is_busy() || comparing_.is_busy() || stepping_.is_busy(); }
+  [[nodiscard]] bool is_listing() const { return listing_.is_busy() || filter.is_busy(); }
   [[nodiscard]] bool is_compiling() const { return is_compiling_ && loading_.is_busy(); }
-  [[nodiscard]] bool is_surveying() const { return survey_ && survey_->is_running(); }
+  [[nodiscard]] bool is_surveying() const { return survey_ && (survey_->is_running() || changes().is_running()); }
 
   /// Null until something is open.
   [[nodiscard]] const shared_step& view() const { return view_; }
   [[nodiscard]] const survey& overview() const { return *survey_; }
+  /// What each pass changed or, with a baseline, how its IR differs from that one's.
+  [[nodiscard]] const survey& changes() const { return differences_ ? *differences_ : *survey_; }
+  /// Empty unless what is open came from a file or a folder.
+  [[nodiscard]] const std::string& path() const { return path_; }
+  /// When what is open was compiled.
+  [[nodiscard]] std::filesystem::file_time_type written() const { return written_; }
   [[nodiscard]] const std::string& title() const { return title_; }
   /// Empty unless what is open came from a file.
-  [[nodiscard]] std::filesystem::path folder() const { return std::filesystem::path(watched_).parent_path(); }
+  [[nodiscard]] std::filesystem::path folder() const { return std::filesystem::path(path_).parent_path(); }
   [[nodiscard]] const catalogue& offers() const { return catalogue_; }
   [[nodiscard]] const std::string& catalogue_problem() const { return catalogue_problem_; }
   /// Why the last thing asked for failed. What was open before stays open.
@@ -110,7 +147,9 @@ class session {
   }
 
   [[nodiscard]] bool is_listed(int step) const {
-    const step_summary* summary = hides_unchanged && step != wanted_ ? survey_->summary(step) : nullptr;
+    if (step == wanted_) return true;
+    if (!filter.admits(view_->whole->steps()[step], step)) return false;
+    const step_summary* summary = hides_unchanged ? changes().summary(step) : nullptr;
     return summary == nullptr || !summary->changes_nothing() || !view_->whole->steps()[step].failure.empty();
   }
 
@@ -126,17 +165,21 @@ class session {
   }
 
  private:
-  using stamp = std::tuple<std::int64_t, std::int64_t, std::int64_t, std::uint64_t>;
+  struct named_document {
+    shared_document whole;
+    std::string title;
+  };
 
   struct loaded {
     shared_document whole;
     program_outcome outcome;
     std::string title;
     std::string path;
-    stamp read_at;
+    file_stamp read_at;
     bool keeps_place = false;
     bool was_compiled = false;
     bool is_log = false;
+    std::string watched{};
   };
 
   struct placed {
@@ -146,11 +189,15 @@ class session {
 
   static std::chrono::steady_clock::time_point now() { return std::chrono::steady_clock::now(); }
 
-  /// The same for all that is not a plain file, since a pipe cannot be read again.
-  static stamp stamp_of(const std::string& path) {
-    struct stat status{};
-    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-    return {status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_size, status.st_ino};
+  static std::string title_of(const std::string& path) {
+    if (path == standard_input) return "standard input";
+    return std::filesystem::path(path.substr(0, path.find_last_not_of('/') + 1)).filename();
+  }
+
+  void set_baseline(named_document other) {
+    baseline_ = std::move(other);
+    ++generation_;
+    if (whole_) prepare();
   }
 
   void attempt(std::string& problem, const std::function<void()>& action) {
@@ -171,13 +218,17 @@ class session {
     if (wanted.kernel != path && view_) wanted = {.target = request.target};
     wanted.kernel = path;
     is_compiling_ = is_compiling_ || wanted.checks;
-    if (path == watched_) read_at_ = stamp_of(path);
+    if (path == path_) read_at_ = stamp_of(watched_);
     loading_.start([tool = tool_, wanted, keeps_place](const std::stop_token& stop) {
       const std::string& file = wanted.kernel;
-      loaded result{nullptr, {true, ""}, std::filesystem::path(file).filename(), file, stamp_of(file), keeps_place};
-      std::string bytes = pantile::detail::read_file(file);
+      const bool is_piped = file == standard_input;
+      loaded result{nullptr, {true, ""}, title_of(file), is_piped ? "" : file, {}, keeps_place};
+      result.watched = is_piped ? "" : watched_file_of(file);
+      result.read_at = stamp_of(result.watched);
+      std::string bytes = read_input(file);
       const file_kind kind = kind_of(bytes);
-      result.is_log = kind == file_kind::log && result.read_at != stamp{};
+      result.is_log = kind == file_kind::log && stamp_of(file) != file_stamp{};
+      if (is_piped && kind == file_kind::other) result.whole = document::of_module(bytes, "");
       if (result.is_log && wanted.checks) {
         auto [whole, outcome] = tool.compile(wanted, stop);
         if (whole && !whole->verdicts.by_step.empty()) result.whole = std::move(whole);
@@ -185,7 +236,8 @@ class session {
       }
       if (kind != file_kind::other || !file.ends_with(".mlir")) {
         if (!result.whole)
-          result.whole = pantile::detail::concerning(file, [&] { return document::decode(std::move(bytes)); });
+          result.whole = pantile::detail::concerning(is_piped ? result.title : file,
+                                                     [&] { return document::decode(std::move(bytes)); });
         return result;
       }
       auto [whole, outcome] = tool.compile(wanted, stop);
@@ -200,8 +252,8 @@ class session {
   /// Reloads once the file has stood still for one interval.
   void watch() {
     if (watched_.empty() || loading_.is_busy()) return;
-    const stamp current = stamp_of(watched_);
-    if (std::exchange(last_seen_, current) != current || current == read_at_ || current == stamp{}) return;
+    const file_stamp current = stamp_of(watched_);
+    if (std::exchange(last_seen_, current) != current || current == read_at_ || current == file_stamp{}) return;
     reload();
     ++generation_;
   }
@@ -236,7 +288,11 @@ class session {
                                                              : result.whole->most_telling_step();
     whole_ = std::move(result.whole);
     title_ = std::move(result.title);
-    watched_ = std::move(result.path);
+    path_ = std::move(result.path);
+    watched_ = std::move(result.watched);
+    std::error_code unknown;
+    written_ = std::filesystem::last_write_time(watched_, unknown);
+    if (unknown || result.was_compiled) written_ = std::filesystem::file_time_type::clock::now();
     read_at_ = last_seen_ = result.read_at;
     if (!result.keeps_place) anchor_ = {};
     remembered_.clear();
@@ -257,8 +313,11 @@ class session {
   void prepare() {
     const auto found = remembered_.find(wanted_);
     const auto known = found == remembered_.end() ? std::nullopt : std::optional(found->second);
-    stepping_.start([whole = whole_, number = wanted_, anchor = anchor_, known](const std::stop_token& /*stop*/) {
-      placed result{std::make_shared<const step_view>(whole, number), known.value_or(selection{})};
+    stepping_.start([whole = whole_, number = wanted_, anchor = anchor_, known, baseline = baseline_.whole,
+                     against = view_ ? view_->against : nullptr](const std::stop_token& /*stop*/) mutable {
+      if (!against || against->whole != whole || against->baseline != baseline)
+        against = baseline ? std::make_shared<const comparison>(whole, baseline) : nullptr;
+      placed result{std::make_shared<const step_view>(whole, number, against), known.value_or(selection{})};
       const bool is_fresh = !anchor.view || anchor.chosen.line == none || result.view->offending_line != none;
       if (!known)
         result.chosen =
@@ -270,10 +329,13 @@ class session {
   void arrive(placed result) {
     ++generation_;
     if (!view_ || view_->whole != result.view->whole) survey_ = std::make_unique<survey>(result.view->whole);
+    if (!view_ || view_->against != result.view->against)
+      differences_ =
+          result.view->against ? std::make_unique<survey>(result.view->whole, result.view->against) : nullptr;
     view_ = result.view;
     selected_ = result.chosen;
     remembered_[view_->number] = selected_;
-    if (anchor_.view && selected_.line != none) anchor_ = std::move(result);
+    if (selected_.line != none) anchor_ = std::move(result);
   }
 
   compiler tool_;
@@ -282,21 +344,26 @@ class session {
   std::string problem_;
   std::string compiler_output_;
   std::string title_;
+  std::string path_;
   std::string watched_;
-  stamp read_at_;
-  stamp last_seen_;
+  file_stamp read_at_;
+  file_stamp last_seen_;
+  std::filesystem::file_time_type written_;
   std::chrono::steady_clock::time_point next_look_;
   bool is_compiling_ = false;
   int generation_ = 0;
   int shown_progress_ = 0;
 
   shared_document whole_;
+  named_document baseline_;
   int wanted_ = 0;
   shared_step view_;
   selection selected_;
-  placed anchor_;                        ///< The user's selection where it was last seen; null before the first.
+  placed anchor_;                        ///< The selection where it was last seen; null before the first.
   std::map<int, selection> remembered_;  ///< By step, so that going back returns to the very op.
   std::unique_ptr<survey> survey_;
+  std::unique_ptr<survey> differences_;
+  background<named_document> comparing_;
   background<catalogue> listing_;
   background<loaded> loading_;
   background<placed> stepping_;

@@ -1,7 +1,7 @@
 // All that is shown of one step. It takes time in proportion to the IR, so it is made off the window's thread.
 #pragma once
 
-#include "diff.hpp"
+#include "comparison.hpp"
 #include "held_values.hpp"
 #include "source_map.hpp"
 
@@ -18,11 +18,13 @@ inline op_census census_of(const listing& code) {
 
 class step_view {
  public:
-  step_view(shared_document all, int step_number)
+  /// With a comparison, the diff is with the baseline instead of with the IR before the pass.
+  step_view(shared_document all, int step_number, shared_comparison other = nullptr)
       : whole(std::move(all)),
+        against(std::move(other)),
         number(step_number),
-        before(whole->before(number)),
         code(whole->after(number)),
+        before(against && code ? against->baseline_after(number) : whole->before(number)),
         shows_input(code == nullptr),
         record(shows_input && number > 0 ? whole->steps()[number - 1].record : info().record),
         sources(settle_code(), record),
@@ -38,6 +40,15 @@ class step_view {
   }
 
   [[nodiscard]] const step& info() const { return whole->steps()[number]; }
+
+  /// What must be said for the text and its diff not to mislead; usually nothing.
+  [[nodiscard]] std::string_view remark() const {
+    if (shows_input)
+      return info().failure.empty() ? "The log has only the IR before this pass."
+                                    : "The pass left no IR; this is what it was given.";
+    if (against) return against->partner_of(number) == none ? "The baseline has no such pass." : "";
+    return info().note;
+  }
 
   /// The followed element's step on a line, if it ends in a value.
   [[nodiscard]] const journey_record::hop* hop_on(int line) const {
@@ -64,10 +75,11 @@ class step_view {
   }
 
   shared_document whole;
+  shared_comparison against;
   int number;
-  shared_listing before;  ///< The same as `code` where the file does not have it.
   shared_listing code;
-  bool shows_input;  ///< The pass left no IR, so `code` is what it was given.
+  shared_listing before;  ///< The same as `code` where the file does not have it.
+  bool shows_input;       ///< The pass left no IR, so `code` is what it was given.
   const traced_pass* record;
   source_map sources;
   diff changes;

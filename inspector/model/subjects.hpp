@@ -17,7 +17,7 @@ inline bool is_product(const listing& code, int line) {
   const std::string_view op = code.op(line);
   return op == "xegpu.dpas" || op == "vector.contract" || op == "pantile.mma" || op == "xevm.mma" ||
          contains(op, ".wgmma.mma") || op.ends_with(".wgmma") || op.starts_with("wgmma.mma") ||
-         op.starts_with("aievec.matmul") ||
+         op.starts_with("aievec.matmul") || op == "tt.dot" || op == "ttng.warp_group_dot" ||
          ((op.ends_with("call") || op == "OpFunctionCall") && contains(code.line(line), "_matrix_mad_k"));
 }
 
@@ -30,7 +30,8 @@ class subject_finder {
     const std::string_view op = code_.op(line);
     return view_.recorded.contains(line) || is_product_shown(line) ||
            (op.starts_with("xegpu.") && !op.starts_with("xegpu.create")) ||
-           contains(code_.line(line).substr(0, longest_line), "#xegpu.layout");
+           contains(code_.line(line).substr(0, longest_line), "#xegpu.layout") || op == "iree_vector_ext.to_layout" ||
+           (!op.empty() && !triton_types_on(code_, line, 1).empty());
   }
 
   std::vector<subject> on(int line) {
@@ -47,8 +48,17 @@ class subject_finder {
     if (has_result) add(of_value(code_.number_of(mentions.front())));
     for (auto [each, end] = view_.recorded.equal_range(line); each != end; ++each) add(from_record(*each->second));
     if (!view_.recorded.contains(line)) std::ranges::for_each(text_.spelled_on(line), add);
-    for (const char* name : {"a", "b"}) add(text_.shared_tile_on(line, name));
+    for (std::size_t position = 0; position < std::min(mentions.size(), most); ++position)
+      add(text_.shared_tile_on(line, position));
     for (const mention& each : mentions.first(std::min(mentions.size(), most))) add(of_value(code_.number_of(each)));
+    // What is left is the type of a value that no line defines with one, such as a loop's argument.
+    for (const typed_text& type : triton_types_on(code_, line, most)) {
+      const auto part = triton_fragment(code_, type);
+      const auto is_alike = [&](const subject& each) {
+        return each.parts.size() == 1 && each.parts[0].arrangement == part->arrangement;
+      };
+      if (part && std::ranges::none_of(found, is_alike)) add(part);
+    }
     return found;
   }
 
@@ -85,10 +95,13 @@ class subject_finder {
     const bool is_instruction = parts.has_value();
     if (!parts) parts.emplace();
     const std::vector<fragment> spelled = text_.spelled_on(line);
+    const std::vector<typed_text> typed = triton_types_on(code_, line, 3);
     for (std::size_t which = 0; which < 3; ++which) {
       const mention& value = mentions[which == 2 ? 0 : first + which];
       std::optional<fragment> part = is_instruction ? std::optional((*parts)[which])
-                                                    : text_.shared_tile_on(line, std::array{"a", "b", "c"}[which]);
+                                     : which < 2    ? text_.shared_tile_on(line, which)
+                                                    : std::nullopt;
+      if (!part && typed.size() == 3) part = triton_fragment(code_, typed[which]);
       if (!part) part = first_named(spelled, {std::array{"layout_a", "layout_b", "layout_cd"}[which]});
       if (!part) part = of_value(code_.number_of(value));
       if (!part) return std::nullopt;

@@ -15,8 +15,10 @@ struct step_summary {
 
 class survey {
  public:
-  explicit survey(shared_document whole)
+  /// With a comparison, the changes are those from the baseline, and no op has a birth.
+  explicit survey(shared_document whole, shared_comparison against = nullptr)
       : whole_(std::move(whole)),
+        against_(std::move(against)),
         summaries_(whole_->size()),
         births_(whole_->size()),
         worker_([this](const std::stop_token& stop) { run(stop); }) {}
@@ -26,6 +28,14 @@ class survey {
   [[nodiscard]] bool is_running() const { return is_running_; }
   /// Null until it gets there.
   [[nodiscard]] const step_summary* summary(int step) const { return step < progress_ ? &summaries_[step] : nullptr; }
+
+  /// The first step with a change, once it gets there.
+  [[nodiscard]] std::optional<int> first_change() const {
+    for (int step = 0; step < progress_; ++step) {
+      if (summaries_[step].change && !summaries_[step].changes_nothing()) return step;
+    }
+    return std::nullopt;
+  }
 
   /// The first step after which there is an op of this name.
   [[nodiscard]] std::optional<int> first_step_with(std::string_view op) const {
@@ -51,7 +61,7 @@ class survey {
   }
 
   shared_listing visit(int step, const shared_listing& last) {
-    const shared_listing before = whole_->before(step);
+    const shared_listing before = against_ ? against_->baseline_after(step) : whole_->before(step);
     shared_listing after = whole_->after(step);
     if (!after) return nullptr;
     for (const auto& [op, count] : census_of(*after)) {
@@ -59,11 +69,11 @@ class survey {
       const std::scoped_lock turn(mutex_);
       if (!first_steps_.contains(op)) first_steps_.emplace(op, step);
     }
-    births_[step].assign(after->size(), before || step == 0 ? step : none);
+    if (!against_) births_[step].assign(after->size(), before || step == 0 ? step : none);
     if (!before) return after;
     const diff changes(*before, *after);
     summaries_[step].change = changes.size();
-    for (int line = 0; line < after->size(); ++line) {
+    for (int line = 0; line < std::ssize(births_[step]); ++line) {
       const int partner = changes.partner_of(1, line);
       if (partner != none && step > 0) births_[step][line] = before == last ? births_[step - 1][partner] : none;
     }
@@ -71,6 +81,7 @@ class survey {
   }
 
   shared_document whole_;
+  shared_comparison against_;
   std::vector<step_summary> summaries_;
   std::vector<std::vector<int>> births_;
   std::atomic<int> progress_ = 0;

@@ -118,7 +118,9 @@ inline std::string_view op_on(std::string_view line, syntax rules) {
     const std::size_t found = line.find(mark);
     line.remove_prefix(found == std::string_view::npos ? line.size() : found + mark.size());
   };
-  if (line.starts_with('%')) drop_through(" = ");
+  // LLVM's machine IR also defines physical registers, as in `renamable $eax = MOV32ri 1`.
+  const bool sets_register = rules == syntax::assembly && contains(line.substr(0, line.find(" = ") + 1), "$");
+  if (line.starts_with('%') || sets_register) drop_through(" = ");
   if (line.starts_with("@%") || line.starts_with("@!") || line.starts_with("tail ")) drop_through(" ");
   line.remove_prefix(indent_of(line) + (trimmed(line).starts_with('"') ? 1 : 0));
   if (rules == syntax::plain || line.empty() || !is_letter(line.front())) return {};

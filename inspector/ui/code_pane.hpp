@@ -1,7 +1,9 @@
-// The IR of the chosen pass, alone or beside the IR before it. Only the rows in sight cost anything.
+// The IR of the chosen pass, alone or as a diff. Only the rows in sight cost anything.
 #pragma once
 
+#include <model/preferences.hpp>
 #include <model/reader.hpp>
+#include <model/text_rows.hpp>
 
 #include "toolkit.hpp"
 
@@ -9,7 +11,8 @@ namespace inspector {
 
 class code_pane {
  public:
-  code_pane(session& open, reader& place, toolkit& kit) : open_(open), place_(place), kit_(kit) {}
+  code_pane(session& open, reader& place, toolkit& kit, preferences& kept)
+      : open_(open), place_(place), kit_(kit), kept_(kept) {}
 
   bool shows_diff = false;
   void focus_search() { wants_search_ = true; }
@@ -20,10 +23,7 @@ class code_pane {
     draw_toolbar();
     place_.refresh();
     const std::string failure = view_->without_folders(toolkit::shortened(view_->info().failure, 20000));
-    if (view_->shows_input)
-      kit_.wrapped(failure.empty() ? "The log has only the IR before this pass."
-                                   : "The pass left no IR; this is what it was given.",
-                   kit_.colours().faint);
+    if (!view_->remark().empty()) kit_.wrapped(view_->remark(), kit_.colours().faint);
     if (const verdict_record* verdict = view_->info().verdict; verdict != nullptr && failure.empty()) {
       kit_.wrapped(toolkit::shortened(verdict->verdict + (verdict->text.empty() ? "" : ": " + verdict->text), 300),
                    kit_.colours().faint);
@@ -36,90 +36,106 @@ class code_pane {
           "failure", [&] { kit_.wrapped(failure, kit_.colours().failure); }, 0,
           std::min(needed + 1, 6 * kit_.row_height()));
     }
-    toolkit::region("text", [&] { draw_rows(); }, ImGuiWindowFlags_HorizontalScrollbar);
+    toolkit::region("text", [&] { draw_rows(); }, kept_.wraps ? 0 : ImGuiWindowFlags_HorizontalScrollbar);
   }
 
  private:
-  static constexpr std::size_t widest = 20000;  ///< Columns past this can be copied but not seen.
+  static constexpr std::size_t widest = text_rows::widest;
+
+  [[nodiscard]] diff_style style() const {
+    return !shows_diff ? diff_style::off : kept_.is_unified ? diff_style::unified : diff_style::side_by_side;
+  }
 
   void draw_toolbar() {
     ImGui::AlignTextToFramePadding();
     kit_.text(toolkit::shortened(fmt::format("after {} {}", view_->number, view_->info().name), 44),
               kit_.colours().accent);
     if (kit_.button_beside("Diff", shows_diff, toolkit::letter())) shows_diff = !shows_diff;
+    if (shows_diff && kit_.button_beside("Unified", kept_.is_unified)) kept_.is_unified = !kept_.is_unified;
+    if (kit_.button_beside("Wrap", kept_.wraps)) kept_.wraps = !kept_.wraps;
     if (kit_.button_beside("Copy all")) ImGui::SetClipboardText(view_->code->text().c_str());
-    toolkit::beside(toolkit::letters(22));
+    toolkit::beside(toolkit::letters(place_.query.empty() ? 10 : 36));
     const auto& matches = place_.matches();
     const std::string count =
         place_.query.empty()
             ? ""
             : fmt::format("{} of {}", std::ranges::upper_bound(matches, open_.selected().line) - matches.begin(),
                           matches.size());
-    if (std::exchange(wants_search_, false)) ImGui::SetKeyboardFocusHere();
-    kit_.field("search", place_.query, count.empty() ? -FLT_MIN : -toolkit::letters(count.size() + 1));
+    if (std::exchange(wants_search_, false)) kit_.focus_next();
+    kit_.field("search", place_.query,
+               count.empty() ? -FLT_MIN : -toolkit::letters(count.size() + 2) - toolkit::button_width("All passes"));
     if (count.empty()) return;
     ImGui::SameLine();
     kit_.text(count, matches.empty() ? kit_.colours().failure : kit_.colours().faint);
+    ImGui::SameLine();
+    if (kit_.button("All passes", place_.searches_all)) place_.searches_all = !place_.searches_all;
   }
 
-  /// The diagnostic takes a row of its own, under the offending line.
-  [[nodiscard]] int row_of(int line) const {
-    const int below = view_->offending_line != none && line > view_->offending_line ? 1 : 0;
-    return (shows_diff ? view_->changes.row_of(1, line) : line) + below;
+  /// `columns` is where lines wrap, or 0.
+  void lay_out(int columns) {
+    if (laid_out_.lock().get() == view_ && style() == style_ && columns == columns_) return;
+    std::tie(laid_out_, style_, columns_) = std::tuple(open_.view(), style(), columns);
+    rows_.emplace(*view_, style_, columns_);
+    // The selected line stays where it was on the screen.
+    stays_at_ = selected_offset_;
+    frames_to_follow_ = 2;
   }
 
   void draw_rows() {
     const float height = kit_.row_height();
-    const int note_row = view_->offending_line == none ? INT_MAX : row_of(view_->offending_line) + 1;
-    const int count = (shows_diff ? static_cast<int>(view_->changes.rows().size()) : view_->code->size()) +
-                      (note_row == INT_MAX ? 0 : 1);
+    const bool is_split = style() == diff_style::side_by_side;
     const ImVec2 corner = ImGui::GetWindowPos();
     const ImVec2 room{ImGui::GetWindowWidth() - ImGui::GetStyle().ScrollbarSize, ImGui::GetWindowHeight()};
-    const float half = shows_diff ? std::floor(room.x / 2) : room.x;
+    const float half = is_split ? std::floor(room.x / 2) : room.x;
     gutter_ = toolkit::letters(std::to_string(std::max(view_->code->size(), view_->before->size())).size() + 3);
+    lay_out(kept_.wraps ? std::max(static_cast<int>((half - gutter_) / toolkit::letter()), 16) : 0);
     const std::size_t columns =
         std::min(std::max(view_->code->longest(), shows_diff ? view_->before->longest() : 0), widest);
-    ImGui::Dummy({gutter_ + toolkit::letters(columns + 2) + (room.x - half), static_cast<float>(count + 1) * height});
-    follow_selection(room.y);
+    ImGui::Dummy({kept_.wraps ? 1 : gutter_ + toolkit::letters(columns + 2) + (room.x - half),
+                  static_cast<float>(rows_->size() + 1) * height});
+    follow_selection({half - gutter_, room.y});
 
     // Scrolling by whole rows keeps them steady where a float can no longer count pixels.
     const int first = static_cast<int>(std::lround(static_cast<double>(ImGui::GetScrollY()) / height));
-    const int end = std::min(count, first + static_cast<int>(room.y / height) + 1);
+    const int end = std::min(rows_->size(), first + static_cast<int>(room.y / height) + 1);
     subject_finder finder(*view_);
-    for (int side = shows_diff ? 0 : 1; side < 2; ++side) {
-      const float left = corner.x + (shows_diff && side == 1 ? half : 0);
-      for (int row = first; row < end; ++row) {
-        const float top = corner.y + (static_cast<float>(row - first) * height);
+    for (int column = 0; column < (is_split ? 2 : 1); ++column) {
+      const float left = corner.x + (column == 1 ? half : 0);
+      for (int number = first; number < end; ++number) {
+        const float top = corner.y + (static_cast<float>(number - first) * height);
         const box area{left, top, left + half, top + height};
-        const int number = row > note_row ? row - 1 : row;
-        if (row == note_row) {
-          if (side == 1) draw_diagnostic(area);
-        } else {
-          draw_line(view_->changes.rows()[shows_diff ? number : view_->changes.row_of(1, number)], side, area, finder);
-        }
+        text_row row = (*rows_)[number];
+        if (is_split) row.side = column;
+        if (row.row != none) draw_line(row, area, finder);
+        if (row.row == none && row.side == 1) draw_diagnostic(area);
       }
     }
-    if (shows_diff)
+    if (is_split)
       kit_.fill({corner.x + half - 1, corner.y, corner.x + half, corner.y + room.y}, kit_.colours().control);
   }
 
-  void follow_selection(float height) {
+  /// `room` is what the text of one side has.
+  void follow_selection(ImVec2 room) {
+    const float height = kit_.row_height();
     if (pending_pages_ != 0)
-      ImGui::SetScrollY(std::max(
-          ImGui::GetScrollY() + (std::exchange(pending_pages_, 0) * (height - (2 * kit_.row_height()))), 0.0F));
-    const std::pair now{place_.moves(), shows_diff};
-    const bool is_new_text = std::exchange(last_view_, view_) != view_ || now.second != followed_.second;
-    if (std::exchange(followed_, now) != now) frames_to_follow_ = 2;
-    if (frames_to_follow_ == 0 || open_.selected().line == none) return;
+      ImGui::SetScrollY(
+          std::max(ImGui::GetScrollY() + (std::exchange(pending_pages_, 0) * (room.y - (2 * height))), 0.0F));
+    const bool has_moved = std::exchange(followed_, place_.moves()) != place_.moves();
+    if (open_.selected().line == none) frames_to_follow_ = 0;
+    if (open_.selected().line == none || (!has_moved && frames_to_follow_ == 0)) return;
+    const auto sought = place_.columns_to_show();
+    const int piece = sought && columns_ > 0 ? std::min((*sought)[0], static_cast<int>(widest) - 1) / columns_ : 0;
+    const float top = static_cast<float>(rows_->first_row_of(open_.selected().line) + piece) * height;
+    if (has_moved && frames_to_follow_ < 2)
+      std::tie(stays_at_, frames_to_follow_) = std::pair(top - ImGui::GetScrollY(), 2);
     --frames_to_follow_;
-    const float top = static_cast<float>(row_of(open_.selected().line)) * kit_.row_height();
-    // Stepping leaves the selected op where it was on the screen.
-    if (is_new_text) stays_at_ = selected_offset_;
-    const float offset = frames_to_follow_ == 1 && !is_new_text ? top - ImGui::GetScrollY() : stays_at_;
-    stays_at_ = offset >= 0 && offset < height - (2 * kit_.row_height())
-                    ? offset
-                    : std::floor(height / 2 / kit_.row_height()) * kit_.row_height();
+    if (stays_at_ < 0 || stays_at_ >= room.y - (2 * height)) stays_at_ = std::floor(room.y / 2 / height) * height;
     ImGui::SetScrollY(std::max(top - stays_at_, 0.0F));
+    if (!sought || columns_ > 0) return;
+    const float left = toolkit::letters((*sought)[0]);
+    const float right = left + std::min(toolkit::letters((*sought)[1]), room.x / 2);
+    if (left < ImGui::GetScrollX() || right > ImGui::GetScrollX() + room.x)
+      ImGui::SetScrollX(right <= room.x ? 0 : toolkit::letters(std::floor((left - (room.x / 3)) / toolkit::letter())));
   }
 
   void draw_diagnostic(const box& area) {
@@ -137,22 +153,31 @@ class code_pane {
              kit_.colours().failure);
   }
 
-  void draw_line(const diff_row& row, int side, const box& area, const subject_finder& finder) {
+  void draw_line(const text_row& shown, const box& area, const subject_finder& finder) {
     const theme& colours = kit_.colours();
+    const diff_row& row = view_->changes.rows()[shown.row];
+    const int side = shown.side;
     const int line = row.lines[side];
     if (line == none) {
       toolkit::tint(area, colours.faint, 14);
       return;
     }
     const int own = side == 1 ? line : view_->changes.partner_of(0, line);
-    const colour mark = row.kind == row_kind::changed ? colours.changed : side == 0 ? colours.removed : colours.added;
-    if (shows_diff && row.kind != row_kind::same) toolkit::tint(area, mark, row.kind == row_kind::changed ? 22 : 34);
+    const bool is_changed = row.kind == row_kind::changed && style_ != diff_style::unified;
+    const colour mark = is_changed ? colours.changed : side == 0 ? colours.removed : colours.added;
+    if (shows_diff && row.kind != row_kind::same) toolkit::tint(area, mark, is_changed ? 22 : 34);
     if (side == 1 && place_.is_sibling(line)) toolkit::tint(area, colours.selected, 130);
     if (own != none && place_.is_in_range(own)) toolkit::tint(area, colours.selected, 255);
     if (side == 1 && line == view_->offending_line) toolkit::tint(area, colours.failure, 40);
+    const float text_left =
+        area.left + gutter_ - (columns_ > 0 ? toolkit::letters(shown.piece * columns_) : ImGui::GetScrollX());
+    draw_text(row, side, area, text_left);
+    if (own != none) take_mouse(area, own, side == 1 ? text_left : FLT_MAX);
+    if (shown.piece > 0) return;
     if (side == 1 && line == open_.selected().line) {
       selected_offset_ = area.top - ImGui::GetWindowPos().y;
-      if (shows_diff) kit_.outline(area, colours.accent);
+      if (shows_diff)
+        kit_.outline({area.left, area.top, area.left + gutter_ - kit_.scale, area.bottom}, colours.accent);
     }
 
     const auto put_in_gutter = [&](double columns, std::string_view words, colour paint) {
@@ -160,19 +185,22 @@ class code_pane {
     };
     const std::string number = std::to_string(line + 1);
     put_in_gutter(static_cast<double>(number.size()) + 3, number, blended(colours.faint, colours.pane, 60));
-    if (row.kind != row_kind::same)
-      put_in_gutter(2.7, std::array{"-", "+", "~"}.at(row.kind == row_kind::changed ? 2 : side), mark);
-    if (side == 1 && finder.is_promising(line)) put_in_gutter(1.4, "▦", colours.type);
-    draw_text(row, side, area);
-    if (own != none) take_mouse(area, own, side == 1 ? area.left + gutter_ - ImGui::GetScrollX() : FLT_MAX);
+    if (row.kind != row_kind::same) put_in_gutter(2.7, std::array{"-", "+", "~"}.at(is_changed ? 2 : side), mark);
+    if (side == 1 && is_access(*view_->code, line)) {
+      put_in_gutter(1.4, "↕", colours.type);
+    } else if (side == 1 && finder.is_promising(line)) {
+      put_in_gutter(1.4, "▦", colours.type);
+    }
   }
 
-  void draw_text(const diff_row& row, int side, const box& area) {
+  void draw_text(const diff_row& row, int side, const box& area, float text_left) {
     const theme& colours = kit_.colours();
     const listing& code = side == 0 ? *view_->before : *view_->code;
     const int line = row.lines[side];
-    const ImVec2 start{area.left + gutter_ - ImGui::GetScrollX(), area.top + kit_.scale};
-    ImGui::PushClipRect({area.left + gutter_, area.top}, {area.right, area.bottom}, true);
+    const ImVec2 start{text_left, area.top + kit_.scale};
+    ImGui::PushClipRect({area.left + gutter_, area.top},
+                        {columns_ > 0 ? area.left + gutter_ + toolkit::letters(columns_) : area.right, area.bottom},
+                        true);
     const auto columns = [&](auto first, auto length) {
       return box{start.x + toolkit::letters(first), area.top, start.x + toolkit::letters(first + length), area.bottom};
     };
@@ -211,7 +239,7 @@ class code_pane {
       place_.extend_to(line);
       return;
     }
-    place_.click(line, input.MousePos.x < text_left
+    place_.click(line, input.MousePos.x < std::max(text_left, area.left + gutter_)
                            ? none
                            : static_cast<int>((input.MousePos.x - text_left) / toolkit::letter()));
     place_.refresh();
@@ -220,13 +248,17 @@ class code_pane {
   session& open_;
   reader& place_;
   toolkit& kit_;
+  preferences& kept_;
   const step_view* view_ = nullptr;
-  const step_view* last_view_ = nullptr;
+  std::weak_ptr<const step_view> laid_out_;
+  diff_style style_ = diff_style::off;
+  int columns_ = 0;
+  std::optional<text_rows> rows_;
   float gutter_ = 0;
   bool wants_search_ = false;
   bool is_dragging_ = false;
   float pending_pages_ = 0;
-  std::pair<int, bool> followed_;
+  int followed_ = 0;
   int frames_to_follow_ = 0;  ///< A pane's scroll range is known only once it has been drawn.
   float selected_offset_ = -1;
   float stays_at_ = -1;

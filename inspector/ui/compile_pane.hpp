@@ -1,4 +1,4 @@
-// The start screen, and the panel that compiles again with other choices.
+// The panel that compiles again with other choices.
 #pragma once
 
 #include <model/session.hpp>
@@ -86,52 +86,5 @@ inline void draw_compile_panel(session& open, toolkit& kit) {
   if (is_changed) open.compile();
   kit.wrapped(open.compiler_output(), kit.colours().faint);
 }
-
-class start_screen {
- public:
-  start_screen(session& open, toolkit& kit) : open_(open), kit_(kit) {}
-
-  /// Returns whether the user chose something.
-  bool draw() {
-    const theme& colours = kit_.colours();
-    const catalogue& offers = open_.offers();
-    bool has_chosen = false;
-    ImGui::Dummy({1, kit_.row_height() / 2});
-    kit_.text("Open a file", colours.accent);
-    kit_.wrapped(
-        "A pantile trace, a .mlir file, or what any MLIR tool printed under --mlir-print-ir-after-all. Drop it on this "
-        "window, or type its path.",
-        colours.faint);
-    if (kit_.field("path, then Enter", path_) && !path_.empty()) {
-      open_.open(path_);
-      has_chosen = true;
-    }
-    ImGui::Dummy({1, kit_.row_height()});
-    kit_.text("Or compile a stock kernel", colours.accent);
-    if (offers.targets.empty()) kit_.wrapped(open_.catalogue_problem(), colours.failure);
-    ImGui::AlignTextToFramePadding();
-    kit_.faint("for");
-    for (const catalogue::entry& each : offers.targets) {
-      if (kit_.button_beside(each.name, each.name == open_.request.target)) open_.request.target = each.name;
-      if (ImGui::IsItemHovered()) kit_.tooltip({each.description});
-    }
-    kit_.rows(offers.kernels.size(), [&](int number) {
-      ImVec2 corner;
-      if (kit_.row(number, false, corner)) {
-        open_.request = {.kernel = offers.kernels[number].name, .target = open_.request.target};
-        open_.compile();
-        has_chosen = true;
-      }
-      kit_.put(corner, offers.kernels[number].name, colours.op);
-      kit_.put({corner.x + toolkit::letters(21), corner.y}, offers.kernels[number].description, colours.faint);
-    });
-    return has_chosen;
-  }
-
- private:
-  session& open_;
-  toolkit& kit_;
-  std::string path_;
-};
 
 }  // namespace inspector

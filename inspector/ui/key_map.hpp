@@ -26,7 +26,10 @@ class key_map {
   }
 
   void draw(toolkit& kit) const {
+    // Two columns, so that they fit a small screen.
+    ImGui::Columns(ImGui::GetContentRegionAvail().x > toolkit::letters(140) ? 2 : 1, "keys", false);
     for (const group& each : sections_) {
+      if (&each == &sections_[sections_.size() / 2]) ImGui::NextColumn();
       ImGui::Dummy({1, kit.scale});
       kit.text(each.title, kit.colours().accent);
       for (const binding& bound : each.bindings) {
@@ -35,6 +38,7 @@ class key_map {
         kit.text(bound.meaning);
       }
     }
+    ImGui::Columns();
   }
 
  private:

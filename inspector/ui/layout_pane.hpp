@@ -198,10 +198,10 @@ class layout_pane {
     }
     const bool is_new = std::exchange(wants_export_, false);
     if (!ImGui::BeginPopup("export")) return;
-    if (is_new) ImGui::SetKeyboardFocusHere();
+    if (is_new) kit_.focus_next();
     if (kit_.field("file to save", export_path_, toolkit::letters(48))) {
       save();
-      ImGui::SetKeyboardFocusHere(-1);
+      kit_.focus_next(-1);
     }
     kit_.wrapped(export_note_, kit_.colours().faint);
     if (ImGui::IsKeyPressed(ImGui::GetKeyIndex(ImGuiKey_Escape))) ImGui::CloseCurrentPopup();
@@ -210,12 +210,13 @@ class layout_pane {
 
   void save() {
     std::error_code unknown;
-    if (std::filesystem::exists(export_path_, unknown) && std::exchange(replaceable_, export_path_) != export_path_) {
+    const std::string path = with_home(export_path_);
+    if (std::filesystem::exists(path, unknown) && std::exchange(replaceable_, export_path_) != export_path_) {
       export_note_ = "That file exists; Enter again replaces it.";
       return;
     }
     try {
-      pantile::detail::write_file(export_path_, svg());
+      pantile::detail::write_file(path, svg());
       export_note_ = fmt::format("Saved {}. Esc closes this.", export_path_);
     } catch (const pantile::error& problem) {
       export_note_ = problem.what();

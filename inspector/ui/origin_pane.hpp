@@ -2,6 +2,7 @@
 #pragma once
 
 #include <model/reader.hpp>
+#include <model/source_text.hpp>
 
 #include "toolkit.hpp"
 
@@ -17,6 +18,12 @@ class origin_pane {
     if (line == none) return std::nullopt;
     const auto own = open_.overview().birth_of(open_.view()->number, line);
     return own ? own : open_.overview().first_step_with(open_.view()->code->op(line));
+  }
+
+  /// Returns whether the source file has changed since it was last asked.
+  bool poll() {
+    const file_stamp stamp = stamp_of(on_disk_);
+    return std::exchange(last_seen_, stamp) != stamp && stamp != stamp_;
   }
 
   void draw() {
@@ -72,26 +79,22 @@ class origin_pane {
     }
   }
 
-  /// The path comes from a file, so only a plain file of a source's size is read.
+  /// Reads it again when it changes.
   void load(const step_view& view, std::string_view path) {
-    constexpr std::uintmax_t largest = 1 << 20;
-    if (census_view_.lock().get() == &view && path == path_) return;
-    census_view_ = open_.view();
-    census_ = view.sources.census(path);
     std::error_code unknown;
     const std::filesystem::path found = std::filesystem::exists(path, unknown) ? path : open_.folder() / path;
-    const auto written = std::filesystem::last_write_time(found, unknown);
-    if (std::exchange(path_, path) == path && written == written_) return;
-    written_ = written;
+    if (census_view_.lock().get() != &view || path != path_) census_ = view.sources.census(path);
+    census_view_ = open_.view();
+    const file_stamp stamp = stamp_of(found);
+    if (path == path_ && stamp == stamp_ && whole_.lock() == view.whole) return;
+    std::tie(path_, stamp_, whole_, followed_) = std::tuple(path, stamp, view.whole, none);
+    on_disk_ = found;
+    source_text read = source_text::of(*view.whole, path, found, open_.written());
+    caveat_ = read.caveat;
     source_.reset();
-    followed_ = none;
-    if (!std::filesystem::is_regular_file(found, unknown) || std::filesystem::file_size(found, unknown) - 1 >= largest)
-      return;
-    const pantile::detail::descriptor file(::open(found.c_str(), O_RDONLY | O_CLOEXEC));
-    std::string text;
-    if (!file.read_to_end(text)) return;
-    std::erase(text, '\r');
-    source_.emplace(std::move(text), path.ends_with(".mlir") ? syntax::mlir : syntax::plain);
+    if (!read.text) return;
+    std::erase(*read.text, '\r');
+    source_.emplace(std::move(*read.text), path.ends_with(".mlir") ? syntax::mlir : syntax::plain);
   }
 
   void draw_source(const step_view& view, const source_place& place) {
@@ -100,8 +103,9 @@ class origin_pane {
       return;
     }
     load(view, place.file);
-    kit_.faint(fmt::format("{}:{}{}", place.file.substr(place.file.rfind('/') + 1), place.line,
-                           source_ ? "" : ", which cannot be read here"));
+    kit_.wrapped(fmt::format("{}:{}{}{}", place.file.substr(place.file.rfind('/') + 1), place.line,
+                             caveat_.empty() ? "" : ", ", caveat_),
+                 source_ && !caveat_.empty() ? kit_.colours().failure : kit_.colours().faint);
     if (ImGui::IsItemHovered()) kit_.tooltip({path_});
     if (!source_) return;
     toolkit::region("source", [&] {
@@ -128,7 +132,11 @@ class origin_pane {
   reader& place_;
   toolkit& kit_;
   std::string path_;
-  std::filesystem::file_time_type written_;
+  std::string on_disk_;
+  file_stamp stamp_;
+  file_stamp last_seen_;
+  std::weak_ptr<const document> whole_;
+  std::string_view caveat_;
   std::optional<listing> source_;
   std::weak_ptr<const step_view> census_view_;
   std::map<int, int> census_;

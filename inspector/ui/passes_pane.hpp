@@ -11,6 +11,8 @@ class passes_pane {
  public:
   passes_pane(session& open, toolkit& kit) : open_(open), kit_(kit) {}
 
+  void focus_filter() { wants_filter_ = true; }
+
   void draw() {
     const shared_document whole = open_.view()->whole;
     std::vector<int> listed;
@@ -20,14 +22,22 @@ class passes_pane {
     kit_.caption(std::ssize(listed) == whole->size() ? fmt::format("{} passes", whole->size())
                                                      : fmt::format("{} of {} passes", listed.size(), whole->size()));
     if (kit_.button("Hide unchanged", open_.hides_unchanged)) open_.hides_unchanged = !open_.hides_unchanged;
+    if (std::exchange(wants_filter_, false)) kit_.focus_next();
+    kit_.field("filter passes", open_.filter.name);
+    const bool is_searching = open_.filter.matches_in(0).has_value();
     digits_ = std::to_string(whole->size() - 1).size();
     has_verdicts_ = !whole->verdicts.by_step.empty();
-    has_times_ = std::ranges::any_of(whole->trace().passes, [](const auto& each) { return each.seconds > 0; });
+    has_times_ = !whole->totals().empty() && ImGui::GetContentRegionAvail().x > toolkit::letters(36);
+    has_ops_ = ImGui::GetContentRegionAvail().x > toolkit::letters(has_times_ ? 46 : 36);
     const bool scrolls = static_cast<float>(listed.size() + 1) * kit_.row_height() > ImGui::GetContentRegionAvail().y;
     right_ = ImGui::GetCursorScreenPos().x + ImGui::GetContentRegionAvail().x -
              (scrolls ? ImGui::GetStyle().ScrollbarSize : 0);
     put_figures(ImGui::GetCursorScreenPos().y, "ms", "ops", kit_.colours().faint);
-    put_right(ImGui::GetCursorScreenPos().y, 0, "lines", kit_.colours().faint);
+    put_right(ImGui::GetCursorScreenPos().y, 0,
+              is_searching            ? "matches"
+              : open_.view()->against ? "baseline"
+                                      : "lines",
+              kit_.colours().faint);
     ImGui::Dummy({1, ImGui::GetFontSize()});
     toolkit::region("passes", [&] {
       const float top =
@@ -58,8 +68,8 @@ class passes_pane {
   }
 
   void put_figures(float y, std::string_view time, std::string_view ops, colour paint) {
-    if (has_times_) put_right(y, change_columns + ops_columns, time, paint);
-    put_right(y, change_columns, ops, paint);
+    if (has_times_) put_right(y, change_columns + (has_ops_ ? ops_columns : 0), time, paint);
+    if (has_ops_) put_right(y, change_columns, ops, paint);
   }
 
   void put_verdict(ImVec2 corner, const verdict_record& record) {
@@ -70,44 +80,67 @@ class passes_pane {
              std::array{colours.type, colours.failure, colours.faint, colours.type}.at(kind));
   }
 
+  void describe(const std::string& name, const step& each, int number, change_size change) {
+    const auto figures = [](const step& of) {
+      return fmt::format("{:.1f} ms{}{}", 1000 * of.time.seconds,
+                         of.time.runs > 1 ? fmt::format(" over {} runs", of.time.runs) : "",
+                         of.record != nullptr ? fmt::format(", {} ops", of.record->operations) : "");
+    };
+    std::vector lines{
+        name, fmt::format("{} lines added, {} removed, {} changed", change.added, change.removed, change.changed)};
+    if (each.time.runs > 0) lines.push_back(figures(each));
+    if (const auto& against = open_.view()->against; against && against->partner_of(number) != none) {
+      if (const step& other = against->baseline->steps()[against->partner_of(number)]; other.time.runs > 0)
+        lines.push_back(figures(other) + " in the baseline");
+    }
+    if (each.verdict != nullptr) lines.push_back(each.verdict->verdict);
+    kit_.tooltip(lines);
+  }
+
   void draw_step(const step& each, int number) {
     const theme& colours = kit_.colours();
     ImVec2 corner;
     if (kit_.row(number, number == open_.wanted_step(), corner)) open_.go_to(number);
-    const step_summary* summary = open_.overview().summary(number);
+    const step_summary* summary = open_.changes().summary(number);
     const bool is_idle = summary != nullptr && summary->changes_nothing();
     const std::string name =
         each.symbol.empty() ? std::string(each.name) : fmt::format("{} @{}", each.name, each.symbol);
     const change_size change = summary != nullptr ? summary->change.value_or(change_size{}) : change_size{};
-    if (ImGui::IsItemHovered()) {
-      std::vector lines{
-          name, fmt::format("{} lines added, {} removed, {} changed", change.added, change.removed, change.changed)};
-      if (each.verdict != nullptr) lines.push_back(each.verdict->verdict);
-      kit_.tooltip(lines);
-    }
+    if (ImGui::IsItemHovered()) describe(name, each, number, change);
     const std::size_t indent = digits_ + (has_verdicts_ ? 3 : 1);
     if (each.verdict != nullptr) put_verdict({corner.x + toolkit::letters(digits_ + 1), corner.y}, *each.verdict);
-    const float room = ((right_ - corner.x) / toolkit::letter()) -
-                       static_cast<float>(indent + change_columns + ops_columns + (has_times_ ? time_columns : 0));
+    const float room =
+        ((right_ - corner.x) / toolkit::letter()) -
+        static_cast<float>(indent + change_columns + (has_ops_ ? ops_columns : 0) + (has_times_ ? time_columns : 0));
     kit_.put(corner, fmt::format("{:>{}}", number, digits_), colours.faint);
     kit_.put({corner.x + toolkit::letters(indent), corner.y},
              toolkit::shortened(name, static_cast<std::size_t>(std::max(room, 4.0F))),
              !each.failure.empty() ? colours.failure
              : is_idle             ? colours.faint
                                    : colours.text);
-    const double time = each.record != nullptr ? 1000 * each.record->seconds : 0;
+    const double time = 1000 * each.time.seconds;
     const bool is_counted = each.record != nullptr && each.record->language == "mlir" && each.record->operations > 0;
-    put_figures(corner.y, fmt::format("{:.{}f}", time, time < 99.5 ? 1 : 0),
+    put_figures(corner.y, each.time.runs == 0 ? "" : fmt::format("{:.{}f}", time, time < 99.5 ? 1 : 0),
                 is_counted                                      ? brief(each.record->operations)
                 : summary != nullptr && summary->operations > 0 ? brief(summary->operations)
                                                                 : "",
                 colours.faint);
+    put_outcome(corner, each, number, summary);
+  }
+
+  void put_outcome(ImVec2 corner, const step& each, int number, const step_summary* summary) {
+    const theme& colours = kit_.colours();
+    const change_size change = summary != nullptr ? summary->change.value_or(change_size{}) : change_size{};
+    if (const auto matches = open_.filter.matches_in(number))
+      return put_right(corner.y, 0, brief(*matches), colours.found);
+    if (const auto& against = open_.view()->against; against && against->partner_of(number) == none)
+      return put_right(corner.y, 0, "only here", colours.added);
     if (!each.failure.empty()) {
       put_right(corner.y, 0, each.verdict != nullptr && each.verdict->is_wrong() ? "wrong" : "failed", colours.failure);
       return;
     }
     if (change == change_size{}) {
-      put_right(corner.y, 0, summary == nullptr ? "…" : is_idle ? "=" : "", colours.faint);
+      put_right(corner.y, 0, summary == nullptr ? "…" : summary->changes_nothing() ? "=" : "", colours.faint);
       return;
     }
     if (const int more = change.added + change.changed; more > 0)
@@ -119,7 +152,9 @@ class passes_pane {
   session& open_;
   toolkit& kit_;
   std::size_t digits_ = 1;
-  bool has_times_ = false;
+  bool wants_filter_ = false;
+  bool has_times_ = false;  ///< A narrow pane leaves these figures to the tooltip.
+  bool has_ops_ = true;
   bool has_verdicts_ = false;
   float right_ = 0;
   int followed_ = none;

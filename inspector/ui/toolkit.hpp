@@ -21,11 +21,20 @@ class toolkit final : public canvas {
   /// Call between frames. Returns whether the fonts are new.
   bool prepare() {
     if (transcript) transcript->clear();
+    frames_to_focus_ = std::max(frames_to_focus_ - 1, 0);
     apply_style(colours(), scale);
     if (std::exchange(font_scale_, scale) == scale) return false;
     load_fonts(scale);
     return true;
   }
+
+  /// Gives the keyboard to the field that is drawn next, or with an `offset` of -1 to the last one.
+  void focus_next(int offset = 0) {
+    ImGui::SetKeyboardFocusHere(offset);
+    frames_to_focus_ = 3;
+  }
+  /// ImGui takes a few frames to move the focus, and what is typed meanwhile must wait for it.
+  [[nodiscard]] bool is_focusing() const { return frames_to_focus_ > 0; }
 
   [[nodiscard]] const theme& colours() const { return is_dark ? dark_theme : light_theme; }
   [[nodiscard]] paint_style painting() const {
@@ -103,8 +112,9 @@ class toolkit final : public canvas {
                    packed(is_op ? colours().op : colour_of(each, depth > 0, rules)), each.text.data(),
                    each.text.data() + each.text.size());
     }
-    if (transcript && !line.empty())
-      note(line, {corner.x, corner.y, corner.x + letters(line.size()), corner.y + ImGui::GetFontSize()});
+    if (transcript && first < line.size())
+      note(line.substr(first),
+           {corner.x + letters(first), corner.y, corner.x + letters(line.size()), corner.y + ImGui::GetFontSize()});
   }
 
   void text(std::string_view words) { text(words, colours().text); }
@@ -274,6 +284,7 @@ class toolkit final : public canvas {
   }
 
   float font_scale_ = 0;
+  int frames_to_focus_ = 0;
 };
 
 }  // namespace inspector

@@ -1,5 +1,4 @@
-// A GLFW window with Dear ImGui in it. Keys are handed over one to a frame, since ImGui would miss a key that is
-// pressed and let go between two frames.
+// A GLFW window with Dear ImGui in it.
 #pragma once
 
 #include <GLFW/glfw3.h>
@@ -9,10 +8,9 @@
 #include <stb_image_write.h>
 #include <pantile/core/error.hpp>
 
-#include <array>
+#include "input_queue.hpp"
+
 #include <chrono>
-#include <deque>
-#include <map>
 #include <vector>
 
 namespace inspector {
@@ -22,8 +20,8 @@ class window {
   /// ImGui sizes panes from the frame before.
   static constexpr int frames_to_settle = 3;
 
-  /// A `scale` of 0 takes the monitor's.
-  window(std::array<int, 2> size, float scale) {
+  /// A `scale` of 0 takes the monitor's. With `fits_screen`, the window is no larger than there is room for.
+  window(std::array<int, 2> size, float scale, bool fits_screen) {
     if (glfwInit() == GLFW_FALSE) give_up();
     // Version 3.2 lets one draw list hold more than 65,536 vertices.
     glfwWindowHint(GLFW_CONTEXT_VERSION_MAJOR, 3);
@@ -32,6 +30,7 @@ class window {
     glfwWindowHint(GLFW_SCALE_TO_MONITOR, scale == 0 ? GLFW_TRUE : GLFW_FALSE);
     handle_ = glfwCreateWindow(size[0], size[1], title_.c_str(), nullptr, nullptr);
     if (handle_ == nullptr) give_up();
+    if (fits_screen) shrink_to_screen();
     glfwMakeContextCurrent(handle_);
     glfwSwapInterval(1);
     ImGui::CreateContext();
@@ -40,7 +39,7 @@ class window {
     listen();
     ImGui_ImplGlfw_InitForOpenGL(handle_, true);
     ImGui_ImplOpenGL3_Init("#version 150");
-    listen_to_keys();
+    queue_input();
   }
   window(const window&) = delete;
   window& operator=(const window&) = delete;
@@ -59,7 +58,7 @@ class window {
   }
 
   [[nodiscard]] bool is_closing() const { return glfwWindowShouldClose(handle_) == GLFW_TRUE; }
-  [[nodiscard]] bool is_due() const { return frames_due_ > 0 || !keys_.empty(); }
+  [[nodiscard]] bool is_due() const { return frames_due_ > 0 || !input_.is_empty(); }
   void invalidate() { frames_due_ = frames_to_settle; }
   std::vector<std::string> take_dropped() { return std::exchange(dropped_, {}); }
 
@@ -68,18 +67,11 @@ class window {
     glfwWaitEventsTimeout(is_due() ? between_frames : longest.count());
   }
 
-  /// Gives ImGui the next key, and returns its name if it was pressed: "d", "Down", "Ctrl+C".
-  std::string take_key() {
-    if (keys_.empty()) return {};
-    const key_event event = keys_.front();
-    keys_.pop_front();
+  /// Gives ImGui the next event, and returns its name if it is a key that was pressed.
+  std::string take_input() {
+    if (input_.is_empty()) return {};
     invalidate();
-    if (event.character != 0) {
-      ImGui::GetIO().AddInputCharacter(event.character);
-      return event.character < 128 ? std::string(1, static_cast<char>(event.character)) : "";
-    }
-    ImGui_ImplGlfw_KeyCallback(handle_, event.key, event.scancode, event.action, event.modifiers);
-    return event.action == GLFW_RELEASE ? "" : name_of(event);
+    return input_.take(handle_);
   }
 
   void forget_fonts() const {
@@ -89,6 +81,7 @@ class window {
   void begin_frame() {
     ImGui_ImplOpenGL3_NewFrame();
     ImGui_ImplGlfw_NewFrame();
+    input_.place_mouse();
     has_drawn_ = true;
     frames_due_ = std::max(frames_due_ - 1, 0);
   }
@@ -120,14 +113,6 @@ class window {
   }
 
  private:
-  struct key_event {
-    int key = 0;
-    int scancode = 0;
-    int action = 0;
-    int modifiers = 0;
-    unsigned character = 0;
-  };
-
   [[noreturn]] static void give_up() {
     const char* cause = nullptr;
     glfwGetError(&cause);
@@ -141,10 +126,6 @@ class window {
   void listen() {
     glfwSetWindowUserPointer(handle_, this);
     const auto wake = [](GLFWwindow* handle, auto... /*details*/) { of(handle).invalidate(); };
-    glfwSetCursorPosCallback(handle_, wake);
-    glfwSetCursorEnterCallback(handle_, wake);
-    glfwSetMouseButtonCallback(handle_, wake);
-    glfwSetScrollCallback(handle_, wake);
     glfwSetWindowFocusCallback(handle_, wake);
     glfwSetWindowRefreshCallback(handle_, wake);
     glfwSetFramebufferSizeCallback(handle_, wake);
@@ -153,30 +134,34 @@ class window {
     });
   }
 
-  void listen_to_keys() {
-    glfwSetCharCallback(
-        handle_, [](GLFWwindow* handle, unsigned character) { of(handle).keys_.push_back({.character = character}); });
+  /// These take the place of ImGui's own callbacks.
+  void queue_input() {
+    glfwSetCharCallback(handle_, [](GLFWwindow* handle, unsigned code) { of(handle).input_.add_character(code); });
     glfwSetKeyCallback(handle_, [](GLFWwindow* handle, int key, int scancode, int action, int modifiers) {
-      // A key that types arrives as its character too, and then costs one frame instead of three.
-      const bool types = key < GLFW_KEY_ESCAPE && (modifiers & GLFW_MOD_CONTROL) == 0;
-      const bool is_pending = action == GLFW_RELEASE && key >= 0 && std::exchange(of(handle).is_down_.at(key), false);
-      if (key < 0 || (types && !is_pending)) return;
-      of(handle).is_down_.at(key) = action != GLFW_RELEASE;
-      of(handle).keys_.push_back({key, scancode, action, modifiers});
+      of(handle).input_.add_key(key, scancode, action, modifiers);
+    });
+    glfwSetMouseButtonCallback(handle_, [](GLFWwindow* handle, int button, int action, int /*modifiers*/) {
+      of(handle).input_.add_button(button, action);
+    });
+    glfwSetCursorPosCallback(handle_, [](GLFWwindow* handle, double x, double y) {
+      of(handle).input_.add_move({static_cast<float>(x), static_cast<float>(y)});
+    });
+    glfwSetCursorEnterCallback(handle_, [](GLFWwindow* handle, int is_inside) {
+      if (is_inside == GLFW_FALSE) of(handle).input_.add_leave();
+    });
+    glfwSetScrollCallback(handle_, [](GLFWwindow* handle, double x, double y) {
+      of(handle).input_.add_wheel({static_cast<float>(x), static_cast<float>(y)});
     });
   }
 
-  static std::string name_of(const key_event& event) {
-    static const std::map<int, std::string> names{
-        {GLFW_KEY_UP, "Up"},      {GLFW_KEY_DOWN, "Down"},      {GLFW_KEY_HOME, "Home"},
-        {GLFW_KEY_END, "End"},    {GLFW_KEY_PAGE_UP, "PageUp"}, {GLFW_KEY_PAGE_DOWN, "PageDown"},
-        {GLFW_KEY_ESCAPE, "Esc"}, {GLFW_KEY_F1, "F1"},          {GLFW_KEY_F5, "F5"}};
-    if (const auto found = names.find(event.key); found != names.end()) return found->second;
-    const char* letter =
-        (event.modifiers & GLFW_MOD_CONTROL) != 0 ? glfwGetKeyName(event.key, event.scancode) : nullptr;
-    return letter == nullptr
-               ? ""
-               : fmt::format("Ctrl+{}", static_cast<char>(std::toupper(static_cast<unsigned char>(*letter))));
+  void shrink_to_screen() {
+    std::array<int, 2> room{};
+    std::array<int, 2> own{};
+    if (GLFWmonitor* screen = glfwGetPrimaryMonitor())
+      glfwGetMonitorWorkarea(screen, nullptr, nullptr, room.data(), &room[1]);
+    glfwGetWindowSize(handle_, own.data(), &own[1]);
+    if (room[0] > 0 && room[1] > 0 && (own[0] > room[0] || own[1] > room[1]))
+      glfwSetWindowSize(handle_, std::min(own[0], room[0]), std::min(own[1], room[1]));
   }
 
   [[nodiscard]] std::array<int, 2> size() const {
@@ -189,8 +174,7 @@ class window {
   std::string title_ = "pantile inspector";
   int frames_due_ = frames_to_settle;
   bool has_drawn_ = false;
-  std::deque<key_event> keys_;
-  std::array<bool, GLFW_KEY_LAST + 1> is_down_{};
+  input_queue input_;
   std::vector<std::string> dropped_;
 };
 

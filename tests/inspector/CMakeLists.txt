@@ -2,7 +2,8 @@ if(NOT TARGET pantile-inspector)
   return()
 endif()
 
-pantile_test_program(inspector-tests checked_test.cpp files_test.cpp text_test.cpp pictures_test.cpp truth_test.cpp)
+pantile_test_program(inspector-tests checked_test.cpp files_test.cpp foreign_test.cpp performance_test.cpp text_test.cpp
+                     pictures_test.cpp truth_test.cpp)
 target_include_directories(inspector-tests PRIVATE ${PROJECT_SOURCE_DIR}/inspector)
 target_link_libraries(inspector-tests PRIVATE pantile::compiled)
 target_compile_definitions(inspector-tests PRIVATE PANTILE_PROGRAM="$<TARGET_FILE:pantile>")
@@ -10,3 +11,5 @@ add_dependencies(inspector-tests pantile)
 add_test(NAME inspector/models COMMAND inspector-tests)
 
 pantile_test_script(inspector/window window_test.py)
+pantile_test_script(inspector/reading reading_test.py)
+pantile_test_script(inspector/answers answers_test.py)

@@ -25,19 +25,24 @@ class DesktopTest(ProgramTest):
         cls.addClassCleanup(server.terminate)
         cls.display = {"DISPLAY": ":" + server.stdout.readline().strip(), "LP_NUM_THREADS": "0"}
 
-    def start(self, *words):
+    def start(self, *words, stdin=None):
         self.transcript = self.folder / "transcript.json"
         self.transcript.unlink(missing_ok=True)
         self.program = subprocess.Popen(
             ["pantile-inspector", "--transcript", self.transcript, *map(str, words)],
             cwd=self.folder,
-            env=os.environ | self.display,
+            env=os.environ | self.display | {"HOME": str(self.folder), "XDG_CONFIG_HOME": ""},
+            stdin=stdin,
         )
         self.addCleanup(self.program.wait)
         self.addCleanup(self.program.kill)
         self.until(lambda: self.state()["frames"] > 0, "a first frame")
         self.window = self.xdotool("search", "--name", "pantile inspector").split()[-1]
         self.xdotool("mousemove", 700, 3, "windowfocus", "--sync", self.window)
+
+    def quit(self):
+        self.xdotool("key", "ctrl+q")
+        self.assertEqual(self.program.wait(PATIENCE), 0)
 
     def state(self):
         self.assertIsNone(self.program.poll(), "the inspector has ended")

@@ -11,18 +11,6 @@ using support::check_refusal;
 
 namespace {
 
-/// A line for each step, with the size of its change.
-std::vector<std::string> outline_of(const std::string& log) {
-  const shared_document whole = document::decode(log);
-  std::vector<std::string> lines;
-  for (int number = 0; number < whole->size(); ++number) {
-    const step_view view(whole, number);
-    const auto [added, removed, changed] = view.changes.size();
-    lines.push_back(fmt::format("{} {} +{} -{} ~{}", view.info().name, view.info().symbol, added, removed, changed));
-  }
-  return lines;
-}
-
 const std::vector<std::string> nested_outline{"symbol-dce  +0 -0 ~0",
                                               "cse twice +0 -1 ~1",
                                               "cse fill +0 -0 ~0",
@@ -207,6 +195,33 @@ TEST_CASE("the selection follows a product from tile IR to SPIR-V, and back") {
   open.go_to(0);
   open.settle();
   CHECK(open.selected() == chosen);
+}
+
+TEST_CASE("the selection waits for its own function while passes run on others") {
+  session open(compiler(PANTILE_PROGRAM));
+  open.open(PANTILE_TESTS_FOLDER "/inspector/samples/after.log");
+  open.settle();
+  open.select({line_with(*open.view()->code, "linalg.fill")});
+  std::string selected;
+  for (int number = 1; number < open.view()->whole->size(); ++number) {
+    open.step(1);
+    open.settle();
+    selected += fmt::format("{} ", open.selected().line == none ? "-" : open.view()->code->op(open.selected().line));
+  }
+  CHECK(selected == "- linalg.fill - linalg.fill - linalg.fill - linalg.fill ");
+}
+
+TEST_CASE("a comparison pairs passes by name, around those that only one side has") {
+  const auto log = [](std::string_view names) {
+    std::string text;
+    for (const char name : names) text += fmt::format("// -----// IR Dump After {} //----- //\nmodule {{\n}}\n", name);
+    return document::decode(text);
+  };
+  const comparison paired(log("acbcxd"), log("abcyzd"));
+  std::vector<int> partners(6);
+  for (int number = 0; number < 6; ++number) partners[number] = paired.partner_of(number);
+  CHECK(partners == std::vector{0, none, 1, 2, none, 5});
+  CHECK(paired.missing() == 2);
 }
 
 TEST_CASE("a source line leads to its ops, and an op to the pass that made it") {

@@ -17,6 +17,18 @@ inline shared_step view_of(const std::string& text) {
   return std::make_shared<const step_view>(document::of_module(text, ""), 0);
 }
 
+/// A line for each step, with the size of its change.
+inline std::vector<std::string> outline_of(const std::string& log) {
+  const shared_document whole = document::decode(log);
+  std::vector<std::string> lines;
+  for (int number = 0; number < whole->size(); ++number) {
+    const step_view view(whole, number);
+    const auto [added, removed, changed] = view.changes.size();
+    lines.push_back(fmt::format("{} {} +{} -{} ~{}", view.info().name, view.info().symbol, added, removed, changed));
+  }
+  return lines;
+}
+
 inline int line_with(const listing& code, std::string_view words) {
   const std::vector<int> lines = code.lines_with(words);
   INFO(words);

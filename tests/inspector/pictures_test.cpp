@@ -149,12 +149,26 @@ TEST_CASE("a gather shows each lane's chunk, at subgroup and at lane level") {
 
 TEST_CASE("a swizzled tile puts a column of chunks in every bank") {
   const auto found = subjects_of(GENERATE(
-      "%1 = pantile_nv.wgmma %a, %b, %c : !pantile_nv.shared<64x64xf16, swizzle=128>",
-      R"(%1 = "pantile_nv.wgmma"(%a, %b, %c) {a = array<i32: 64, 64, 1, 2, 128>, pantile.operands = ["f16", "f16"]})"));
+      "%1 = pantile_nv.wgmma %x, %w, %sum : !pantile_nv.shared<64x64xf16, swizzle=128>",
+      R"(%1 = "pantile_nv.wgmma"(%x, %w, %sum) {a = array<i32: 64, 64, 1, 2, 128>, pantile.operands = ["f16", "f16"]})"));
   const board tensor(found.at(0).parts, {});
   CHECK(picture_of(*tensor.sheets()[0], 9, 1) == "0 / 4 / 8 / 12 / 16 / 20 / 24 / 28 / 0");
-  CHECK(tensor.describe({0, 1, 2}) == std::vector<std::string>{"a[1, 2]", "byte 148, bank 5"});
+  CHECK(tensor.describe({0, 1, 2}) == std::vector<std::string>{"%x[1, 2]", "byte 148, bank 5"});
   CHECK(picture_of(*board(found.at(0).parts, {.view = perspective::hardware}).sheets()[0], 3, 1) == "0,0 / 1,8 / 2,16");
+}
+
+TEST_CASE("a wgmma's operands have their own names and their own tiles") {
+  const auto titles = [](const std::string& line) {
+    std::string all;
+    for (const subject& each : subjects_of(line)) all += board(each.parts, {}).sheets()[0]->title() + "; ";
+    return all;
+  };
+  const std::string wide = "!pantile_nv.shared<128x64xf16, swizzle=128>";
+  CHECK(titles("%r = pantile_nv.wgmma %p, %v, %sum : tensor<64x128xf16, #laid>, " + wide) == "%v 128×64 f16; ");
+  CHECK(titles(fmt::format("%r:2 = pantile_nv.wgmma %x, %w1, %w2, %s1, %s2 transpose_b : "
+                           "!pantile_nv.shared<64x64xf16, swizzle=128>, {0}, {0}",
+                           wide)) == "%x 64×64 f16; %w1 64×128 f16; %w2 64×128 f16; ");
+  CHECK(titles("%r = nvvm.wgmma.mma_async %a, %b, %c, <m = 64, n = 32, k = 16>") == "%r 64×32 f32; ");
 }
 
 TEST_CASE("painting costs what is in sight, and finds the cell under a point") {

@@ -240,8 +240,7 @@ class Window(DesktopTest):
         self.press("Escape")
         after = self.see("after 0 symbol-dce")
         self.assertAlmostEqual((after[3] - after[1]) / (before[3] - before[1]), 1.25, delta=0.03)
-        self.xdotool("key", "ctrl+q")
-        self.assertEqual(self.program.wait(60), 0)
+        self.quit()
 
 
 class CommandLine(DesktopTest):
