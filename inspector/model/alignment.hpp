@@ -2,7 +2,7 @@
 //
 // Each line has keys of falling strictness. Lines whose key is unique on both sides anchor the alignment, as in a
 // patience diff, until the gaps between anchors are small. Those get the best alignment there is. A line that names no
-// value, such as `gpu.barrier` or `}`, looks like every other of its kind, so it never outweighs a line that does.
+// value, such as `gpu.barrier` or `}`, looks like every other of its kind, so it counts for less than a line that does.
 #pragma once
 
 #include "listing.hpp"
@@ -166,8 +166,8 @@ class aligner {
   /// What pairing two lines is worth. No number of lines that share only their op is worth one that reads the same.
   [[nodiscard]] int worth(line_pair lines) const {
     if (!agree(lines, line_keys::text)) return agree(lines, line_keys::op) ? 1 : 0;
-    if (!keys_[0][lines[0]].names_values) return 700;
-    return agree(lines, line_keys::history) ? 2000 : agree(lines, line_keys::operands) ? 1500 : 1000;
+    if (!keys_[0][lines[0]].names_values) return 900;
+    return agree(lines, line_keys::history) ? 1700 : agree(lines, line_keys::operands) ? 1300 : 1000;
   }
 
   /// The common subsequence of greatest worth, by dynamic programming.

@@ -74,6 +74,17 @@ class compiler {
     return catalogue::read(outcome.output);
   }
 
+  /// A target's passes in order, as `--stop-after` names them.
+  [[nodiscard]] std::vector<std::string> pass_labels(const std::string& target,
+                                                     const std::stop_token& stop = {}) const {
+    const program_outcome outcome = run({program_, "passes", "--target=" + target}, stop);
+    if (!outcome.succeeded) refuse("{}", outcome.output);
+    std::vector<std::string> labels;
+    for (const std::string_view line : pantile::detail::split(outcome.output, "\n"))
+      labels.emplace_back(between(line, "", " "));
+    return labels;
+  }
+
   struct result {
     shared_document whole;  ///< Null if it was refused before it had a plan.
     program_outcome outcome;

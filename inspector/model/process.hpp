@@ -20,8 +20,9 @@ struct program_outcome {
 
 struct scratch_file {
   std::string path = std::filesystem::temp_directory_path() / "pantile-inspector-XXXXXX";
-  scratch_file() {
-    if (!pantile::detail::descriptor(::mkostemp(path.data(), O_CLOEXEC)).is_open())
+  explicit scratch_file(std::string_view ending = "") {
+    path += ending;
+    if (!pantile::detail::descriptor(::mkostemps(path.data(), static_cast<int>(ending.size()), O_CLOEXEC)).is_open())
       pantile::detail::refuse("cannot make {}: {}", path, pantile::detail::last_system_error());
   }
   scratch_file(const scratch_file&) = delete;

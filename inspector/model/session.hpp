@@ -4,6 +4,7 @@
 
 #include "background.hpp"
 #include "compiler.hpp"
+#include "edited_ir.hpp"
 #include "inputs.hpp"
 #include "pass_filter.hpp"
 #include "selection.hpp"
@@ -48,6 +49,27 @@ class session {
       return loaded{std::move(whole), std::move(outcome), wanted.kernel, "", {}, is_same, true};
     });
   }
+
+  /// Compiles on from `text`, which is the IR of a step after the user's changes. What was open becomes the baseline.
+  void compile_edited(const step_view& from, std::string text) {
+    attempt(problem_, [&] {
+      if (!edited_) edited_.emplace(".mlir");
+      if (!baseline_.whole) switch_baseline();
+      if (!from.whole->trace().target.empty()) request.target = from.whole->trace().target;
+      load(edited_->path, true,
+           [tool = tool_, path = edited_->path, target = request.target, whole = from.whole, step = from.number,
+            text = std::move(text)] {
+             const std::vector<std::string> labels = tool.pass_labels(target);
+             const std::string label = label_of(*whole, step, labels);
+             // Kernel IR that no pass has touched can go to any target.
+             pantile::detail::write_file(path,
+                                         with_last_pass(text, !labels.empty() && label == labels.front() ? "" : label));
+           });
+    });
+  }
+
+  /// Whether what is open was compiled from IR that was edited here.
+  [[nodiscard]] bool is_edited() const { return edited_ && path_ == edited_->path; }
 
   /// Compares what is open, and whatever is opened or compiled next, with a trace or a log.
   void open_baseline(const std::string& typed) {
@@ -212,14 +234,16 @@ class session {
     ++generation_;
   }
 
-  void load(const std::string& path, bool keeps_place) {
+  /// `write` makes the file first, if it is given.
+  void load(const std::string& path, bool keeps_place, std::function<void()> write = {}) {
     is_compiling_ = path.ends_with(".mlir");
     compile_request wanted = request;
     if (wanted.kernel != path && view_) wanted = {.target = request.target};
     wanted.kernel = path;
     is_compiling_ = is_compiling_ || wanted.checks;
     if (path == path_) read_at_ = stamp_of(watched_);
-    loading_.start([tool = tool_, wanted, keeps_place](const std::stop_token& stop) {
+    loading_.start([tool = tool_, wanted, keeps_place, write = std::move(write)](const std::stop_token& stop) {
+      if (write) write();
       const std::string& file = wanted.kernel;
       const bool is_piped = file == standard_input;
       loaded result{nullptr, {true, ""}, title_of(file), is_piped ? "" : file, {}, keeps_place};
@@ -289,6 +313,7 @@ class session {
     whole_ = std::move(result.whole);
     title_ = std::move(result.title);
     path_ = std::move(result.path);
+    if (is_edited()) title_ = "edited IR";
     watched_ = std::move(result.watched);
     std::error_code unknown;
     written_ = std::filesystem::last_write_time(watched_, unknown);
@@ -339,6 +364,7 @@ class session {
   }
 
   compiler tool_;
+  std::optional<scratch_file> edited_;
   catalogue catalogue_;
   std::string catalogue_problem_;
   std::string problem_;

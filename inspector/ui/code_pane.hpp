@@ -15,11 +15,13 @@ class code_pane {
       : open_(open), place_(place), kit_(kit), kept_(kept) {}
 
   bool shows_diff = false;
+  std::function<void()> on_edit;
   void focus_search() { wants_search_ = true; }
   void scroll_by(float pages) { pending_pages_ += pages; }
 
   void draw() {
     view_ = open_.view().get();
+    if (laid_out_.lock().get() != view_) is_editable_ = can_edit(*view_);
     draw_toolbar();
     place_.refresh();
     const std::string failure = view_->without_folders(toolkit::shortened(view_->info().failure, 20000));
@@ -53,6 +55,7 @@ class code_pane {
     if (kit_.button_beside("Diff", shows_diff, toolkit::letter())) shows_diff = !shows_diff;
     if (shows_diff && kit_.button_beside("Unified", kept_.is_unified)) kept_.is_unified = !kept_.is_unified;
     if (kit_.button_beside("Wrap", kept_.wraps)) kept_.wraps = !kept_.wraps;
+    if (is_editable_ && kit_.button_beside("Edit")) on_edit();
     if (kit_.button_beside("Copy all")) ImGui::SetClipboardText(view_->code->text().c_str());
     toolkit::beside(toolkit::letters(place_.query.empty() ? 10 : 36));
     const auto& matches = place_.matches();
@@ -255,6 +258,7 @@ class code_pane {
   int columns_ = 0;
   std::optional<text_rows> rows_;
   float gutter_ = 0;
+  bool is_editable_ = false;
   bool wants_search_ = false;
   bool is_dragging_ = false;
   float pending_pages_ = 0;

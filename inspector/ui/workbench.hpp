@@ -8,6 +8,7 @@
 #include "code_pane.hpp"
 #include "compile_pane.hpp"
 #include "dma_pane.hpp"
+#include "edit_pane.hpp"
 #include "follow_pane.hpp"
 #include "kernel_pane.hpp"
 #include "key_map.hpp"
@@ -25,8 +26,9 @@ class workbench {
   workbench(session& open, toolkit& kit, preferences& kept, const options& wanted)
       : open_(open), kit_(kit), kept_(kept), tab_(wanted.tab) {
     bind_keys();
+    code_.on_edit = [this] { editor_.start(); };
     code_.shows_diff = wanted.shows_diff;
-    if (!wanted.compare.empty() && !wanted.line) place_.seek_change();
+    if (!wanted.compare.empty() && !wanted.line && !wanted.element) place_.refresh(), place_.seek_change();
     if (wanted.shows_hardware) layout_.switch_view();
     if (wanted.shows_values) layout_.show_values();
     if (wanted.element) layout_.pick_element((*wanted.element)[0], (*wanted.element)[1]);
@@ -179,7 +181,7 @@ class workbench {
     if (whole_.lock() != open_.view()->whole) {
       whole_ = open_.view()->whole;
       std::error_code unknown;
-      if (!open_.path().empty() && std::filesystem::exists(open_.path(), unknown) &&
+      if (!open_.is_edited() && std::filesystem::exists(open_.path(), unknown) &&
           !std::filesystem::is_fifo(open_.path(), unknown))
         kept_.add_recent(std::filesystem::path(open_.path()).lexically_normal());
       dma_.forget();
@@ -205,7 +207,7 @@ class workbench {
     const bool has_sources = open_.view()->info().record != nullptr || !open_.view()->sources.is_empty();
     const auto down = kept_.shows_origin ? split("code bar", across[0], false, kept_.code_bar.at(has_sources ? 0 : 1))
                                          : std::array{across[0], box{}};
-    pane("code", down[0], [&] { code_.draw(); });
+    pane("code", down[0], [&] { editor_.is_open() ? editor_.draw() : code_.draw(); });
     if (kept_.shows_origin) pane("origin", down[1], [&] { origin_.draw(); });
     if (kept_.shows_pictures) pane("pictures", across[1], [&] { draw_pictures(); });
   }
@@ -320,6 +322,7 @@ class workbench {
       show_tab("access");
       place_.next_access();
     });
+    keys_.bind({"i"}, "edit this IR, and compile on from it", [this](int /*which*/) { editor_.start(); });
     keys_.bind({"Ctrl+C"}, "copy the selected lines; drag to select more",
                [this](int /*which*/) { ImGui::SetClipboardText(place_.selected_text().c_str()); });
     keys_.section("Pictures");
@@ -364,6 +367,7 @@ class workbench {
   reader place_{open_};
   passes_pane passes_{open_, kit_};
   code_pane code_{open_, place_, kit_, kept_};
+  edit_pane editor_{open_, kit_};
   origin_pane origin_{open_, place_, kit_};
   layout_pane layout_{open_, kit_};
   access_pane access_{open_, kit_};

@@ -143,6 +143,21 @@ class Performance(DesktopTest):
         self.click("First difference: ")
         self.see("after 0 build-kernel-ir")
 
+    def test_compiles_on_from_edited_ir(self):
+        self.pantile("compile broadcast_add --target xe-pvc --trace a.trace")
+        self.start("a.trace", "--pass", 15)
+        self.see("after 15 cse")
+        self.xdotool("type", "/arith.addf\ri")
+        self.see("editing after 15 cse")
+        self.press("Home", "ctrl+Right", "ctrl+Right", "ctrl+Right", "ctrl+shift+Right")
+        self.type("arith.subf ")
+        self.press("ctrl+Return")
+        self.see("edited IR", exact=True)
+        self.see("First difference: 0 cse")
+        self.press("End", "slash")
+        self.type("OpFSub")
+        self.assertLess(self.see("= OpFAdd")[1], self.see("= OpFSub")[1])
+
     def test_compares_two_logs(self):
         log = (SAMPLES / "after.log").read_text()
         (self.folder / "other.log").write_text(log.replace("memref.alloc()", "memref.alloca()"))

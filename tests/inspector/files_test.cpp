@@ -224,6 +224,20 @@ TEST_CASE("a comparison pairs passes by name, around those that only one side ha
   CHECK(paired.missing() == 2);
 }
 
+TEST_CASE("edited IR goes on from the right one of two passes of a name") {
+  const auto labels = [](std::string_view names) {
+    pantile::detail::trace recorded;
+    for (const char name : names) recorded.passes.push_back({.name = std::string(1, name)});
+    const document whole(recorded);
+    std::string all;
+    for (int number = 0; number < whole.size(); ++number)
+      all += label_of(whole, number, {"a", "c", "b", "c#2", "d"}) + " ";
+    return all;
+  };
+  CHECK(labels("acbxcd") == "a c b b c#2 d ");
+  CHECK(labels("cd") == "c#2 d ");
+}
+
 TEST_CASE("a source line leads to its ops, and an op to the pass that made it") {
   session open(compiler(PANTILE_PROGRAM));
   open.open("linear");

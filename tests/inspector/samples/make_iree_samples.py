@@ -61,7 +61,8 @@ def reads_of(distributed, thread):
 
 
 def case_of(tiles):
-    layout = f"#iree_vector_ext.nested_layout<{', '.join(f'{name} = {each}' for name, each in zip(FIELDS, tiles, strict=True))}>"
+    fields = ", ".join(f"{name} = {each}" for name, each in zip(FIELDS, tiles, strict=True))
+    layout = f"#iree_vector_ext.nested_layout<{fields}>"
     shape = [math.prod(sizes) for sizes in zip(*tiles[:5], strict=True)]
     kind = "x".join(map(str, shape)) + "xf16"
     distributed = subprocess.run(
