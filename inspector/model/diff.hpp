@@ -4,6 +4,8 @@
 
 #include "alignment.hpp"
 
+#include <ranges>
+
 namespace inspector {
 
 enum class row_kind : std::uint8_t {
@@ -115,10 +117,8 @@ class diff {
   }
 
   [[nodiscard]] int arguments_on(int side, int line) const {
-    const auto mentions = sides_[side]->mentions_on(line);
-    const auto last =
-        std::find_if(mentions.rbegin(), mentions.rend(), [](const mention& each) { return each.ordinal < 0; });
-    return -last->ordinal;
+    const auto backwards = sides_[side]->mentions_on(line) | std::views::reverse;
+    return -std::ranges::find_if(backwards, [](const mention& each) { return each.ordinal < 0; })->ordinal;
   }
 
   [[nodiscard]] bool same_operands(line_pair pair) const {

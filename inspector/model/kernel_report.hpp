@@ -45,8 +45,9 @@ class kernel_report {
       remark = "This trace has no kernel IR.";
       return;
     }
-    const auto last = std::find_if(passes.rbegin(), passes.rend(), has_kernels);
-    const auto launches = kernel_text(whole.after(static_cast<int>(passes.rend() - last) - 1)).launches();
+    auto last = static_cast<int>(passes.size()) - 1;
+    while (!has_kernels(passes[last])) --last;
+    const auto launches = kernel_text(whole.after(last)).launches();
     const auto assembled = assemble_last(passes, stop);
     for (const kernel_launch& launch : launches) {
       const auto found = assembled.find(launch.name);
@@ -66,7 +67,7 @@ class kernel_report {
   /// To three digits, as "1.57 M".
   static std::string with_prefix(double count) {
     std::size_t power = 0;
-    for (; count >= 999.5 && power < 5; count /= 1000) ++power;
+    for (; count >= 999.5 && power < 5; ++power) count /= 1000;
     return fmt::format("{:.3g} {}", count, std::array{"", "k", "M", "G", "T", "P"}.at(power));
   }
 

@@ -130,7 +130,7 @@ class llvm_log {
         rest.remove_prefix(brace == std::string_view::npos ? rest.size() : brace + 3);
         found.emplace_back(
             between(line, "@", "("),
-            std::string_view((previous.starts_with("; Function Attrs") ? previous : line).data(), rest.data()));
+            std::string_view((previous.starts_with("; Function Attrs") ? previous : line).begin(), rest.begin()));
       }
       previous = line;
     }

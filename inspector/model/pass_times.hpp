@@ -9,6 +9,7 @@
 #include "search.hpp"
 #include "tokens.hpp"
 
+#include <cmath>
 #include <map>
 
 namespace inspector {
@@ -39,7 +40,7 @@ inline void read_report(std::string_view text, bool is_llvm, std::vector<timing_
     if (name.ends_with("' Pipeline") && name != "'any' Pipeline")
       pipelines.emplace_back(depth, between(name, "'", "'"));
     if (name.ends_with("' Pipeline") || name.starts_with("Pipeline Collection") || name.starts_with("(A) ") ||
-        name == "root" || name == "Rest" || !(seconds >= 0 && seconds < 1e9))
+        name == "root" || name == "Rest" || !std::isfinite(seconds) || seconds < 0)
       continue;
     // LLVM numbers the second and later places of a pass in its pipeline.
     if (is_llvm) name = name.substr(0, name.rfind(" #"));

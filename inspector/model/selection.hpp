@@ -65,10 +65,11 @@ inline int function_around(const listing& code, int line) {
 
 /// The first and last line of a function of that name. Of several, the last is the innermost.
 inline std::optional<line_pair> lines_of_function(const listing& code, std::string_view name) {
-  const std::vector<int> mentioning = code.lines_with(name);
-  const auto first = std::find_if(mentioning.rbegin(), mentioning.rend(),
-                                  [&](int line) { return symbol_defined_on(code, line) == name; });
-  if (first == mentioning.rend()) return std::nullopt;
+  std::optional<int> first;
+  for (const int line : code.lines_with(name)) {
+    if (symbol_defined_on(code, line) == name) first = line;
+  }
+  if (!first) return std::nullopt;
   const auto closes = [&](int line) {
     return indent_of(code.line(line)) == indent_of(code.line(*first)) && trimmed(code.line(line)).starts_with('}');
   };
@@ -96,7 +97,7 @@ inline std::optional<selection> carried_within_function(const selection& old, co
   const std::string_view name = symbol_defined_on(*from.code, start);
   const auto there = lines_of_function(*to.code, name);
   if (!there) return to.info().symbol.empty() || to.info().symbol == name ? std::nullopt : std::optional(selection{});
-  const line_pair here = *lines_of_function(*from.code, name);
+  const line_pair here = lines_of_function(*from.code, name).value_or(line_pair{none, none});
   if (old.line < here[0] || old.line > here[1]) return std::nullopt;
   const listing before(std::string(from.code->lines(here[0], here[1])) + '\n', from.code->rules());
   const listing after(std::string(to.code->lines((*there)[0], (*there)[1])) + '\n', to.code->rules());
