@@ -38,6 +38,16 @@ inline bool is_access(const listing& code, int line) {
          (contains(text, "ptr<1>") || contains(text, "ptr<3>"));
 }
 
+/// Also a load or a store in LLVM IR or the target's code that came from such a line.
+inline bool is_access(const step_view& view, int line) {
+  const int origin = view.origin_of(line);
+  if (origin == none) return is_access(*view.code, line);
+  const std::string_view op = view.code->op(line);
+  const bool moves_data = op.starts_with("ld") || op.starts_with("st") || op == "load" || op == "OpLoad" ||
+                          op == "OpStore" || contains(view.code->line(line), "matrix.sync");
+  return moves_data && is_access(*view.last_mlir->code, origin);
+}
+
 /// Each `scf.if` around a line: the mention of its condition, and whether the line is in its first branch.
 inline std::vector<std::pair<int, bool>> conditions_around(const listing& code, int line) {
   std::vector<std::pair<int, bool>> found;
@@ -101,6 +111,12 @@ class access_finder {
 
   /// The line must be an access. Refuses one whose addresses cannot be worked out.
   [[nodiscard]] memory_access find() const {
+    if (const int origin = view_.origin_of(line_); origin != none) {
+      memory_access access = access_finder(*view_.last_mlir, origin).find();
+      access.basis += fmt::format("; as on line {} of pass {}, before LLVM could merge or split it", origin + 1,
+                                  view_.last_mlir->number);
+      return access;
+    }
     return code_.op(line_).starts_with("ttg.") ? from_layouts() : from_lanes();
   }
 

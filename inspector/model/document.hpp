@@ -3,6 +3,7 @@
 
 #include <pantile/trace/aie_pictures.hpp>
 #include <pantile/trace/check_records.hpp>
+#include <pantile/trace/code_origins.hpp>
 #include <pantile/trace/pass_log.hpp>
 #include <pantile/trace/source_files.hpp>
 
@@ -19,6 +20,8 @@ using pantile::detail::array_picture;
 using pantile::detail::dma_picture;
 using pantile::detail::inputs_record;
 using pantile::detail::journey_record;
+using pantile::detail::lowered_record;
+using pantile::detail::origins_record;
 using pantile::detail::refuse;
 using pantile::detail::timeline_picture;
 using pantile::detail::traced_pass;
@@ -82,6 +85,8 @@ class document {
         collect(inputs, pass);
         collect(journeys, pass);
         collect(sources_, pass);
+        collect(origins, pass);
+        if (auto found = pantile::detail::lowered_in(pass)) lowered.by_step.emplace(size(), std::move(*found));
       });
       const verdict_record* verdict = verdicts.only_at(size());
       const bool is_wrong = pass.failure.empty() && verdict != nullptr && verdict->is_wrong();
@@ -203,6 +208,8 @@ class document {
   records_by_step<verdict_record> verdicts;
   records_by_step<inputs_record> inputs;
   records_by_step<journey_record> journeys;
+  records_by_step<origins_record> origins;
+  records_by_step<lowered_record> lowered;
 
  private:
   template <class Picture>

@@ -112,7 +112,8 @@ class reader {
     std::vector<int> accesses;
     for (const char* sign : {"ptr<1>", "ptr<3>", "ttg.local_", "ttg.async_copy"})
       std::ranges::copy(code().lines_with(sign), std::back_inserter(accesses));
-    std::erase_if(accesses, [&](int number) { return !is_access(code(), number); });
+    for (int number = 0; open_.view()->last_mlir && number < code().size(); ++number) accesses.push_back(number);
+    std::erase_if(accesses, [&](int number) { return !is_access(*open_.view(), number); });
     std::ranges::sort(accesses);
     select_among(accesses, 1, 1);
   }

@@ -21,6 +21,19 @@ inline selection first_selection(const step_view& view) {
   return {view.recorded.empty() ? none : view.recorded.begin()->first};
 }
 
+/// Whether two lines' ops define, or help to compute, the same registers of the same layout.
+inline bool have_same_fragment(const step_view& one, int line, const step_view& other, int other_line) {
+  using registers = std::optional<std::tuple<const layout&, int, int>>;
+  const auto of = [](const step_view& view, int number) -> registers {
+    if (const auto found = view.recorded.find(number); found != view.recorded.end())
+      return {{view.record->layouts[found->second->layout], found->second->first, found->second->count}};
+    if (const auto* run = view.lowered_on(number)) return {{view.record->layouts[run->layout], run->first, run->count}};
+    return std::nullopt;
+  };
+  const registers own = of(one, line);
+  return own && own == of(other, other_line);
+}
+
 /// An op that is gone gives way to the likeliest of those that came from its source line or, failing any, that stand
 /// where it stood.
 inline int successor_of(int line, const step_view& from, const step_view& to, const diff& changes, int side) {
@@ -35,7 +48,8 @@ inline int successor_of(int line, const step_view& from, const step_view& to, co
     }
   }
   const auto likeness = [&](int candidate) {
-    return std::tuple(is_product(*to.code, candidate) == was_product, to.code->op(candidate) == from.code->op(line),
+    return std::tuple(is_product(*to.code, candidate) == was_product, have_same_fragment(from, line, to, candidate),
+                      to.code->op(candidate) == from.code->op(line),
                       to.recorded.contains(candidate) == from.recorded.contains(line),
                       -std::abs(changes.row_of(1 - side, candidate) - row));
   };
@@ -107,8 +121,35 @@ inline std::optional<selection> carried_within_function(const selection& old, co
   return moved_to((*there)[0] + std::max(partner, 0), old, *from.code, *to.code);
 }
 
+inline selection carried_over(const selection& old, const step_view& from, const step_view& to);
+
+/// To or from LLVM IR or the target's code, by way of the last MLIR, whose lines the trace ties theirs to. Gives nothing
+/// where it does not, as for an op that was optimised away.
+inline std::optional<selection> carried_by_origin(const selection& old, const step_view& from, const step_view& to) {
+  if (from.whole != to.whole || (!from.last_mlir && !to.last_mlir)) return std::nullopt;
+  const step_view& middle = from.last_mlir ? *from.last_mlir : *to.last_mlir;
+  const int origin = from.last_mlir                 ? from.origin_of(old.line)
+                     : from.number == middle.number ? old.line
+                                                    : carried_over(old, from, middle).line;
+  if (origin == none) return std::nullopt;
+  const selection there{origin, none, old.is_by_source};
+  if (!to.last_mlir) return to.number == middle.number ? there : carried_over(there, middle, to);
+  std::vector<int> candidates;
+  for (int line = 0; line < to.code->size(); ++line) {
+    if (to.origin_of(line) == origin) candidates.push_back(line);
+  }
+  if (candidates.empty()) return std::nullopt;
+  // Moves and address arithmetic come before the instruction that does an op's work.
+  const auto likeness = [&](int line) {
+    return std::tuple(is_product(*to.code, line), to.code->op(line) == from.code->op(old.line),
+                      !to.code->op(line).starts_with("mov"), line);
+  };
+  return selection{std::ranges::max(candidates, {}, likeness), none, old.is_by_source};
+}
+
 inline selection carried_over(const selection& old, const step_view& from, const step_view& to) {
   if (old.line == none) return {};
+  if (const auto found = carried_by_origin(old, from, to)) return *found;
   if (from.info().symbol != to.info().symbol && from.before != to.code && to.before != from.code) {
     if (const auto found = carried_within_function(old, from, to)) return *found;
   }

@@ -33,7 +33,8 @@ class step_view {
         ops(census_of(*code)),
         offending_line(find_offender()),
         values(shows_input || record == nullptr ? std::nullopt : pantile::detail::picture_in<values_record>(*record)),
-        journey(whole->journeys.only_at(number)) {
+        journey(whole->journeys.only_at(number)),
+        last_mlir(find_last_mlir()) {
     for (const auto& value : record == nullptr ? std::span<const pantile::detail::traced_value>() : record->values) {
       if (value.line >= 1 && value.line <= code->size()) recorded.emplace(value.line - 1, &value);
     }
@@ -48,6 +49,21 @@ class step_view {
                                     : "The pass left no IR; this is what it was given.";
     if (against) return against->partner_of(number) == none ? "The baseline has no such pass." : "";
     return info().note;
+  }
+
+  /// The line of `last_mlir` whose op gave rise to a line of LLVM IR or of the target's code, or `none`.
+  [[nodiscard]] int origin_of(int line) const {
+    if (!last_mlir || line < 0) return none;
+    const std::vector<int>& lines = whole->origins.only_at(number)->lines;
+    return line < std::ssize(lines) && lines[line] <= last_mlir->code->size() ? lines[line] - 1 : none;
+  }
+
+  /// The fragment that a line's op helps to compute, if the op has no layout of its own; otherwise null.
+  [[nodiscard]] const lowered_record::run* lowered_on(int line) const {
+    const lowered_record* lowered = shows_input ? nullptr : whole->lowered.only_at(number);
+    if (lowered == nullptr) return nullptr;
+    const auto found = std::ranges::lower_bound(lowered->runs, line + 1, {}, &lowered_record::run::last_line);
+    return found == lowered->runs.end() || found->line > line + 1 ? nullptr : &*found;
   }
 
   /// The followed element's step on a line, if it ends in a value.
@@ -89,8 +105,18 @@ class step_view {
   std::optional<values_record> values;
   const journey_record* journey;
   std::multimap<int, const pantile::detail::traced_value*> recorded;  ///< By line.
+  std::shared_ptr<const step_view> last_mlir;  ///< Null unless the trace ties this step's lines to an earlier step's.
 
  private:
+  [[nodiscard]] std::shared_ptr<const step_view> find_last_mlir() const {
+    const auto& passes = whole->trace().passes;
+    if (shows_input || whole->origins.only_at(number) == nullptr || passes[number].language == "mlir") return nullptr;
+    for (int earlier = number; earlier-- > 0;) {
+      if (passes[earlier].language == "mlir") return std::make_shared<const step_view>(whole, earlier);
+    }
+    return nullptr;
+  }
+
   const listing& settle_code() {
     if (!code) code = before ? before : std::make_shared<const listing>("", syntax::plain);
     if (!before) before = code;

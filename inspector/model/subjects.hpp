@@ -27,8 +27,10 @@ class subject_finder {
 
   /// Cheap enough to ask of every line in sight.
   [[nodiscard]] bool is_promising(int line) const {
+    if (const int origin = view_.origin_of(line); origin != none && subject_finder(*view_.last_mlir).is_promising(origin))
+      return true;
     const std::string_view op = code_.op(line);
-    return view_.recorded.contains(line) || is_product_shown(line) ||
+    return view_.recorded.contains(line) || view_.lowered_on(line) != nullptr || is_product_shown(line) ||
            (op.starts_with("xegpu.") && !op.starts_with("xegpu.create")) ||
            contains(code_.line(line).substr(0, longest_line), "#xegpu.layout") || op == "iree_vector_ext.to_layout" ||
            (!op.empty() && !triton_types_on(code_, line, 1).empty());
@@ -59,7 +61,11 @@ class subject_finder {
       };
       if (part && std::ranges::none_of(found, is_alike)) add(part);
     }
-    return found;
+    if (const lowered_record::run* run = view_.lowered_on(line); run != nullptr && found.empty()) {
+      add(fragment{"fragment", view_.record->layouts[run->layout], run->first, run->count, run->element,
+                   "which this op helps to compute"});
+    }
+    return found.empty() ? of_origin(line) : found;
   }
 
   std::optional<fragment> of_value(int mention_number) {
@@ -72,6 +78,23 @@ class subject_finder {
   }
 
  private:
+  /// What can be drawn for the MLIR op that a line came from. The names say so, since the line has its own `%12`.
+  [[nodiscard]] std::vector<subject> of_origin(int line) const {
+    const int origin = view_.origin_of(line);
+    if (origin == none) return {};
+    const step_view& earlier = *view_.last_mlir;
+    std::vector<subject> found = subject_finder(earlier).on(origin);
+    for (subject& each : found) {
+      for (fragment& part : each.parts) {
+        if (part.name.starts_with('%')) part.name = "MLIR's " + part.name;
+        if (part.origin.empty() || contains(part.origin, " line "))
+          part.origin = fmt::format("from {} on line {} of pass {}", earlier.code->op(origin), origin + 1, earlier.number);
+      }
+      if (each.parts.size() == 1) each.name = each.parts.front().name;
+    }
+    return found;
+  }
+
   [[nodiscard]] bool is_product_shown(int line) const {
     return is_product(code_, line) && (text_.instruction_on(line) || text_.accumulator_on(line));
   }

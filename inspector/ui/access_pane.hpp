@@ -49,7 +49,7 @@ class access_pane {
         "The selected line is no load or store whose lanes are known. Lines marked ↕ are, from the pass that "
         "distributes work to lanes, and a goes to the next.";
     try {
-      if (line != none && is_access(*view->code, line)) shown_.emplace(access_finder(*view, line).find());
+      if (line != none && is_access(*view, line)) shown_.emplace(access_finder(*view, line).find());
     } catch (const pantile::error& refusal) {
       problem_ = refusal.what();
     }

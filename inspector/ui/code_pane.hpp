@@ -189,7 +189,7 @@ class code_pane {
     const std::string number = std::to_string(line + 1);
     put_in_gutter(static_cast<double>(number.size()) + 3, number, blended(colours.faint, colours.pane, 60));
     if (row.kind != row_kind::same) put_in_gutter(2.7, std::array{"-", "+", "~"}.at(is_changed ? 2 : side), mark);
-    if (side == 1 && is_access(*view_->code, line)) {
+    if (side == 1 && is_access(*view_, line)) {
       put_in_gutter(1.4, "↕", colours.type);
     } else if (side == 1 && finder.is_promising(line)) {
       put_in_gutter(1.4, "▦", colours.type);

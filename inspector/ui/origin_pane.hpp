@@ -59,6 +59,10 @@ class origin_pane {
     const auto first = open_.overview().first_step_with(op);
     if (first) link(view, "first appears in", *first);
     if (own && own != first) link(view, "this one in", *own);
+    if (const int origin = view.origin_of(line); origin != none) {
+      const std::string lead = fmt::format("from {} in", toolkit::shortened(view.last_mlir->code->op(origin), 32));
+      link(view, lead.c_str(), view.last_mlir->number);
+    }
   }
 
   void draw_uses(const listing& code, int definition) {

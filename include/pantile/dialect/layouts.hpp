@@ -94,6 +94,18 @@ inline mlir::Value as_fragment(mlir::Value value, const layout& arrangement, int
   return value;
 }
 
+/// What `as_fragment` noted in a location, and the type that the value had then.
+inline std::optional<std::pair<layout_part, mlir::Type>> fragment_noted_in(mlir::Location where) {
+  const auto fused = mlir::dyn_cast<mlir::FusedLoc>(where);
+  const auto note = fused ? mlir::dyn_cast_or_null<mlir::ArrayAttr>(fused.getMetadata()) : nullptr;
+  if (!note || note.size() != 4 || !mlir::isa<layout_attribute>(note[0]) || !mlir::isa<mlir::TypeAttr>(note[2]))
+    return std::nullopt;
+  return std::pair(layout_part{mlir::cast<layout_attribute>(note[0]).value(),
+                               static_cast<int>(mlir::cast<mlir::IntegerAttr>(note[1]).getInt()),
+                               static_cast<int>(mlir::cast<mlir::IntegerAttr>(note[3]).getInt())},
+                   mlir::cast<mlir::TypeAttr>(note[2]).getValue());
+}
+
 /// Upstream passes hand a location on to all that they make from an op, so the note holds only if the type still does.
 inline std::optional<layout_part> layout_part_of(mlir::Value value) {
   if (const layout* whole = find_layout(value)) return layout_part{*whole, 0, whole->size(axis::slot)};
@@ -104,14 +116,8 @@ inline std::optional<layout_part> layout_part_of(mlir::Value value) {
     if (body.getNumArguments() == result.getOwner()->getNumResults() + 1)
       value = body.getArgument(result.getResultNumber() + 1);
   }
-  const auto fused = mlir::dyn_cast<mlir::FusedLoc>(value.getLoc());
-  const auto note = fused ? mlir::dyn_cast_or_null<mlir::ArrayAttr>(fused.getMetadata()) : nullptr;
-  if (!note || note.size() != 4 || !mlir::isa<layout_attribute>(note[0]) ||
-      note[2] != mlir::TypeAttr::get(value.getType()))
-    return std::nullopt;
-  return layout_part{mlir::cast<layout_attribute>(note[0]).value(),
-                     static_cast<int>(mlir::cast<mlir::IntegerAttr>(note[1]).getInt()),
-                     static_cast<int>(mlir::cast<mlir::IntegerAttr>(note[3]).getInt())};
+  const auto noted = fragment_noted_in(value.getLoc());
+  return noted && noted->second == value.getType() ? std::optional(noted->first) : std::nullopt;
 }
 
 }  // namespace pantile::detail

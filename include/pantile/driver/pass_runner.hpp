@@ -5,6 +5,7 @@
 #include <pantile/core/file.hpp>
 #include <pantile/driver/ir_text.hpp>
 #include <pantile/driver/observer.hpp>
+#include <pantile/driver/origin_tracker.hpp>
 #include <pantile/driver/recording.hpp>
 #include <pantile/runtime/shapes.hpp>
 
@@ -39,6 +40,8 @@ class pass_runner {
           job_.reproducer,
           write_unit(unit, mlir::OpPrintingFlags().enableDebugInfo().elideLargeResourceString(most_reproduced_bytes)));
     if (recorder_) recorder_->begin(next.name);
+    if (recorder_ && next.name == "translate-to-llvm" && !recorder_->op_lines().empty())
+      origins_.emplace(*unit.module, recorder_->op_lines());
     const auto start = std::chrono::steady_clock::now();
     const auto record = [&](std::string_view failure) {
       if (recorder_) add_record(next, std::chrono::steady_clock::now() - start, failure);
@@ -78,14 +81,27 @@ class pass_runner {
     std::tie(record.name, record.seconds, record.failure) = std::tuple(done.name, time.count(), failure);
     for (const auto& [kind, json] : std::exchange(unit.attachments, {}))
       record.attachments[kind] = nlohmann::json::parse(json);
-    if (!done.emits.empty())
-      return recorder_->add_text(std::move(record), done.emits, unit.listing.empty() ? unit.code : unit.listing);
-    if (unit.llvm) return recorder_->add_text(std::move(record), "llvm", failure.empty() ? text_of(*unit.llvm) : "");
+    const auto add_text = [&](std::string_view language, const std::string& text) {
+      recorder_->add_text(std::move(record), language, text, failure.empty() ? origins_of(done, text) : std::vector<int>());
+    };
+    if (!done.emits.empty()) return add_text(done.emits, unit.listing.empty() ? unit.code : unit.listing);
+    if (unit.llvm) return add_text("llvm", failure.empty() ? text_of(*unit.llvm) : "");
     // The attribute that names the last pass would make every pass look as if it had changed something.
     const program_op described = find_program(*unit.module);
     const mlir::Attribute after = described ? described->removeAttr("after") : nullptr;
     recorder_->add_ir(std::move(record), *unit.module);
     if (after) described->setAttr("after", after);
+  }
+
+  /// A compilation that works must work with a trace too, so a failure here only costs the trace its origins.
+  std::vector<int> origins_of(const pass& done, std::string_view text) {
+    try {
+      if (origins_) return origins_->follow(done, text);
+    } catch (const error&) {
+      log_.take();
+      origins_.reset();
+    }
+    return {};
   }
 
   void verify() const {
@@ -99,6 +115,7 @@ class pass_runner {
   diagnostic_log log_;
   std::string last_foreign_;
   std::optional<trace_recorder> recorder_;
+  std::optional<origin_tracker> origins_;
   std::unique_ptr<pass_observer, void (*)(pass_observer*)> observer_{job_.observer,
                                                                      [](pass_observer* each) { each->on_end(); }};
 };

@@ -49,6 +49,12 @@ struct traced_pass {
   std::vector<traced_source> sources;
   /// What only some passes have, by kind. A reader skips the kinds that it does not know.
   std::map<std::string, nlohmann::json> attachments;
+
+  /// Whether there is such a layout, with `count` registers from `first`.
+  [[nodiscard]] bool has_registers(int number, int first, int count) const {
+    return number >= 0 && number < std::ssize(layouts) && first >= 0 && count >= 1 &&
+           count <= layouts[number].size(axis::slot) - first;
+  }
 };
 
 struct trace {
@@ -156,10 +162,7 @@ class trace_writer {
 inline traced_pass decode_pass(const nlohmann::json& record) {
   auto pass = record.get<traced_pass>();
   for (const traced_value& value : pass.values) {
-    if (value.layout < 0 || value.layout >= std::ssize(pass.layouts) || value.first < 0 || value.count < 1 ||
-        value.count > pass.layouts[value.layout].size(axis::slot) - value.first) {
-      refuse("a value lies outside its layout");
-    }
+    if (!pass.has_registers(value.layout, value.first, value.count)) refuse("a value lies outside its layout");
   }
   for (const traced_source& source : pass.sources) {
     if (source.file < 0 || source.file >= std::ssize(pass.files)) refuse("a source line names no file");
