@@ -4,23 +4,14 @@
 #include <pantile/targets/nv/hardware.hpp>
 
 #include "process.hpp"
+#include "resources.hpp"
 #include "tokens.hpp"
-
-#include <map>
 
 namespace inspector {
 
-struct assembled_kernel {
-  int registers = 0;
-  int spill_bytes = 0;  ///< Stored, for each thread.
-  int stack_bytes = 0;
-  int static_shared_bytes = 0;
-  std::string warning;
-};
-
 /// From what `ptxas -v` prints, by kernel.
-inline std::map<std::string, assembled_kernel> read_ptxas_report(std::string_view report) {
-  std::map<std::string, assembled_kernel> kernels;
+inline assembled_kernels read_ptxas_report(std::string_view report) {
+  assembled_kernels kernels;
   std::string name;
   for (const std::string_view line : pantile::detail::split(report, "\n")) {
     const auto read = [&](std::string_view unit, int& figure) {
@@ -42,7 +33,7 @@ inline std::map<std::string, assembled_kernel> read_ptxas_report(std::string_vie
 }
 
 /// Refuses if `ptxas` is not on the PATH, or turns the code down.
-inline std::map<std::string, assembled_kernel> assemble(std::string_view ptx, const std::stop_token& stop) {
+inline assembled_kernels assemble_ptx(std::string_view ptx, const std::stop_token& stop) {
   const scratch_file source;
   const scratch_file binary;
   pantile::detail::write_file(source.path, ptx);
@@ -53,12 +44,6 @@ inline std::map<std::string, assembled_kernel> assemble(std::string_view ptx, co
   if (!outcome.succeeded) pantile::detail::refuse("ptxas failed: {}", outcome.output);
   return read_ptxas_report(outcome.output);
 }
-
-struct occupancy {
-  int workgroups = 0;  ///< On one core at once.
-  int warps = 0;
-  std::string limit;  ///< What there is too little of for one more.
-};
 
 /// `registers` is for each thread, and 0 if it is not known.
 inline occupancy hopper_occupancy(int threads, int registers, int shared_bytes) {
@@ -79,13 +64,7 @@ inline occupancy hopper_occupancy(int threads, int registers, int shared_bytes) 
       {"warps", core.subgroups / warps},
       {"workgroups", core.workgroups},
   }};
-  const auto least =
-      static_cast<int>(std::ranges::min(limits, {}, [](const auto& each) { return each.second; }).second);
-  occupancy result{least, least * warps};
-  for (const auto& [name, count] : limits) {
-    if (count == least) result.limit += fmt::format("{}{}", result.limit.empty() ? "" : " and ", name);
-  }
-  return result;
+  return occupancy::within(limits, warps, core.subgroups);
 }
 
 }  // namespace inspector

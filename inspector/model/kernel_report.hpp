@@ -4,6 +4,7 @@
 
 #include "hopper_resources.hpp"
 #include "kernel_text.hpp"
+#include "xe_resources.hpp"
 
 namespace inspector {
 
@@ -36,8 +37,9 @@ class kernel_report {
   std::optional<roofline> roof;
   std::string remark;  ///< Why some figures are missing.
 
-  /// It runs `ptxas`, so it belongs off the window's thread.
-  kernel_report(const document& whole, const std::stop_token& stop) : is_hopper_(whole.trace().target == "nv-sm90") {
+  /// It runs `ptxas` or `ocloc`, so it belongs off the window's thread.
+  kernel_report(const document& whole, const std::stop_token& stop)
+      : target_(whole.trace().target), is_hopper_(target_ == "nv-sm90") {
     const auto& passes = whole.trace().passes;
     const auto has_kernels = [](const traced_pass& each) { return contains(each.text, "pantile.kernel @"); };
     const auto first = std::ranges::find_if(passes, has_kernels);
@@ -48,7 +50,7 @@ class kernel_report {
     auto last = static_cast<int>(passes.size()) - 1;
     while (!has_kernels(passes[last])) --last;
     const auto launches = kernel_text(whole.after(last)).launches();
-    const auto assembled = assemble_last(passes, stop);
+    const auto assembled = assemble(passes.back(), launches, stop);
     for (const kernel_launch& launch : launches) {
       const auto found = assembled.find(launch.name);
       kernels.push_back({launch.name, figures_of(launch, found == assembled.end() ? nullptr : &found->second)});
@@ -71,12 +73,23 @@ class kernel_report {
     return fmt::format("{:.3g} {}", count, std::array{"", "k", "M", "G", "T", "P"}.at(power));
   }
 
-  std::map<std::string, assembled_kernel> assemble_last(const std::vector<traced_pass>& passes,
-                                                        const std::stop_token& stop) {
-    const auto ptx = std::ranges::find(passes, "ptx", &traced_pass::language);
-    if (ptx == passes.end() || ptx->text.empty()) return {};
+  [[nodiscard]] bool is_xe() const { return target_ == "xe-pvc" || target_ == "xe-bmg"; }
+
+  /// An Xe module is built once for each mode of the register file that its kernels ask for, as the runtime does.
+  assembled_kernels assemble(const traced_pass& code, const std::vector<kernel_launch>& launches,
+                             const std::stop_token& stop) {
+    if (code.text.empty()) return {};
     try {
-      return assemble(ptx->text, stop);
+      if (code.language == "ptx") return assemble_ptx(code.text, stop);
+      if (code.language != "spirv" || !is_xe()) return {};
+      std::map<int, assembled_kernels> builds;
+      assembled_kernels all;
+      for (const kernel_launch& launch : launches) {
+        if (!builds.contains(launch.registers))
+          builds[launch.registers] = assemble_spirv(code.text, target_.substr(3), launch.registers, stop);
+        all.insert(builds[launch.registers].extract(launch.name));
+      }
+      return all;
     } catch (const pantile::error& problem) {
       remark = fmt::format("{}. ", problem.what());
       return {};
@@ -91,28 +104,30 @@ class kernel_report {
     if (launch.threads > 0) all.push_back({"threads", std::to_string(launch.threads)});
     if (launch.threads > 0) all.push_back({"shared memory", fmt::format("{} bytes", shared_bytes)});
     if (assembled != nullptr) {
-      all.push_back({"registers", fmt::format("{} a thread", assembled->registers)});
+      all.push_back({"registers", fmt::format("{} a {}", assembled->registers, is_hopper_ ? "thread" : "subgroup")});
       all.push_back({"spills", fmt::format("{} bytes", assembled->spill_bytes), false, assembled->spill_bytes > 0});
-      all.push_back({"local memory", fmt::format("{} bytes", assembled->stack_bytes)});
+      all.push_back({is_hopper_ ? "local memory" : "private memory", fmt::format("{} bytes", assembled->stack_bytes)});
       if (!assembled->warning.empty()) all.push_back({"ptxas warns", assembled->warning, false, true});
     }
     if (launch.workgroups && launch.threads > 0)
       all.push_back({"workgroups",
                      fmt::format("{:.0f}{}", *launch.workgroups, launch.is_persistent ? " tiles, persistent" : "")});
-    if (!is_hopper_ || launch.threads == 0) return all;
+    if ((!is_hopper_ && !is_xe()) || launch.threads <= 0) return all;
     const occupancy held =
-        hopper_occupancy(launch.threads, assembled != nullptr ? assembled->registers : 0, shared_bytes);
-    const std::string_view bound = assembled != nullptr ? "" : "at most ";
+        is_hopper_ ? hopper_occupancy(launch.threads, assembled != nullptr ? assembled->registers : 0, shared_bytes)
+                   : xe_occupancy(launch.threads, launch.registers, shared_bytes);
+    const int cores = is_hopper_ ? speed.cores : pantile::detail::xe::machine(target_ == "xe-pvc").speed.cores;
+    const std::string_view bound = assembled != nullptr || !is_hopper_ ? "" : "at most ";
     all.push_back({"on each core",
                    fmt::format("{}{} workgroup{}", bound, held.workgroups, held.workgroups == 1 ? "" : "s"), true});
-    all.push_back({"occupancy",
-                   fmt::format("{}{} of {} warps", bound, held.warps, pantile::detail::nv::machine.core.subgroups),
-                   true});
+    all.push_back(
+        {"occupancy",
+         fmt::format("{}{} of {} {}", bound, held.subgroups, held.most_subgroups, is_hopper_ ? "warps" : "subgroups"),
+         true});
     all.push_back({"limited by", held.limit, true});
     if (launch.workgroups && held.workgroups > 0) {
-      const double waves = *launch.workgroups / (held.workgroups * speed.cores);
-      all.push_back({"waves", fmt::format("{:.2f} on {} cores", waves, speed.cores), true,
-                     *launch.workgroups < speed.cores / 2.0});
+      const double waves = *launch.workgroups / (held.workgroups * cores);
+      all.push_back({"waves", fmt::format("{:.2f} on {} cores", waves, cores), true, *launch.workgroups < cores / 2.0});
     }
     return all;
   }
@@ -137,6 +152,7 @@ class kernel_report {
     if (computing > 0) roof = {operations / work.bytes, operations / computing, speed.cores * speed.memory_bytes};
   }
 
+  std::string target_;
   bool is_hopper_;
 };
 

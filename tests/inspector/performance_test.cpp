@@ -120,6 +120,30 @@ TEST_CASE("ptxas's report is read for each kernel") {
   CHECK(std::pair(kernels.at("a").registers, kernels.at("a").spill_bytes) == std::pair(8, 0));
 }
 
+TEST_CASE("an Xe core holds half as many subgroups with the large register file") {
+  const auto [threads, registers, shared, subgroups, limit] = GENERATE(table<int, int, int, int, std::string>({
+      {128, 128, 0, 64, "subgroups"},
+      {128, 256, 0, 32, "registers"},
+      {128, 128, 48 * 1024, 16, "shared memory"},
+  }));
+  const occupancy held = xe_occupancy(threads, registers, shared);
+  CHECK(std::pair(held.subgroups, held.limit) == std::pair(subgroups, limit));
+}
+
+TEST_CASE("ocloc's binary is read for each kernel") {
+  using namespace std::string_literals;
+  const auto kernels = read_ze_info(
+      "ELF\0\0version: '1.73'\nkernels:\n"
+      "  - name:            b\n    execution_env:\n      grf_count:       128\n      private_size:    64\n"
+      "      spill_size:      1920\n"
+      "  - name:            a\n    execution_env:\n      grf_count:       256\n"
+      "kernels_misc_info:\n  - name:            c\n\0"s);
+  REQUIRE(kernels.size() == 2);
+  const assembled_kernel& b = kernels.at("b");
+  CHECK(std::tuple(b.registers, b.spill_bytes, b.stack_bytes) == std::tuple(128, 1920, 64));
+  CHECK(std::pair(kernels.at("a").registers, kernels.at("a").spill_bytes) == std::pair(256, 0));
+}
+
 TEST_CASE("a program's work is counted from its kernel IR") {
   const auto made =
       compiler(PANTILE_PROGRAM)
