@@ -22,7 +22,7 @@ int main(int count, char** words) {
     app.add_option("--block", wanted.block, "For checking a log");
     app.add_option("--compare", wanted.compare, "A trace or a log to compare with, pass by pass")->needs(file);
 
-    app.add_option("--pass", wanted.pass, "The pass to open at, counting from 0")->needs(file);
+    app.add_option("--pass", wanted.pass, "The pass to open at: its name, or its number from 0")->needs(file);
     app.add_option("--line", wanted.line, "The line to select, counting from 1")->needs(file);
     app.add_option_function<std::array<int, 2>>(
            "--element", [&](const std::array<int, 2>& where) { wanted.element = where; },

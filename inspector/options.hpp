@@ -20,7 +20,7 @@ struct options {
   std::string block;
   std::string compare;
 
-  std::optional<int> pass;
+  std::optional<std::string> pass;  ///< Its number or its name.
   std::optional<int> line;
   std::optional<std::array<int, 2>> element;
   std::string tab;

@@ -36,10 +36,13 @@ void open_first(session& open, const options& wanted) {
     open.go_to(open.changes().first_change().value_or(open.wanted_step()));
     open.settle(false);
   }
-  if (const int steps = open.view()->whole->size(); wanted.pass) {
-    if (*wanted.pass < 0 || *wanted.pass >= steps)
-      refuse("there is no pass {}; {} has 0 to {}", *wanted.pass, wanted.file, steps - 1);
-    open.go_to(*wanted.pass);
+  if (wanted.pass) {
+    const auto& steps = open.view()->whole->steps();
+    const auto number = pantile::detail::parse_integer(*wanted.pass)
+                            .value_or(std::ranges::find(steps, *wanted.pass, &step::name) - steps.begin());
+    if (number < 0 || number >= std::ssize(steps))
+      refuse("there is no pass {}; {} has 0 to {}", *wanted.pass, wanted.file, steps.size() - 1);
+    open.go_to(static_cast<int>(number));
     open.settle(false);
   }
   if (const int lines = open.view()->code->size(); wanted.line) {

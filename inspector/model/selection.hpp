@@ -18,7 +18,9 @@ inline selection first_selection(const step_view& view) {
   for (int line = 0; line < view.code->size(); ++line) {
     if (is_product(*view.code, line)) return {line};
   }
-  return {view.recorded.empty() ? none : view.recorded.begin()->first};
+  if (!view.recorded.empty()) return {view.recorded.begin()->first};
+  const std::vector<int> laid_out = view.code->lines_with("iree_vector_ext.to_layout");
+  return {laid_out.empty() ? none : laid_out.front()};
 }
 
 /// Whether two lines' ops define, or help to compute, the same registers of the same layout.
@@ -32,6 +34,26 @@ inline bool have_same_fragment(const step_view& one, int line, const step_view& 
   };
   const registers own = of(one, line);
   return own && own == of(other, other_line);
+}
+
+/// The letters of an op's name in order of the alphabet, without MLIR's dialect or PTX's modifiers.
+inline std::string letters_of_op(const listing& code, int line) {
+  const std::string_view op = code.op(line);
+  std::string letters(code.rules() == syntax::mlir ? op.substr(op.find('.') + 1) : op.substr(0, op.find('.')));
+  for (char& each : letters) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+  std::ranges::sort(letters);
+  return letters;
+}
+
+/// From 0 to 1, the share of those letters that two ops have in common. An op keeps most of them as it is lowered,
+/// though not in order: `arith.addf` becomes `llvm.fadd`, and then `OpFAdd` or `add.rn.f32`.
+inline double name_likeness(const listing& one, int line, const listing& other, int other_line) {
+  const std::array names{letters_of_op(one, line), letters_of_op(other, other_line)};
+  std::string common;
+  std::ranges::set_intersection(names[0], names[1], std::back_inserter(common));
+  return common.empty()
+             ? 0
+             : 2.0 * static_cast<double>(common.size()) / static_cast<double>(names[0].size() + names[1].size());
 }
 
 /// An op that is gone gives way to the likeliest of those that came from its source line or, failing any, that stand
@@ -50,6 +72,7 @@ inline int successor_of(int line, const step_view& from, const step_view& to, co
   const auto likeness = [&](int candidate) {
     return std::tuple(is_product(*to.code, candidate) == was_product, have_same_fragment(from, line, to, candidate),
                       to.code->op(candidate) == from.code->op(line),
+                      name_likeness(*to.code, candidate, *from.code, line),
                       to.recorded.contains(candidate) == from.recorded.contains(line),
                       -std::abs(changes.row_of(1 - side, candidate) - row));
   };
@@ -123,8 +146,8 @@ inline std::optional<selection> carried_within_function(const selection& old, co
 
 inline selection carried_over(const selection& old, const step_view& from, const step_view& to);
 
-/// To or from LLVM IR or the target's code, by way of the last MLIR, whose lines the trace ties theirs to. Gives nothing
-/// where it does not, as for an op that was optimised away.
+/// To or from LLVM IR or the target's code, by way of the last MLIR, whose lines the trace ties theirs to. Gives
+/// nothing where it does not, as for an op that was optimised away.
 inline std::optional<selection> carried_by_origin(const selection& old, const step_view& from, const step_view& to) {
   if (from.whole != to.whole || (!from.last_mlir && !to.last_mlir)) return std::nullopt;
   const step_view& middle = from.last_mlir ? *from.last_mlir : *to.last_mlir;
@@ -139,10 +162,10 @@ inline std::optional<selection> carried_by_origin(const selection& old, const st
     if (to.origin_of(line) == origin) candidates.push_back(line);
   }
   if (candidates.empty()) return std::nullopt;
-  // Moves and address arithmetic come before the instruction that does an op's work.
+  // Of equals the last is taken, since moves come before the instruction that does an op's work.
   const auto likeness = [&](int line) {
     return std::tuple(is_product(*to.code, line), to.code->op(line) == from.code->op(old.line),
-                      !to.code->op(line).starts_with("mov"), line);
+                      name_likeness(*to.code, line, *middle.code, origin), line);
   };
   return selection{std::ranges::max(candidates, {}, likeness), none, old.is_by_source};
 }

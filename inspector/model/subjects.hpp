@@ -27,7 +27,8 @@ class subject_finder {
 
   /// Cheap enough to ask of every line in sight.
   [[nodiscard]] bool is_promising(int line) const {
-    if (const int origin = view_.origin_of(line); origin != none && subject_finder(*view_.last_mlir).is_promising(origin))
+    if (const int origin = view_.origin_of(line);
+        origin != none && subject_finder(*view_.last_mlir).is_promising(origin))
       return true;
     const std::string_view op = code_.op(line);
     return view_.recorded.contains(line) || view_.lowered_on(line) != nullptr || is_product_shown(line) ||
@@ -38,7 +39,9 @@ class subject_finder {
 
   std::vector<subject> on(int line) {
     constexpr std::size_t most = 12;
-    std::vector<subject> found;
+    // The trace knows the whole tile, where the text of LLVM IR tells only of one instruction's part.
+    std::vector<subject> found = is_product_shown(line) ? std::vector<subject>() : of_origin(line);
+    if (!found.empty()) return found;
     const auto add = [&](std::optional<fragment> part) {
       if (!part || found.size() == most || std::ranges::find(found, part->name, &subject::name) != found.end()) return;
       found.push_back({part->name, {std::move(*part)}});
@@ -65,7 +68,7 @@ class subject_finder {
       add(fragment{"fragment", view_.record->layouts[run->layout], run->first, run->count, run->element,
                    "which this op helps to compute"});
     }
-    return found.empty() ? of_origin(line) : found;
+    return found;
   }
 
   std::optional<fragment> of_value(int mention_number) {
@@ -88,7 +91,8 @@ class subject_finder {
       for (fragment& part : each.parts) {
         if (part.name.starts_with('%')) part.name = "MLIR's " + part.name;
         if (part.origin.empty() || contains(part.origin, " line "))
-          part.origin = fmt::format("from {} on line {} of pass {}", earlier.code->op(origin), origin + 1, earlier.number);
+          part.origin =
+              fmt::format("from {} on line {} of pass {}", earlier.code->op(origin), origin + 1, earlier.number);
       }
       if (each.parts.size() == 1) each.name = each.parts.front().name;
     }

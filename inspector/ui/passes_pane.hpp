@@ -97,6 +97,15 @@ class passes_pane {
     kit_.tooltip(lines);
   }
 
+  /// A compiler's passes start alike, as with "iree-codegen-", so a name that does not fit keeps its end. What follows
+  /// the first `name_size` letters is the function that it ran on, which gives way first.
+  static std::string fitted(std::string_view words, std::size_t name_size, std::size_t room) {
+    if (name_size <= room)
+      return words.size() > room && name_size == room ? std::string(words.substr(0, room))
+                                                      : toolkit::shortened(words, room);
+    return fmt::format("…{}", words.substr(name_size - room + 1, room - 1));
+  }
+
   void draw_step(const step& each, int number) {
     const theme& colours = kit_.colours();
     ImVec2 corner;
@@ -114,7 +123,7 @@ class passes_pane {
         static_cast<float>(indent + change_columns + (has_ops_ ? ops_columns : 0) + (has_times_ ? time_columns : 0));
     kit_.put(corner, fmt::format("{:>{}}", number, digits_), colours.faint);
     kit_.put({corner.x + toolkit::letters(indent), corner.y},
-             toolkit::shortened(name, static_cast<std::size_t>(std::max(room, 4.0F))),
+             fitted(name, each.name.size(), static_cast<std::size_t>(std::max(room, 4.0F))),
              !each.failure.empty() ? colours.failure
              : is_idle             ? colours.faint
                                    : colours.text);

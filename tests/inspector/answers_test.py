@@ -143,17 +143,30 @@ class Performance(DesktopTest):
         self.click("First difference: ")
         self.see("after 0 build-kernel-ir")
 
+    def test_shows_the_resources_of_an_xe_kernel(self):
+        schedule = "tile=M:64,N:64,K:32 subgroups=M:2,N:4 registers=256"
+        self.start("matmul", "--shape", "M=1024,N=2048,K=64", "--schedule", schedule, "--tab", "kernel")
+        self.see("32 of 64 subgroups")
+        self.see(f"{(1024 // 64) * (2048 // 64) / (4 * 64):.2f} on 64 cores")
+        self.see("256 a subgroup" if shutil.which("ocloc") else "put it on the PATH to see spills")
+
+    def test_counts_the_conflicts_of_a_line_of_ptx(self):
+        self.start("matmul", "--target", "nv-sm90", "--pass", "emit-ptx", "--tab", "access")
+        self.type("/stmatrix\r")
+        self.see("No bank conflict: 4 wavefronts")
+        self.see("before LLVM could merge")
+
     def test_compiles_on_from_edited_ir(self):
         self.pantile("compile broadcast_add --target xe-pvc --trace a.trace")
-        self.start("a.trace", "--pass", 15)
-        self.see("after 15 cse")
+        self.start("a.trace", "--pass", "xe-distribute-lanes")
+        number = self.see_pass("xe-distribute-lanes")
         self.xdotool("type", "/arith.addf\ri")
-        self.see("editing after 15 cse")
+        self.see(f"editing after {number} xe-distribute-lanes")
         self.press("Home", "ctrl+Right", "ctrl+Right", "ctrl+Right", "ctrl+shift+Right")
         self.type("arith.subf ")
         self.press("ctrl+Return")
         self.see("edited IR", exact=True)
-        self.see("First difference: 0 cse")
+        self.see("First difference: 0 xe-distribute-lanes")
         self.press("End", "slash")
         self.type("OpFSub")
         self.assertLess(self.see("= OpFAdd")[1], self.see("= OpFSub")[1])
@@ -207,6 +220,7 @@ class Export(DesktopTest):
         )
         return Page(markup.partition("</html>")[0])
 
+    @unittest.skipUnless(shutil.which("chromium"), "chromium is not installed")
     def test_a_page_has_passes_diffs_and_layouts_and_keeps_text_as_text(self):
         markup = "</script><img src=x onerror=alert(1)><!--"
         log = (SAMPLES / "triton.log").read_text().replace("ttg.local_alloc %x_18", f'ttg.local_alloc "{markup}" %x_18')

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -69,6 +70,11 @@ class DesktopTest(ProgramTest):
             return next((each for each in matches if each[0] == words), None if exact or not matches else matches[0])
 
         return self.until(find, repr(words))
+
+    def see_pass(self, name):
+        """Waits for the IR after a pass of that name, wherever it stands in the pipeline, and returns its number."""
+        title = re.compile(rf"after (\d+) {re.escape(name)}")
+        return int(self.until(lambda: next(filter(None, map(title.fullmatch, self.texts())), None), name)[1])
 
     def miss(self, words):
         self.until(lambda: not any(words in each for each in self.texts()), f"{words!r} to go")

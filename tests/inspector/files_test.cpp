@@ -189,8 +189,7 @@ TEST_CASE("the selection follows a product from tile IR to SPIR-V, and back") {
     open.step(1);
     open.settle();
     INFO(open.view()->info().name << ": " << selected_line(open));
-    const bool is_spirv = open.view()->code->rules() == syntax::spirv;
-    CHECK((is_product(*open.view()->code, open.selected().line) || (is_spirv && open.selected().line != none)));
+    CHECK(is_product(*open.view()->code, open.selected().line));
   }
   open.go_to(0);
   open.settle();

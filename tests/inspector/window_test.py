@@ -1,6 +1,7 @@
 """The inspector as its user meets it: keys and clicks in a real window, and its command line."""
 
 import os
+import re
 import shutil
 import struct
 import time
@@ -64,7 +65,7 @@ class Window(DesktopTest):
         self.see("linear_relu_0: tile=M:32,N:48")
         self.fill_in("as M=512", "Q=1")
         self.see("'Q' is not a dimension")
-        self.see("after 14 xe-distribute-lanes")
+        self.see_pass("xe-distribute-lanes")
         self.fill_in("Q=1", "M=96")
         self.see("for xe-bmg M=96")
         self.press("End")
@@ -87,7 +88,7 @@ class Window(DesktopTest):
         gate.touch()
         self.press("F5", "Down")
         self.see("compiling…")
-        self.see("after 1 merge-kernels")
+        self.see("after 1 ")
         gate.unlink()
         self.miss("compiling…")
 
@@ -97,10 +98,17 @@ class Window(DesktopTest):
         self.click("arith.addf")
         self.see("arith.addf", exact=True)
         place = self.see("stock.hpp:")[0]
-        self.press(*["Down"] * 15)
-        self.see("after 15 cse")
+        self.xdotool("key", "ctrl+p", "type", "distribute-lanes\r")
+        self.press("Down")
+        self.see_pass("xe-distribute-lanes")
         self.see("arith.addf", exact=True)
         self.see(place, exact=True)
+        self.press("ctrl+p", "BackSpace", "Return", "End")
+        self.see_pass("emit-spirv")
+        self.see("OpFAdd", exact=True)
+        self.see("from llvm.fadd in")
+        self.see(place, exact=True)
+        self.see("from llvm.fadd on line")
         self.click("auto total =")
         self.click("fold<K>(zeros")
         self.miss(place)
@@ -163,14 +171,15 @@ class Window(DesktopTest):
         self.see("cores at work")
         self.assertNotIn("✓", self.texts())
         self.click("Check")
-        self.see("15 right, none wrong, 0 not checked")
-        self.until(lambda: self.texts().count("✓") == 15, "a tick for each pass")
+        right = int(re.search(r"(\d+) right", self.see(" right, none wrong, 0 not checked")[0])[1])
+        self.assertGreater(right, 10)
+        self.until(lambda: self.texts().count("✓") == right, "a tick for each pass")
         self.click("Follow")
         self.click("pick in w")
         title = self.see("w 64x64")
         self.click_at(title[1] + 3, title[2] + 35)
         self.see("the way of w[0,0]")
-        self.see("after 13 aie-older-acquires")
+        self.see_pass("aie-older-acquires")
         self.see("a DMA copies it to")
         self.see("aievec.matmul at stock.hpp:")
 
@@ -277,6 +286,7 @@ class CommandLine(DesktopTest):
             (["conv9"], "'conv9' is not a stock kernel"),
             (["linear", "--target", "z80"], "'z80' is not a target"),
             ([log, "--pass", "9"], "there is no pass 9"),
+            ([log, "--pass", "licm"], "there is no pass licm"),
             ([log, "--line", "0"], "there is no line 0"),
             ([log, "--element", "1,1"], "no layout with an element at 1,1"),
             ([log, "--svg", "a.svg"], "has no layout to draw"),

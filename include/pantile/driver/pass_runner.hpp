@@ -82,7 +82,8 @@ class pass_runner {
     for (const auto& [kind, json] : std::exchange(unit.attachments, {}))
       record.attachments[kind] = nlohmann::json::parse(json);
     const auto add_text = [&](std::string_view language, const std::string& text) {
-      recorder_->add_text(std::move(record), language, text, failure.empty() ? origins_of(done, text) : std::vector<int>());
+      recorder_->add_text(std::move(record), language, text,
+                          failure.empty() ? origins_of(done, text) : std::vector<int>());
     };
     if (!done.emits.empty()) return add_text(done.emits, unit.listing.empty() ? unit.code : unit.listing);
     if (unit.llvm) return add_text("llvm", failure.empty() ? text_of(*unit.llvm) : "");

@@ -34,7 +34,7 @@ inline std::vector<listed_instruction> instructions_in(std::string_view text, bo
     const auto words = split(text.substr(0, end), " \t");
     text.remove_prefix(std::min(end + 1, text.size()));
     if (words.empty()) continue;
-    const bool is_predicated = words.size() > 1 && (words[0].starts_with("@%") || words[0].starts_with("@!"));
+    const bool is_predicated = words.size() > 1 && words[0].starts_with('@');
     const bool has_result = words.size() > 2 && words[0].starts_with('%') && words[1] == "=";
     const std::string_view opcode = words[has_result ? 2 : is_predicated ? 1 : 0];
     if (is_spirv && (opcode == "OpLabel" || opcode == "OpFunctionEnd")) {
