@@ -75,21 +75,12 @@ class kernel_report {
 
   [[nodiscard]] bool is_xe() const { return target_ == "xe-pvc" || target_ == "xe-bmg"; }
 
-  /// An Xe module is built once for each mode of the register file that its kernels ask for, as the runtime does.
   assembled_kernels assemble(const traced_pass& code, const std::vector<kernel_launch>& launches,
                              const std::stop_token& stop) {
     if (code.text.empty()) return {};
     try {
       if (code.language == "ptx") return assemble_ptx(code.text, stop);
-      if (code.language != "spirv" || !is_xe()) return {};
-      std::map<int, assembled_kernels> builds;
-      assembled_kernels all;
-      for (const kernel_launch& launch : launches) {
-        if (!builds.contains(launch.registers))
-          builds[launch.registers] = assemble_spirv(code.text, target_.substr(3), launch.registers, stop);
-        all.insert(builds[launch.registers].extract(launch.name));
-      }
-      return all;
+      return code.language == "spirv" && is_xe() ? assemble_spirv(code, target_, launches, stop) : assembled_kernels();
     } catch (const pantile::error& problem) {
       remark = fmt::format("{}. ", problem.what());
       return {};
@@ -106,7 +97,8 @@ class kernel_report {
     if (assembled != nullptr) {
       all.push_back({"registers", fmt::format("{} a {}", assembled->registers, is_hopper_ ? "thread" : "subgroup")});
       all.push_back({"spills", fmt::format("{} bytes", assembled->spill_bytes), false, assembled->spill_bytes > 0});
-      all.push_back({is_hopper_ ? "local memory" : "private memory", fmt::format("{} bytes", assembled->stack_bytes)});
+      if (is_hopper_) all.push_back({"local memory", fmt::format("{} bytes", assembled->stack_bytes)});
+      if (!assembled->main_loop.empty()) all.push_back({"main loop", assembled->main_loop});
       if (!assembled->warning.empty()) all.push_back({"ptxas warns", assembled->warning, false, true});
     }
     if (launch.workgroups && launch.threads > 0)

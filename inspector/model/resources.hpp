@@ -16,7 +16,8 @@ struct assembled_kernel {
   int spill_bytes = 0;
   int stack_bytes = 0;
   int static_shared_bytes = 0;  ///< Beside what the launch asks for.
-  std::string warning;
+  std::string warning{};
+  std::string main_loop{};  ///< Its size, in words; empty if the report does not tell.
 };
 
 using assembled_kernels = std::map<std::string, assembled_kernel>;

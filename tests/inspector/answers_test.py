@@ -148,7 +148,7 @@ class Performance(DesktopTest):
         self.start("matmul", "--shape", "M=1024,N=2048,K=64", "--schedule", schedule, "--tab", "kernel")
         self.see("32 of 64 subgroups")
         self.see(f"{(1024 // 64) * (2048 // 64) / (4 * 64):.2f} on 64 cores")
-        self.see("256 a subgroup" if shutil.which("ocloc") else "put it on the PATH to see spills")
+        self.see("256 a subgroup" if shutil.which("ocloc") else "ocloc is not on the PATH")
 
     def test_counts_the_conflicts_of_a_line_of_ptx(self):
         self.start("matmul", "--target", "nv-sm90", "--pass", "emit-ptx", "--tab", "access")

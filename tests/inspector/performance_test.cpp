@@ -130,18 +130,18 @@ TEST_CASE("an Xe core holds half as many subgroups with the large register file"
   CHECK(std::pair(held.subgroups, held.limit) == std::pair(subgroups, limit));
 }
 
-TEST_CASE("ocloc's binary is read for each kernel") {
-  using namespace std::string_literals;
-  const auto kernels = read_ze_info(
-      "ELF\0\0version: '1.73'\nkernels:\n"
-      "  - name:            b\n    execution_env:\n      grf_count:       128\n      private_size:    64\n"
-      "      spill_size:      1920\n"
-      "  - name:            a\n    execution_env:\n      grf_count:       256\n"
-      "kernels_misc_info:\n  - name:            c\n\0"s);
-  REQUIRE(kernels.size() == 2);
-  const assembled_kernel& b = kernels.at("b");
-  CHECK(std::tuple(b.registers, b.spill_bytes, b.stack_bytes) == std::tuple(128, 1920, 64));
-  CHECK(std::pair(kernels.at("a").registers, kernels.at("a").spill_bytes) == std::pair(256, 0));
+TEST_CASE("an Xe kernel's figures come from the report in its trace") {
+  const auto made = compiler(PANTILE_PROGRAM).compile({.kernel = "broadcast_add", .target = "xe-bmg"});
+  REQUIRE(made.whole);
+  auto recorded = made.whole->trace();
+  recorded.passes.back().attachments["xe-resources"] = pantile::detail::xe_resources{
+      "ocloc",
+      {{.name = "other", .spill_bytes = 8},
+       {.name = "broadcast_add_0", .registers = 128, .spill_bytes = 1920, .main_loop = {{"dpas", 32}, {"send", 9}}}}};
+  const kernel_report report(document(std::move(recorded)), {});
+  const std::vector<figure>& figures = report.kernels.at(0).figures;
+  CHECK(figure_named(figures, "spills") == "1920 bytes");
+  CHECK(figure_named(figures, "main loop") == "41 instructions, 32 dpas");
 }
 
 TEST_CASE("a program's work is counted from its kernel IR") {
