@@ -220,7 +220,6 @@ class Export(DesktopTest):
         )
         return Page(markup.partition("</html>")[0])
 
-    @unittest.skipUnless(shutil.which("chromium"), "chromium is not installed")
     def test_a_page_has_passes_diffs_and_layouts_and_keeps_text_as_text(self):
         markup = "</script><img src=x onerror=alert(1)><!--"
         log = (SAMPLES / "triton.log").read_text().replace("ttg.local_alloc %x_18", f'ttg.local_alloc "{markup}" %x_18')
@@ -228,6 +227,10 @@ class Export(DesktopTest):
             log.replace("triton-nvidia-interleave-tmem", "<i>&amp;").encode() + b"\xff"
         )
         self.call("pantile-inspector", "<b>.log", "--export", "a.html", environment={"DISPLAY": ""})
+        written = Page((self.folder / "a.html").read_text().partition("</html>")[0])
+        self.assertEqual([written.tags[each] for each in ("script", "img", "b", "i")], [2, 0, 0, 0])
+        if not shutil.which("chromium"):
+            self.skipTest("chromium is not installed, so the page's script is not run")
         page = self.browse("a.html#pass=1&diff=1")
         self.assertIn("<b>.log", page.text["header"])
         self.assertIn("<i>&amp;", page.text["nav"])
