@@ -2,8 +2,7 @@ if(NOT TARGET pantile-inspector)
   return()
 endif()
 
-pantile_test_program(inspector-tests checked_test.cpp files_test.cpp final_code_test.cpp foreign_test.cpp
-                     performance_test.cpp text_test.cpp pictures_test.cpp truth_test.cpp)
+pantile_test_program(inspector-tests models.cpp truth_test.cpp)
 target_include_directories(inspector-tests PRIVATE ${PROJECT_SOURCE_DIR}/inspector)
 target_link_libraries(inspector-tests PRIVATE pantile::compiled)
 target_compile_definitions(inspector-tests PRIVATE PANTILE_PROGRAM="$<TARGET_FILE:pantile>")
