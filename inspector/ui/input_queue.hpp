@@ -36,6 +36,12 @@ class input_queue {
     const bool is_pending = action == GLFW_RELEASE && key >= 0 && std::exchange(is_down_.at(key), false);
     if (key < 0 || (types && !is_pending)) return;
     is_down_.at(key) = action != GLFW_RELEASE;
+    if (action == GLFW_REPEAT) {
+      // A held key must not pile up events that outlast it, nor a held Enter confirm the question that it raised.
+      if (!events_.empty() || key == GLFW_KEY_ENTER || key == GLFW_KEY_KP_ENTER) return;
+      events_.push_back({kind::key, key, GLFW_RELEASE, scancode, modifiers});
+      action = GLFW_PRESS;
+    }
     events_.push_back({kind::key, key, action, scancode, modifiers});
   }
 

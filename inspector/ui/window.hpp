@@ -36,6 +36,9 @@ class window {
     ImGui::CreateContext();
     ImGui::GetIO().IniFilename = nullptr;
     ImGui::GetIO().ConfigInputTextCursorBlink = false;
+    // Only the system repeats keys. ImGui goes by its clock, so when frames are slow it would repeat a key whose
+    // release is still in the queue.
+    ImGui::GetIO().KeyRepeatDelay = FLT_MAX;
     listen();
     ImGui_ImplGlfw_InitForOpenGL(handle_, true);
     ImGui_ImplOpenGL3_Init("#version 150");

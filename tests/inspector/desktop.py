@@ -1,9 +1,12 @@
 """Drives the inspector in a real window under Xvfb. What it shows is read from its --transcript."""
 
+import contextlib
 import json
 import os
 import re
+import signal
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -40,6 +43,25 @@ class DesktopTest(ProgramTest):
         self.until(lambda: self.state()["frames"] > 0, "a first frame")
         self.window = self.xdotool("search", "--name", "pantile inspector").split()[-1]
         self.xdotool("mousemove", 700, 3, "windowfocus", "--sync", self.window)
+
+    @contextlib.contextmanager
+    def slow_frames(self):
+        """Keeps pausing the inspector, as a busy machine does."""
+        is_over = threading.Event()
+
+        def pause():
+            while not is_over.wait(0.05):
+                self.program.send_signal(signal.SIGSTOP)
+                time.sleep(0.3)
+                self.program.send_signal(signal.SIGCONT)
+
+        thread = threading.Thread(target=pause)
+        thread.start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
 
     def quit(self):
         self.xdotool("key", "ctrl+q")

@@ -89,6 +89,15 @@ class Reading(DesktopTest):
         self.click("samples/after.log")
         self.see("after.log", exact=True)
 
+    def test_a_held_key_repeats(self):
+        self.start(SAMPLES / "after.log")
+        self.type("/xyz")
+        self.see("xyz", exact=True)
+        # Two presses alone would leave a letter.
+        for _ in range(2):
+            self.act("keydown", "BackSpace", "sleep", 2, "keyup", "BackSpace")
+        self.miss("All passes")
+
     def test_a_click_waits_for_the_text_before_it(self):
         self.start(SAMPLES / "after.log")
         _, left, top, _, _ = self.see("Wrap", exact=True)

@@ -132,7 +132,8 @@ class Window(DesktopTest):
         self.see("Lanes across, registers down")
         (self.folder / "layout.svg").write_text("precious")
         self.press("e")
-        self.press("Return")
+        with self.slow_frames():
+            self.press("Return")
         self.see("That file exists")
         self.assertEqual((self.folder / "layout.svg").read_text(), "precious")
         self.press("Return")
