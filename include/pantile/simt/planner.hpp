@@ -281,6 +281,17 @@ class planner {
                               rows.likely_extent > size && (rows.extent == dynamic || rows.extent % size != 0);
   }
 
+  /// What a lane holds of a product's operands, where the matrix instruction takes them from registers.
+  [[nodiscard]] int operand_bytes(const product_summary& product, const matrix_instruction& one,
+                                  const matrix_instruction& all) const {
+    const int bytes = bytes_of(product.left);
+    // Chained products take turns, and load a few columns at a time.
+    if (is_chained()) return product.operands[0].source == operand_source::chained ? bytes * all.a.size(axis::slot) : 0;
+    // Loads arrive two instructions deep. What is computed may be held whole.
+    const int held = is_fetched(machine_, product) ? std::min(all.depth(), 2 * one.depth()) : all.depth();
+    return bytes * ((all.a.size(axis::slot) + all.b.size(axis::slot)) * held / all.depth());
+  }
+
   /// Fills in the register estimate. Returns why the plan cannot work, or nothing.
   [[nodiscard]] std::string complete(kernel_plan& plan) const {
     bool is_simple = kernel_.reductions.empty() || is_chained();
@@ -299,13 +310,7 @@ class planner {
       const int operands = all.a.size(axis::slot) + all.b.size(axis::slot);
       // From shared memory, operands arrive a step or two ahead of their use.
       if (is_multiply_add(one)) plan.register_bytes += 4 * operands / (is_fetched(machine_, each) ? 8 : 1);
-      if (!is_multiply_add(one) && machine_.operands_in_registers) {
-        // Loads arrive two instructions deep. What is computed may be held whole.
-        const int held = is_fetched(machine_, each) ? std::min(all.depth(), 2 * one.depth()) : all.depth();
-        // Chained products take turns, and load a few columns at a time.
-        const int chained = each.operands[0].source == operand_source::chained ? all.a.size(axis::slot) : 0;
-        plan.register_bytes += bytes_of(each.left) * (is_chained() ? chained : operands * held / all.depth());
-      }
+      if (!is_multiply_add(one) && machine_.operands_in_registers) plan.register_bytes += operand_bytes(each, one, all);
       if (machine_.operands_in_registers)
         is_simple &= (is_fetched(machine_, each) || is_chained()) && !is_multiply_add(one);
       if (machine_.operands_in_registers) continue;

@@ -21,6 +21,17 @@ struct alignment_rule {
   int least_pitch = 0;
 };
 
+inline void pad_rows(buffer_op buffer, const alignment_rule& rule, placement& needs) {
+  std::vector<std::int64_t> shape = buffer.getType().getShape();
+  std::ranges::replace(shape, mlir::ShapedType::kDynamic, dynamic);
+  const bool is_dynamic = shape.back() == dynamic;
+  shape.back() *= bytes_of(buffer.element_type());
+  if (!is_dynamic && rule.suits(shape)) return;
+  // In a batch, each matrix must start as aligned as the first.
+  needs.row_alignment = shape.size() > 2 ? rule.base_bytes : rule.padded_row_bytes;
+  needs.least_pitch = rule.least_pitch > needs.row_alignment ? rule.least_pitch : 0;
+}
+
 inline void align_buffers(program_op program, const alignment_rule& rule) {
   // One kernel's code serves all its launches, so the buffers that they give to one parameter must be laid out alike.
   llvm::EquivalenceClasses<mlir::Value> alike;
@@ -54,17 +65,7 @@ inline void align_buffers(program_op program, const alignment_rule& rule) {
     if (!strides_of(buffer).empty()) continue;
     auto needs = read_record<placement>(buffer, "placement");
     needs.base_alignment = rule.base_bytes;
-    if (wanted.contains(leader_of(buffer)) && !dense.contains(leader_of(buffer))) {
-      std::vector<std::int64_t> shape = buffer.getType().getShape();
-      std::ranges::replace(shape, mlir::ShapedType::kDynamic, dynamic);
-      const bool is_dynamic = shape.back() == dynamic;
-      shape.back() *= bytes_of(buffer.element_type());
-      if (is_dynamic || !rule.suits(shape)) {
-        // In a batch, each matrix must start as aligned as the first.
-        needs.row_alignment = shape.size() > 2 ? rule.base_bytes : rule.padded_row_bytes;
-        needs.least_pitch = rule.least_pitch > needs.row_alignment ? rule.least_pitch : 0;
-      }
-    }
+    if (wanted.contains(leader_of(buffer)) && !dense.contains(leader_of(buffer))) pad_rows(buffer, rule, needs);
     write_record(buffer, "placement", needs);
   }
 }
