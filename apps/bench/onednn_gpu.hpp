@@ -4,10 +4,12 @@
 
 #include <pantile/runtime/opencl.hpp>
 
+#include "onednn_objects.hpp"
+
 namespace apps {
 
 /// The primitive is made once, with the bias and the ReLU fused. It gets the same row-major buffers as pantile does.
-class onednn_gpu_matmul {
+class onednn_gpu_matmul : onednn_objects {
  public:
   /// `buffers` are a cl_mem for each argument of a stock matmul or linear layer.
   onednn_gpu_matmul(const pantile::package& compiled, const pantile::extents& sizes, void* queue,
@@ -44,12 +46,6 @@ class onednn_gpu_matmul {
     primitive_ = own(api_.destroy_primitive, api_.create_primitive, plan_);
   }
 
-  onednn_gpu_matmul(const onednn_gpu_matmul&) = delete;
-  onednn_gpu_matmul& operator=(const onednn_gpu_matmul&) = delete;
-  ~onednn_gpu_matmul() {
-    while (!owned_.empty()) owned_.pop_back();
-  }
-
   [[nodiscard]] std::string description() const {
     constexpr int implementation_name = 8;
     const char* name = "";
@@ -68,14 +64,8 @@ class onednn_gpu_matmul {
   static constexpr int result_role = 17;
   static constexpr int weights_role = 33;
   static constexpr int bias_role = 41;
-  using destructor = int (*)(void*);
   template <class... Arguments>
   using constructor = int (*)(void**, Arguments...);
-
-  struct argument {
-    int role;
-    void* memory;
-  };
 
   struct library {
     pantile::detail::shared_library found{"oneDNN 3, built for OpenCL", {"libdnnl.so.3"}};
@@ -112,19 +102,7 @@ class onednn_gpu_matmul {
     return static_cast<int>(found - known.begin()) + 1;
   }
 
-  static void check(int status) {
-    if (status != 0) pantile::detail::refuse("oneDNN gave status {}", status);
-  }
-
-  template <class Create, class... Arguments>
-  void* own(destructor destroy, Create create, Arguments... arguments) {
-    void* handle = nullptr;
-    check(create(&handle, arguments...));
-    return owned_.emplace_back(handle, destroy).get();
-  }
-
   library api_;
-  std::vector<std::unique_ptr<void, destructor>> owned_;
   std::vector<argument> arguments_;
   void* stream_ = nullptr;
   void* plan_ = nullptr;

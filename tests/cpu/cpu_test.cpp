@@ -4,6 +4,7 @@
 #include <common/reference.hpp>
 #include <pantile/kernels/stock.hpp>
 #include <pantile/targets/cpu.hpp>
+#include <support/scratch.hpp>
 
 #include <sys/wait.h>
 
@@ -168,6 +169,30 @@ TEST_CASE("threads share a launch") {
   int status = -1;
   ::waitpid(child, &status, 0);
   CHECK(status == 0);
+}
+
+TEST_CASE("a container's quota is the tightest of its groups', rounded up") {
+  const support::scratch_folder root;
+  const auto write = [&](std::string_view name, std::string_view text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    detail::write_file(root / name, text);
+  };
+  const auto quota = [&] { return detail::cpu::processor_quota(root.path()).value_or(0); };
+  CHECK(quota() == 0);
+  write("proc/self/cgroup", "0::/pod/app\n");
+  write("sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
+  CHECK(quota() == 0);
+  write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  CHECK(quota() == 3);
+
+  // In version 1, a container sees its own group at the top, though its path is the host's.
+  write("proc/self/cgroup", "5:cpuset:/docker/a\n4:cpu,cpuacct:/docker/a\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+  CHECK(quota() == 0);
+  write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  CHECK(quota() == 1);
 }
 
 TEST_CASE("the pool keeps its threads from one job to the next") {

@@ -159,7 +159,7 @@ class RefusalTest(ImportTest):
             self.pantile("compile -o checked", loop(*body, vector=dynamic))
             text = self.call("pantile-bench", "run", "checked", "--in", "a.npy", "--out", "y.npy", status=status)
             self.assertEqual("this assertion fails: too far" in text, status == 2)
-        unproved = loop(below_8, check, vector=dynamic)
+        unproved = loop("%zero = arith.constant 0 : i32 %holds = arith.cmpi sgt, %x, %zero : i32", check)
         self.assertIn("the AIE checks none", self.pantile("compile --target aie-npu2", unproved, status=2))
 
     def test_a_refusal_lists_all_that_is_unsupported(self):
@@ -181,7 +181,7 @@ class RefusalTest(ImportTest):
             "tm_tensor.scan needs a body of one sum": scan.format(0, body),
             "tm_tensor.scatter needs updates": f"%y = tm_tensor.scatter ins(%a, %a : T, T) outs(%a : T) {body} -> T",
             "tm_tensor.attention needs an": "%y = tm_tensor.attention ins(%a, %a, %a : T, T, T) outs(%a : T) -> T",
-            "tm_tensor.sort is not supported": "%y = tm_tensor.sort ins(%a : T) outs(%a : T) -> T",
+            "tm_tensor.sort is not supported": "%y = tm_tensor.sort dimension(0) outs(%a : T) -> T",
         }.items():
             self.assertIn(":2: " + cause, self.refusal(self.file(on_vectors(line))))
 

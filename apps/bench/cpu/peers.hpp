@@ -10,6 +10,8 @@
 #include <memory>
 #include <vector>
 
+#include "../onednn_objects.hpp"
+
 namespace apps {
 
 /// y = a * b + bias, where b is stored as N x K if it is transposed.
@@ -89,7 +91,7 @@ class openblas_matmul {
 };
 
 /// The matmul primitive, made once, with the bias and the ReLU fused.
-class onednn_matmul {
+class onednn_matmul : onednn_objects {
  public:
   onednn_matmul(const host_matmul& p, int threads) {
     constexpr int cpu_engine = 1;
@@ -127,12 +129,6 @@ class onednn_matmul {
     description_ = fmt::format("{}.{}.{} {}", version[0], version[1], version[2], name);
   }
 
-  onednn_matmul(const onednn_matmul&) = delete;
-  onednn_matmul& operator=(const onednn_matmul&) = delete;
-  ~onednn_matmul() {
-    while (!owned_.empty()) owned_.pop_back();
-  }
-
   [[nodiscard]] const std::string& description() const { return description_; }
 
   void launch() const {
@@ -143,12 +139,6 @@ class onednn_matmul {
  private:
   /// Room for any of the library's descriptors, whose fields only it reads. All zeros is an absent tensor.
   using record = std::array<std::int64_t, 512>;
-  using destructor = int (*)(void*);
-
-  struct argument {
-    int role;
-    void* memory;
-  };
 
   struct library {
     pantile::detail::shared_library found{"oneDNN 2", {"libdnnl.so.2"}};
@@ -179,19 +169,7 @@ class onednn_matmul {
     destructor destroy_primitive = found["dnnl_primitive_destroy"];
   };
 
-  static void check(int status) {
-    if (status != 0) pantile::detail::refuse("oneDNN gave status {}", status);
-  }
-
-  template <class Create, class... Arguments>
-  void* own(destructor destroy, Create create, Arguments... arguments) {
-    void* handle = nullptr;
-    check(create(&handle, arguments...));
-    return owned_.emplace_back(handle, destroy).get();
-  }
-
   library api_;
-  std::vector<std::unique_ptr<void, destructor>> owned_;
   std::vector<argument> arguments_;
   void* stream_ = nullptr;
   void* primitive_ = nullptr;

@@ -44,13 +44,17 @@ class older_dialect : public mlir::Dialect {
 
   static bool takes(parser& in, llvm::StringRef keyword) { return mlir::succeeded(in.parseOptionalKeyword(keyword)); }
 
-  static mlir::ParseResult parse_operands(parser& in, state& op, llvm::StringRef keyword) {
+  /// (%values : types)
+  static mlir::ParseResult parse_list(parser& in, state& op) {
     llvm::SmallVector<operand> operands;
     llvm::SmallVector<mlir::Type> types;
     const llvm::SMLoc start = in.getCurrentLocation();
-    return mlir::failure(in.parseKeyword(keyword) || in.parseLParen() || in.parseOperandList(operands) ||
-                         in.parseColonTypeList(types) || in.parseRParen() ||
-                         in.resolveOperands(operands, types, start, op.operands));
+    return mlir::failure(in.parseLParen() || in.parseOperandList(operands) || in.parseColonTypeList(types) ||
+                         in.parseRParen() || in.resolveOperands(operands, types, start, op.operands));
+  }
+
+  static mlir::ParseResult parse_operands(parser& in, state& op, llvm::StringRef keyword) {
+    return mlir::failure(in.parseKeyword(keyword) || parse_list(in, op));
   }
 
   /// {attributes} ins(...) outs(...) {attributes} -> type
@@ -71,7 +75,7 @@ class older_dialect : public mlir::Dialect {
         return mlir::failure();
       op.attributes.set(name, value);
     }
-    if (parse_operands(in, op, "ins") || parse_operands(in, op, "outs")) return mlir::failure();
+    if ((takes(in, "ins") && parse_list(in, op)) || parse_operands(in, op, "outs")) return mlir::failure();
     const mlir::OptionalParseResult body = in.parseOptionalRegion(*op.addRegion());
     return mlir::failure((body.has_value() && mlir::failed(*body)) || in.parseArrow() || in.parseTypeList(op.types));
   }

@@ -1,7 +1,7 @@
 // The threads that run CPU kernels. They start on first use and stay; between jobs they spin briefly, then sleep.
 #pragma once
 
-#include <pantile/core/text.hpp>
+#include <pantile/runtime/host/quota.hpp>
 
 #include <pthread.h>
 #include <sched.h>
@@ -18,7 +18,7 @@ namespace pantile::detail::cpu {
 
 inline constexpr int most_threads = 1024;
 
-/// PANTILE_THREADS, or else the processors that this process may run on.
+/// PANTILE_THREADS, or else the processors that this process may run on, as far as its quota pays for them.
 inline int default_threads() {
   if (const char* text = std::getenv("PANTILE_THREADS"); text != nullptr && *text != '\0') {
     const std::int64_t count = parse_integer(text).value_or(0);
@@ -28,8 +28,9 @@ inline int default_threads() {
   }
   cpu_set_t allowed;
   const bool is_known = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  return std::clamp(is_known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency()), 1,
-                    most_threads);
+  const int count = is_known ? CPU_COUNT(&allowed) : static_cast<int>(std::thread::hardware_concurrency());
+  return static_cast<int>(
+      std::clamp<std::int64_t>(std::min<std::int64_t>(count, processor_quota().value_or(count)), 1, most_threads));
 }
 
 class thread_pool {

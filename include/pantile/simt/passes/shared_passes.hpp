@@ -7,6 +7,7 @@
 #include <pantile/simt/passes/form_branches.hpp>
 #include <pantile/simt/passes/materialise.hpp>
 #include <pantile/simt/passes/outline_kernels.hpp>
+#include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/plan.hpp>
 #include <pantile/simt/passes/select_instructions.hpp>
 #include <pantile/simt/passes/unroll_loops.hpp>
@@ -80,6 +81,18 @@ struct simt_passes {
   [[nodiscard]] pass materialise() const {
     return on_kernels("materialise", "Send what passes between subgroups through shared memory", detail::materialise)
         .rejecting();
+  }
+
+  /// Of the innermost loops that `gains` picks.
+  [[nodiscard]] pass peel_masks(bool (*gains)(mlir::scf::ForOp)) const {
+    const auto peel = [gains](const kernel_context& kernel) {
+      const auto loops = ops_in<mlir::scf::ForOp>(kernel.function);
+      for (const mlir::scf::ForOp loop : llvm::reverse(loops)) {
+        if (gains(loop) && ops_in<mlir::scf::ForOp>(loop).empty()) detail::peel_masks(loop, kernel.plan.tile);
+      }
+      erase_dead_ops(kernel.function);
+    };
+    return on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel).optional();
   }
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <pantile/driver/llvm_backend.hpp>
-#include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/nv.hpp>
 #include <pantile/targets/nv/passes/allocate_shared.hpp>
@@ -67,15 +66,6 @@ inline void allocate_and_describe(const kernel_context& kernel) {
   kernel.info.schedule = to_string(chosen);
 }
 
-/// A loop whose steps overlap has no masks, and counts on taking a step.
-inline void peel_masks_of_matmuls(const kernel_context& kernel) {
-  const auto loops = ops_in<mlir::scf::ForOp>(kernel.function);
-  for (mlir::scf::ForOp loop : llvm::reverse(loops)) {
-    if (!loop.getOps<await_op>().empty() && ops_in<mlir::scf::ForOp>(loop).empty()) peel_masks(loop, kernel.plan.tile);
-  }
-  erase_dead_ops(kernel.function);
-}
-
 inline llvm_machine ptx_machine(program_op /*program*/) {
   LLVMInitializeNVPTXTargetInfo();
   LLVMInitializeNVPTXTarget();
@@ -131,8 +121,8 @@ inline std::vector<pass> passes_to_nvvm() {
       shared.on_kernels("nv-defer-stores", "Store part of a tile while the next is computed", defer_stores).optional(),
       shared.on_kernels("nv-rotate-wgmma", "Run a loop's second matmul under the next step's arithmetic", rotate_wgmma)
           .optional(),
-      shared.on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel_masks_of_matmuls)
-          .optional(),
+      // A loop whose steps overlap has no masks, and counts on taking a step.
+      shared.peel_masks([](mlir::scf::ForOp loop) { return !loop.getOps<await_op>().empty(); }),
       shared.on_kernels("nv-fold-scales", "Fold the scale of a softmax into its exponential", fold_scales).optional(),
       shared.on_kernels("nv-take-turns", "Have the warpgroups start their matmuls in turn", take_turns).optional(),
       shared.on_kernels("nv-assign-roles", "Leave the filling of rings to a producer warp", assign_roles),

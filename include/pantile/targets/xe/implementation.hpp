@@ -3,7 +3,6 @@
 
 #include <pantile/core/isolation.hpp>
 #include <pantile/driver/llvm_backend.hpp>
-#include <pantile/simt/passes/peel_masks.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/xe.hpp>
 #include <pantile/targets/xe/passes/distribute_lanes.hpp>
@@ -60,14 +59,6 @@ inline void describe_launch(const kernel_context& kernel) {
   kernel.function->setAttr("known_block_size", make.getDenseI32ArrayAttr({kernel.info.threads, 1, 1}));
 }
 
-inline void peel_masks_of_matmuls(const kernel_context& kernel) {
-  const auto loops = ops_in<mlir::scf::ForOp>(kernel.function);
-  for (mlir::scf::ForOp loop : llvm::reverse(loops)) {
-    if (!matrix_products(loop).empty() && ops_in<mlir::scf::ForOp>(loop).empty()) peel_masks(loop, kernel.plan.tile);
-  }
-  erase_dead_ops(kernel.function);
-}
-
 /// A packed load takes a right operand in messages four times as large as a transposed one.
 inline void pack_for_dpas(program_op program) {
   pack_constants(
@@ -117,8 +108,7 @@ inline std::vector<pass> passes_to_lanes() {
       shared.defer_reductions(),
       shared.assign_layouts(),
       shared.materialise(),
-      shared.on_kernels("peel-masks", "Keep masks out of the steps that do not need them", peel_masks_of_matmuls)
-          .optional(),
+      shared.peel_masks([](mlir::scf::ForOp loop) { return !matrix_products(loop).empty(); }),
       shared
           .on_kernels("xe-workgroup", "Use XeGPU's block messages and dpas, at workgroup level",
                       [](const kernel_context& kernel) {
