@@ -14,7 +14,7 @@ import transformers
 from torch_mlir import fx
 
 
-class Scores(torch.nn.Module):
+class Scores(torch.nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self, name: str) -> None:
         super().__init__()
         self.model = transformers.AutoModelForCausalLM.from_pretrained(name, use_cache=False).eval()

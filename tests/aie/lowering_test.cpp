@@ -98,7 +98,7 @@ TEST_CASE("f32 arithmetic is correctly rounded on vectors and on scalars") {
   SECTION("*") { check_bits<f32>(std::multiplies(), std::multiplies()); }
   SECTION("/") { check_bits<f32>(std::divides(), std::divides()); }
   SECTION("1 / x") {
-    check_bits<f32>([](auto a, auto b) { return (1 / a) - (b - b); }, [](f32 a, f32 b) { return (1 / a) - (b - b); });
+    check_bits<f32>([](auto a, auto b) { return (1 / a) - (b * 0); }, [](f32 a, f32 b) { return (1 / a) - (b * 0); });
   }
   SECTION("comparisons") {
     check_bits<f32>([](auto a, auto b) { return select(a < b || a == -b, -a, select(a != b && a >= 1, abs(b), b)); },

@@ -4,7 +4,6 @@
 #include <common/reference.hpp>
 #include <pantile/kernels/stock.hpp>
 #include <pantile/targets/cpu.hpp>
-#include <support/scratch.hpp>
 
 #include <sys/wait.h>
 

@@ -103,7 +103,7 @@ class RefusalTest(ImportTest):
             ":2: 'linalg.elemwise_binary' op needs 2 inputs": on_vectors(
                 "%y = linalg.elemwise_binary ins(%a : T) outs(%a : T) -> T"
             ),
-            ":2: arith.addf computes in f8E5M2": on_vectors("%y = arith.addf %a, %a : T").replace("f32", "f8E5M2"),
+            ":2: math.exp computes in f8E5M2": on_vectors("%y = math.exp %a : T").replace("f32", "f8E5M2"),
             ":2: a dimension has the size 0": on_vectors("%y = arith.negf %a : T").replace("<8x", "<0x"),
             ":1: .* exceeds 1 TiB": on_vectors("%y = arith.negf %a : T").replace("<8x", "<1000000x1000000x"),
             ":2: this has 7 dimensions": on_vectors("%y = arith.negf %a : T").replace("<8x", "<" + "2x" * 7),

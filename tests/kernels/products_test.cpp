@@ -270,8 +270,8 @@ TEST_CASE("constant weights whose columns are not their last axis, in a batch an
   const std::array weights{random_array(element::i8, {2 * width, width}),
                            random_array(element::i8, {2 * width, width})};
   const auto layers = [&](in<i8, B, M, K> x, out<i32, B, M, N> first, out<i32, B, M, N> second) {
-    for (const auto& [given, y] : {std::pair(&weights[0], first), std::pair(&weights[1], second)}) {
-      const values numbers = values_of(*given);
+    for (const auto& [layer, y] : {std::pair(0, first), std::pair(1, second)}) {
+      const values numbers = values_of(weights.at(layer));
       const auto w = constant<i8, B, N, K>(std::vector<i8>(numbers.begin(), numbers.end()));
       parallel<B, M, N>([&](auto b, auto m, auto n) {
         store(y,
