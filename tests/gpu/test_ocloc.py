@@ -40,6 +40,14 @@ class Resources(ProgramTest):
                 self.assert_no_spill(report)
                 self.assertRegex(report, r"main loop: .* \d+ dpas")
 
+    def test_an_operand_that_lanes_load_leaves_room_for_the_sums(self):
+        (self.folder / "turned.mlir").write_text(
+            "!a = tensor<?x?x67xf32> !b = tensor<?x?x96xf32> !c = tensor<?x67x96xf32>\n"
+            "func.func @f(%a: !a, %b: !b, %c: !c) -> !c {\n"
+            "%y = linalg.batch_matmul_transpose_a ins(%a, %b : !a, !b) outs(%c : !c) -> !c  return %y : !c }"
+        )
+        self.assert_no_spill(self.pantile("compile turned.mlir --target xe-pvc --schedule tf32=1 --emit resources"))
+
     def test_a_spill_is_warned_of_and_traced(self):
         schedule = "tile=M:256,N:256,K:64 subgroups=M:8,N:4 registers=256"
         report = self.pantile(

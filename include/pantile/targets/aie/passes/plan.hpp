@@ -31,7 +31,7 @@ inline extents ragged_tile(const kernel_summary& summary) {
 
 inline void plan_kernels(program_op program) {
   const machine device = machine_for(program);
-  for (const buffer_op buffer : program.all<buffer_op>()) {
+  for (const detail::buffer_op buffer : program.all<detail::buffer_op>()) {
     if (buffer->hasAttr("assertions"))
       refuse_at(place_in(buffer->getLoc()),
                 "this assertion cannot be proved to hold, and the AIE checks none as it runs");

@@ -303,8 +303,9 @@ class block_io_selector {
 /// An operand that no block message fits takes an address, a mask and a register for each element, and Intel's compiler
 /// issues them all at once. Too many spill, so the planner's next smaller tile is asked for.
 inline void limit_lane_loads(const kernel_context& kernel) {
-  constexpr int most_elements = 64;
+  constexpr int half_of_registers = 128;
   for (auto dpas : ops_in<mlir::xegpu::DpasOp>(kernel.function)) {
+    const int most_elements = layout_of(dpas).size(axis::slot) < half_of_registers ? 64 : 32;
     for (const mlir::Value operand : {dpas.getLhs(), dpas.getRhs()}) {
       const mlir::Value tile = operand.getDefiningOp()->getOperand(0);
       if (!trace_to_load(tile).read || layout_of(tile).size(axis::slot) <= most_elements) continue;
