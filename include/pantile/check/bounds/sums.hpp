@@ -3,6 +3,8 @@
 // Whatever the order, no partial sum is larger than the sum of the positive terms or that of the negative ones, and
 // each addition errs by at most the roundoff times its result. If all terms are multiples of one power of two, and
 // small enough, every partial sum is exact, and so is the enclosure.
+//
+// A tensor core does not normalise its factors, so for the rounding of a sum a subnormal f16 counts as 2^-14.
 #pragma once
 
 #include <pantile/check/bounds/functions.hpp>
@@ -94,7 +96,19 @@ class factor_line {
     if (!radii_.empty()) radii_[index] = (each.high - each.low) / 2;
     nonzeros_ += each.low != 0 || each.high != 0 ? 1 : 0;
     quantum_ = std::min(quantum_, lowest_bit(centers_[index]));
+    may_be_f16_ &= is_f16(each.low) && is_f16(each.high);
+    has_small_ |= each.most_magnitude() > 0 && each.low < least_normal_f16 && each.high > -least_normal_f16;
   }
+
+  static bool is_f16(double x) { return lowest_bit(x) >= std::max(0x1p-24, std::fabs(x) * 0x1p-11); }
+
+  /// At least the power of two that an element of f16 is stored with.
+  [[nodiscard]] double stored_size(std::size_t index) const {
+    const double size = std::fabs(centers_[index]) + (radii_.empty() ? 0 : radii_[index]);
+    return size == 0 ? 0 : std::max(size, least_normal_f16);
+  }
+
+  static constexpr double least_normal_f16 = 0x1p-14;
 
   std::vector<double> centers_;
   std::vector<double> radii_;  ///< These two are empty while every element is exact and finite.
@@ -102,6 +116,8 @@ class factor_line {
   std::vector<special> special_;
   double nonzeros_ = 0;
   double quantum_ = infinity;
+  bool may_be_f16_ = true;
+  bool has_small_ = false;
 };
 
 class bounded_sum {
@@ -132,6 +148,7 @@ class bounded_sum {
     magnitude_ += other.magnitude_;
     radius_ += other.radius_;
     count_ += other.count_;
+    unnormalised_ = std::max(unnormalised_, other.unnormalised_);
     quantum_ = std::min(quantum_, other.quantum_);
     infinite_terms_ = sum_of(infinite_terms_, other.infinite_terms_);
   }
@@ -150,6 +167,8 @@ class bounded_sum {
     center_ += center;
     magnitude_ += magnitude;
     const double value = value_ + (a.radii_.empty() && b.radii_.empty() ? center : add_radii(a, b));
+    for (std::size_t k = 0; a.may_be_f16_ && b.may_be_f16_ && (a.has_small_ || b.has_small_) && k < length; ++k)
+      unnormalised_ = std::max(unnormalised_, a.stored_size(k) * b.stored_size(k));
     count_ += std::min(a.nonzeros_, b.nonzeros_);
     quantum_ = std::min(quantum_, a.quantum_ * b.quantum_);
     for (const auto& [index, element] : a.special_) {
@@ -168,13 +187,14 @@ class bounded_sum {
   [[nodiscard]] enclosure total(const float_format& format = f32_format) const {
     const double positive = ((magnitude_ + center_) / 2) + radius_;
     const double negative = ((magnitude_ - center_) / 2) + radius_;
-    const bool is_exact =
-        radius_ == 0 && quantum_ >= format.least_normal && magnitude_ * 2 * format.roundoff <= quantum_;
+    // A tensor core keeps one bit more of each term than f32 would.
+    const double largest = std::max({positive, negative, unnormalised_ / 2});
+    const bool is_exact = radius_ == 0 && quantum_ >= format.least_normal &&
+                          std::max(magnitude_ * 2, unnormalised_ / 2) * format.roundoff <= quantum_;
     // The four more roundings are for the terms' own, and for tensor cores, which truncate a few terms at a time.
     const double error = is_exact || magnitude_ + radius_ == 0
                              ? 0
-                             : (std::expm1((count_ + 4) * format.roundoff) * std::max(positive, negative)) +
-                                   (count_ * format.least_normal);
+                             : (std::expm1((count_ + 4) * format.roundoff) * largest) + (count_ * format.least_normal);
     enclosure finite{0, center_ - radius_ - error, center_ + radius_ + error};
     if (finite.contains(0)) finite.include(0.0), finite.include(-0.0);
     if (positive + error > format.largest) finite.include(infinity);
@@ -223,6 +243,7 @@ class bounded_sum {
   double magnitude_ = 0;
   double quantum_ = infinity;
   double count_ = 0;
+  double unnormalised_ = 0;  ///< The largest product of f16 factors, with their subnormals taken as normal.
   enclosure infinite_terms_ = exactly(0);
 };
 

@@ -9,7 +9,9 @@ namespace pantile::detail::interpreter {
 enum class operand_reading : std::uint8_t {
   as_typed,
   unsigned_byte,
-  tf32,  ///< The low 13 bits of the fraction are ignored.
+  tf32,       ///< The low 13 bits of the fraction are ignored.
+  wgmma_f16,  ///< As typed, by a tensor core, whose sums are cut off and not rounded.
+  wgmma_bf16,
   e4m3,  ///< Bytes that hold 8-bit floats.
   e5m2,
 };
@@ -51,7 +53,8 @@ class sum_override {
   sum_override* outer_;
 };
 
-/// sums[rows, columns] += left[rows, depth] * right[columns, depth]. Floats are added as doubles and rounded once.
+/// sums[rows, columns] += left[rows, depth] * right[columns, depth]. Floats are added as doubles and rounded once,
+/// unless their reading names a tensor core.
 class matrix_product {
  public:
   matrix_product(std::int64_t row_count, std::int64_t column_count, std::int64_t depth_count, number_type type,
@@ -76,13 +79,17 @@ class matrix_product {
     if (sum_override::active != nullptr && sum_override::active->multiply(*this, type_, readings_)) return;
     const llvm::SmallVector<lane> left_garbage = prepare(left, readings_[0]);
     const llvm::SmallVector<lane> right_garbage = prepare(right, readings_[1]);
+    const bool is_cut = readings_[0] >= operand_reading::wgmma_f16;
+    const std::array exponents{exponents_of(left, readings_[0]), exponents_of(right, readings_[1])};
     lane* sum = sums.data();
     for (std::int64_t row = 0; row < rows; ++row) {
       for (std::int64_t column = 0; column < columns; ++column, ++sum) {
         const lane garbage = computed_from(*sum, computed_from(left_garbage[row], right_garbage[column]));
-        *sum = garbage != 0
-                   ? garbage
-                   : type_.narrowed(dot(&left[row * depth], &right[column * depth], is_marked(*sum) ? 0 : *sum));
+        const lane start = is_marked(*sum) ? 0 : *sum;
+        const std::array firsts{row * depth, column * depth};
+        *sum = garbage != 0 ? garbage
+                            : type_.narrowed(is_cut ? lane_of(cut_dot(firsts, exponents, real_of(start)))
+                                                    : dot(&left[firsts[0]], &right[firsts[1]], start));
       }
     }
   }
@@ -106,37 +113,57 @@ class matrix_product {
     return garbage;
   }
 
-  /// As an H100 does it, 32 products at a time: they and the sum so far are cut off 13 bits below the largest exponent
-  /// among them, and so is the new sum below its own.
-  [[nodiscard]] double dot_of_float8(const lane* one, const lane* other, double sum) const {
-    constexpr std::int64_t together = 32;
-    constexpr int kept_bits = 13;
-    const auto cut = [](double value, int top) {
-      return std::ldexp(std::trunc(std::ldexp(value, kept_bits - top)), top - kept_bits);
-    };
-    const auto exponent = [&](lane value, std::size_t which) {
-      return std::max(std::ilogb(real_of(value)), 2 - (1 << (exponent_bits(readings_.at(which)).value_or(4) - 1)));
+  /// The exponent that each number is stored with, which for a subnormal is more than its own.
+  static std::vector<int> exponents_of(const std::vector<lane>& values, operand_reading reading) {
+    if (reading < operand_reading::wgmma_f16) return {};
+    const int bits = exponent_bits(reading).value_or(reading == operand_reading::wgmma_f16 ? 5 : 8);
+    std::vector<int> exponents(values.size());
+    for (auto [exponent, value] : llvm::zip(exponents, values))
+      exponent = real_of(value) == 0 ? no_exponent : std::clamp(std::ilogb(real_of(value)), 2 - (1 << (bits - 1)), 128);
+    return exponents;
+  }
+
+  /// As an H100 does it. It takes 16 products of halves at a time, and cuts them and the sum so far off 25 bits below
+  /// the largest exponent among them. It then cuts the new sum to f32. For 8-bit floats it takes 32, and both cuts keep
+  /// 13 bits.
+  [[nodiscard]] double cut_dot(std::array<std::int64_t, 2> firsts, const std::array<std::vector<int>, 2>& exponents,
+                               double sum) const {
+    constexpr int least_exponent = -126;
+    const bool is_float8 = exponent_bits(readings_[0]).has_value();
+    const std::int64_t together = is_float8 ? 32 : 16;
+    const auto power = [](int exponent) { return std::bit_cast<double>(std::int64_t{exponent + 1023} << 52U); };
+    const auto exponent_of = [&](double x) {
+      return std::max(static_cast<int>((std::bit_cast<std::uint64_t>(x) >> 52U) & 0x7ffU) - 1023, least_exponent);
     };
     for (std::int64_t first = 0; first < depth; first += together) {
-      constexpr int lowest = -1000;
-      int top = sum == 0 ? lowest : std::ilogb(sum);
+      const std::int64_t count = std::min(together, depth - first);
+      const lane* one = &left[firsts[0] + first];
+      const lane* other = &right[firsts[1] + first];
+      const int* one_exponent = &exponents[0][firsts[0] + first];
+      const int* other_exponent = &exponents[1][firsts[1] + first];
+      int top = sum == 0 ? no_exponent : exponent_of(sum);
       double exact = sum;
-      const auto steps = llvm::seq(first, std::min(first + together, depth));
-      for (const std::int64_t k : steps) {
-        const double product = real_of(one[k]) * real_of(other[k]);
-        exact += product;
-        if (product != 0 && std::isfinite(product)) top = std::max(top, exponent(one[k], 0) + exponent(other[k], 1));
+      for (std::int64_t k = 0; k < count; ++k) {
+        exact += real_of(one[k]) * real_of(other[k]);
+        top = std::max(top, one_exponent[k] + other_exponent[k]);
       }
-      const bool is_cut = std::isfinite(exact) && top != lowest;
-      sum = is_cut ? cut(sum, top) : exact;
-      for (const std::int64_t k : steps) sum += is_cut ? cut(real_of(one[k]) * real_of(other[k]), top) : 0;
-      if (is_cut && sum != 0) sum = cut(sum, std::ilogb(sum));
+      if (!std::isfinite(exact) || top < no_exponent / 2) {
+        sum = exact;
+        continue;
+      }
+      const int unit = top - (is_float8 ? 13 : 25);
+      const double scale = power(-unit);
+      auto units = static_cast<std::int64_t>(sum * scale);
+      for (std::int64_t k = 0; k < count; ++k)
+        units += static_cast<std::int64_t>(real_of(one[k]) * real_of(other[k]) * scale);
+      sum = static_cast<double>(units) * power(unit);
+      const int last = exponent_of(sum) - (is_float8 ? 13 : 23);
+      sum = std::trunc(sum * power(-last)) * power(last);
     }
     return sum;
   }
 
   [[nodiscard]] lane dot(const lane* one, const lane* other, lane start) const {
-    if (exponent_bits(readings_[0])) return lane_of(dot_of_float8(one, other, real_of(start)));
     if (type_.is_real()) {
       return lane_of(std::transform_reduce(one, one + depth, other, real_of(start), std::plus(),
                                            [](lane x, lane y) { return real_of(x) * real_of(y); }));
@@ -145,6 +172,8 @@ class matrix_product {
                                                    std::plus(),
                                                    [](std::uint64_t x, std::uint64_t y) { return x * y; }));
   }
+
+  static constexpr int no_exponent = -1000;
 
   number_type type_;
   std::array<operand_reading, 2> readings_;

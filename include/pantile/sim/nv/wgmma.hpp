@@ -256,6 +256,8 @@ class wgmma_ops {
   static operand_reading reading_named(std::string_view name) {
     if (name == "u8") return operand_reading::unsigned_byte;
     if (name == "tf32") return operand_reading::tf32;
+    if (name == "f16") return operand_reading::wgmma_f16;
+    if (name == "bf16") return operand_reading::wgmma_bf16;
     if (name == "e4m3") return operand_reading::e4m3;
     return name == "e5m2" ? operand_reading::e5m2 : operand_reading::as_typed;
   }
