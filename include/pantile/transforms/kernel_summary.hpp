@@ -52,7 +52,8 @@ struct product_summary {
   std::array<operand_summary, 2> operands{};
   repetition runs{};
   std::vector<std::string>
-      stackable{};  ///< Those of `outer` that only the left operand has, which could join its rows.
+      stackable{};         ///< Those of `outer` that only the left operand has, which could join its rows.
+  bool continues = false;  ///< It adds to the sums of the product before it, with the same right operand.
 };
 
 /// Arithmetic on tiles with these axes.

@@ -15,6 +15,7 @@ inline bool is_plain_load(mlir::Value tile) {
 inline product_summary summarise(mma_op product) {
   const mma_roles roles = product.roles();
   const std::array types = product.operand_types();
+  auto earlier = product.getAcc().getDefiningOp<mma_op>();
   std::vector<std::string> stackable;
   for (const llvm::StringRef axis : roles.batch) {
     if (!llvm::is_contained(axes_of(product->getOperand(roles.is_swapped ? 0 : 1)), axis) &&
@@ -30,7 +31,8 @@ inline product_summary summarise(mma_op product) {
           is_plain_load(product.getLhs()) && is_plain_load(product.getRhs()),
           {summarise_operand(product, roles.is_swapped ? 1 : 0), summarise_operand(product, roles.is_swapped ? 0 : 1)},
           repetition_of(product),
-          stackable};
+          stackable,
+          earlier && earlier.getRhs() == product.getRhs()};
 }
 
 inline void add_accesses(kernel_summary& summary, kernel_op kernel) {

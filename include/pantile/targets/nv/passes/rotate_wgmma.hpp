@@ -40,37 +40,47 @@ class wgmma_rotator {
   }
 
  private:
-  /// The second matmul must be alone in its stage and its ring, and its sum must only come round to it again.
+  /// The second matmul must be alone in its stage and its ring, and its sum must only come round to it again. It may be
+  /// a chain of wgmma ops, each of which adds to the one before.
   bool match() {
     const std::vector<wgmma_group> groups = wgmma_groups(loop_);
     const auto is_plain = [](mlir::Operation& op) {
       return op.getNumRegions() == 0 && !mlir::isa<mlir::gpu::BarrierOp>(op);
     };
-    if (loop_->hasAttr(condition_mark) || groups.size() != 2 || groups[0].size() != 1 || groups[1].size() != 1 ||
+    if (loop_->hasAttr(condition_mark) || groups.size() != 2 || groups[0].size() != 1 ||
         !llvm::all_of(*loop_.getBody(), is_plain) || steps_of(loop_) == 1)
       return false;
     first_wait_ = next_op<await_op>(groups[0].front());
     second_ = groups[1].front();
+    const wgmma_group& chain = groups[1];
     auto stage = second_.getOperand(1).getDefiningOp<acquire_op>();
     auto wait = next_op<await_op>(second_);
-    if (!first_wait_ || !second_.has_a_in_registers() || !stage || !stage->hasOneUse() ||
+    const auto is_link = [&](wgmma_op each) {
+      return each.has_a_in_registers() && each.getOperand(1) == second_.getOperand(1) &&
+             (each == second_ || each.accumulators().front().getDefiningOp<wgmma_op>());
+    };
+    if (!first_wait_ || !llvm::all_of(chain, is_link) || !stage || !llvm::hasNItems(stage->getUses(), chain.size()) ||
         stage->getParentOp() != loop_ || !wait || !wait->hasOneUse() ||
         !mlir::isa<mlir::scf::YieldOp>(*wait->user_begin()))
       return false;
     sum_ = wait->use_begin()->getOperandNumber();
-    starting_ = {stage, second_, next_op<nvvm::WgmmaGroupSyncAlignedOp>(second_)};
+    starting_ = {stage};
+    llvm::append_range(starting_, chain);
+    starting_.push_back(next_op<nvvm::WgmmaGroupSyncAlignedOp>(second_));
     finishing_ = {wait, next_op<advance_op>(wait), next_op<release_op>(wait)};
     const auto shares_ring = [&](acquire_op other) { return other != stage && other.ring() == stage.ring(); };
     const mlir::ForwardSliceOptions before_second([&](mlir::Operation* op) { return op != second_; });
     mlir::getForwardSlice(loop_.getRegionIterArg(sum_), &rescaling_, before_second);
     const auto only_rescales = [&](mlir::Operation* op) {
-      return op->hasTrait<mlir::OpTrait::Elementwise>() && op->getResult(0) != second_.getOperand(0);
+      return op->hasTrait<mlir::OpTrait::Elementwise>() &&
+             llvm::none_of(chain, [&](wgmma_op each) { return op->getResult(0) == each.getOperand(0); });
     };
     if (llvm::is_contained(starting_, nullptr) || llvm::is_contained(finishing_, nullptr) ||
         llvm::any_of(ops_in<acquire_op>(loop_), shares_ring) || !llvm::all_of(rescaling_, only_rescales))
       return false;
-    for (const mlir::Value operand : {second_.accumulators().front(), second_.getOperand(0)}) put_off(operand);
-    return llvm::all_of(passed_, is_tile) && passed_registers() <= most_passed;
+    put_off(second_.accumulators().front());
+    for (wgmma_op each : chain) put_off(each.getOperand(0));
+    return llvm::all_of(passed_, is_tile) && passed_registers(chain.size()) <= most_passed;
   }
 
   /// Adds what the second matmul needs of a value to the ops that are put off, or else to what is passed on for them.
@@ -84,9 +94,9 @@ class wgmma_rotator {
     later_.insert(op);
   }
 
-  /// Beside the left operand.
-  int passed_registers() {
-    int registers = -registers_of(second_.getOperand(0));
+  /// Beside the left operands.
+  int passed_registers(std::size_t operands) {
+    int registers = -static_cast<int>(operands) * registers_of(second_.getOperand(0));
     for (const mlir::Value each : passed_) registers += registers_of(each);
     return registers;
   }
@@ -133,7 +143,7 @@ class wgmma_rotator {
   await_op first_wait_;
   wgmma_op second_;
   unsigned sum_ = 0;  ///< Its position among the carried values.
-  std::array<mlir::Operation*, 3> starting_{};
+  llvm::SmallVector<mlir::Operation*> starting_;
   std::array<mlir::Operation*, 3> finishing_{};
   llvm::SetVector<mlir::Operation*> rescaling_;  ///< What lies between the carried sum and the matmul.
   llvm::SetVector<mlir::Operation*> later_;      ///< That, and the views that it needs, in order.

@@ -134,10 +134,23 @@ class wgmma_selector {
   llvm::DenseMap<std::tuple<mlir::Value, mlir::Block*, mlir::Type, int>, mlir::Value> fetches_;
 };
 
+/// A wgmma that adds to the sums of another, with the same right operand, follows it with no wait between them.
+inline void join_to_earlier(wgmma_op later) {
+  auto wait = later.accumulators().front().getDefiningOp<await_op>();
+  auto earlier = wait && wait->hasOneUse() ? wait->getOperand(0).getDefiningOp<wgmma_op>() : nullptr;
+  if (!earlier || earlier->getBlock() != later->getBlock() || earlier.getOperand(1) != later.getOperand(1) ||
+      !later.getOperand(1).getDefiningOp<fetch_op>() || !earlier.has_a_in_registers() || !later.has_a_in_registers())
+    return;
+  next_op<nvvm::WgmmaGroupSyncAlignedOp>(earlier).erase();
+  earlier->moveBefore(later);
+  replace(wait, earlier->getResults());
+}
+
 /// Throws `rejected_plan` if the computed operands do not fit in shared memory.
 inline void select_wgmma(const kernel_context& kernel) {
   wgmma_selector selector(kernel);
   for (const auto matmul : matrix_products(kernel.function)) selector.select(matmul);
+  for (const wgmma_op each : ops_in<wgmma_op>(kernel.function)) join_to_earlier(each);
   erase_dead_ops(kernel.function);
 }
 
