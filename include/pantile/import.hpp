@@ -33,7 +33,7 @@ inline program compile_linalg(const linalg_file& file, const shape_list& input_s
     job.source.is_imported = true;
     return compile_request(job, machine, false);
   };
-  const auto limits = fusion_limits::of_target(machine.name);
+  const auto limits = fusion_limits::of_target(machine.name, job.fast_math);
   const std::scoped_lock turn(llvm_in_use);
   if (!isolated) return compile_as(import_linalg(file, input_shapes, {.on_note = on_note}, limits));
   constexpr std::string_view reading = "MLIR's reader";

@@ -42,8 +42,8 @@ class kernel_emitter {
   void emit_stage(const stage& each) {
     stage_ = &each;
     where_ = each.where;
-    const variables inner = kernel_.inner_loops(each);
-    for (const variable loop : inner) open_loop(loop, loop_step::tile);
+    const variables inner = each.is_attention() ? each.reduced->depth : kernel_.inner_loops(each);
+    for (const variable loop : inner) open_loop(loop, each.is_attention() ? loop_step::whole : loop_step::tile);
     const tile value = results_[each.result] =
         evaluate({each.value}, each.reduced ? reduce_once(inner.empty()) : tiles{}).front();
     where_ = all_.tensors[each.result].where;
@@ -55,11 +55,12 @@ class kernel_emitter {
     for (std::size_t level = 0; level < inner.size(); ++level) build_.close_fold({}, where_);
   }
 
-  /// torch-mlir's layer norm takes its mean twice.
+  /// Merged matmuls have one reduction, and torch-mlir's layer norm takes its mean twice.
   tiles reduce_once(bool is_outermost) {
     const reduction& reduced = *stage_->reduced;
+    if (reduced.is_attention()) return attend();
     if (!reduced.combiner || !is_outermost) return reduce();
-    tiles& known = reductions_[{*reduced.combiner, reduced.steps.front(), reduced.loops}];
+    tiles& known = reductions_[{*reduced.combiner, reduced.steps, reduced.loops}];
     return known.empty() ? known = reduce() : known;
   }
 
@@ -191,6 +192,13 @@ class kernel_emitter {
                                 each.narrow, where_),
                 each.narrow, operands.front().axes};
       case form::carried: return carried.at(each.number);
+      case form::across: return reduced(each.what, operands.front(), each.type, static_cast<variable>(each.number));
+      case form::matmul: {
+        // The scores have the keys where the result has its columns.
+        variables axes = stage_->roles.accumulator;
+        if (static_cast<variable>(each.number) != stage_->roles.tiled) axes.back() = *stage_->roles.tiled;
+        return multiplied(each.operands, operands, {conformed(operands.back(), each.type, axes), each.type, axes});
+      }
       case form::convert: {
         const tile& source = operands.front();
         return {build_.cast(conformed(source, source.type, source.axes), each.narrow, where_), each.narrow,
@@ -218,10 +226,29 @@ class kernel_emitter {
     return values_for(roots);
   }
 
-  [[nodiscard]] static double identity_of(operation combiner, element type) {
-    if (combiner == operation::add) return 0;
-    const interval values = values_of(type);
-    return combiner == operation::minimum ? values.most : values.least;
+  tiles attend() {
+    const reduction& reduced = *stage_->reduced;
+    const variables& result = stage_->roles.accumulator;
+    tiles carried = evaluate(reduced.starts, {});
+    for (int pass = 0; pass <= std::ranges::max(reduced.passes); ++pass) {
+      std::vector<std::size_t> slots;
+      formulas steps;
+      std::vector<tile_handle> handles;
+      for (std::size_t slot = 0; slot < carried.size(); ++slot) {
+        if (reduced.passes[slot] != pass) continue;
+        const variables axes(result.begin(), result.end() - (slot + 1 < carried.size() ? 1 : 0));
+        carried[slot] = {conformed(carried[slot], carried[slot].type, axes), carried[slot].type, axes};
+        slots.push_back(slot), steps.push_back(reduced.steps[slot]), handles.push_back(carried[slot].handle);
+      }
+      const builder::opened_fold opened = build_.open_fold(kernel_.names.at(reduced.loops[0]), {}, handles, where_);
+      loops_[reduced.loops[0]] = opened.loop;
+      for (const auto& [slot, handle] : llvm::zip(slots, opened.carried)) carried[slot].handle = handle;
+      for (auto [slot, handle, next] : llvm::zip(slots, handles, evaluate(steps, carried)))
+        handle = conformed(next, carried[slot].type, carried[slot].axes);
+      for (const auto& [slot, handle] : llvm::zip(slots, build_.close_fold(handles, where_)))
+        carried[slot].handle = handle;
+    }
+    return carried;
   }
 
   tiles reduce() {
@@ -230,7 +257,7 @@ class kernel_emitter {
     tiles carried = evaluate(reduced.starts, {});
     if (reduced.combiner) {
       const element type = all_[reduced.steps.front()].type;
-      carried = {number(type, identity_of(*reduced.combiner, type))};
+      carried.assign(reduced.steps.size(), number(type, identity_of(*reduced.combiner, type)));
     }
     // A target may keep what a loop carries in memory, where there are no booleans.
     const auto handles_of = [&](const tiles& values) {
@@ -256,7 +283,7 @@ class kernel_emitter {
       adopt(opened.carried);
     }
     carried = !reduced.combiner          ? evaluate(reduced.steps, carried)
-              : stage_->roles.is_product ? tiles{multiplied(carried.front())}
+              : stage_->roles.is_product ? with_products(carried)
                                          : tiles{combined(carried.front())};
     for (std::size_t level = 0; level < nest.size(); ++level) adopt(build_.close_fold(handles_of(carried), where_));
     return carried;
@@ -265,19 +292,29 @@ class kernel_emitter {
   tile combined(const tile& sum) {
     const operation combiner = *stage_->reduced->combiner;
     tile term = evaluate(stage_->reduced->steps, {}).front();
-    if (const std::optional<variable> along = stage_->roles.tiled) {
-      variables axes = term.axes;
-      if (!has(axes, *along)) axes.push_back(*along);
-      term = {build_.reduce(combiner, conformed(term, sum.type, axes), kernel_.names.at(*along), where_), sum.type,
-              axes};
-      std::erase(term.axes, *along);
-    }
+    if (stage_->roles.tiled) term = reduced(combiner, term, sum.type, *stage_->roles.tiled);
     return applied(combiner, {sum, term});
   }
 
-  tile multiplied(const tile& sum) {
-    const formulas& factors = all_[stage_->reduced->steps.front()].operands;
+  tile reduced(operation combiner, const tile& term, element type, variable along) {
+    variables axes = term.axes;
+    if (!has(axes, along)) axes.push_back(along);
+    const tile_handle total = build_.reduce(combiner, conformed(term, type, axes), kernel_.names.at(along), where_);
+    std::erase(axes, along);
+    return {total, type, axes};
+  }
+
+  tiles with_products(tiles sums) {
+    formulas factors;
+    for (const formula step : stage_->reduced->steps) llvm::append_range(factors, all_[step].operands);
     const tiles values = evaluate(factors, {});
+    for (std::size_t slot = 0; slot < sums.size(); ++slot)
+      sums[slot] = multiplied(std::span(factors).subspan(2 * slot), std::span(values).subspan(2 * slot), sums[slot]);
+    return sums;
+  }
+
+  /// Adds the product of the first two `values`, in the narrowest type that holds their formulas.
+  tile multiplied(std::span<const formula> factors, std::span<const tile> values, const tile& sum) {
     std::array types{all_.narrowest(factors[0]), all_.narrowest(factors[1])};
     for (const element half : {element::f16, element::bf16}) {
       if (all_.fits(factors[0], half) && all_.fits(factors[1], half)) types.fill(half);
@@ -299,7 +336,7 @@ class kernel_emitter {
   std::map<variable, loop_handle> loops_;
   const stage* stage_ = nullptr;
   std::map<std::int64_t, tile> results_;  ///< Of the stages so far, by their tensors.
-  std::map<std::tuple<operation, formula, variables>, tiles> reductions_;
+  std::map<std::tuple<operation, formulas, variables>, tiles> reductions_;
 };
 
 inline void emit_program(const plan& program) {

@@ -6,7 +6,7 @@
 // read.
 #pragma once
 
-#include <pantile/import/bounds.hpp>
+#include <pantile/import/arithmetic_rules.hpp>
 
 #include <set>
 
@@ -26,6 +26,8 @@ enum class form : std::uint8_t {
   convert,   ///< The operand, rounded or wrapped to `narrow`.
   bit_cast,  ///< The bits that the operand has as the element type `number`, taken as a `narrow`.
   apply,
+  across,  ///< The operand, combined by `what` over a tile of the loop `number`.
+  matmul,  ///< The last operand, plus the products of the other two over a tile of the loop `number`.
 };
 
 struct expression {
@@ -184,8 +186,21 @@ class expression_pool : public index_space {
     if (copy.type != element::f32 || !is_floating(type)) return value;
     const bool is_rounded = copy.narrow != element::f32 && !stays_within(copy, copy.narrow);
     if (copy.kind != form::apply || is_rounded) return convert(value, type);
+    if (copy.what == operation::divide && bytes_of(type) == 2 && fits(copy.operands[0], type)) {
+      if (const auto divisor = constant_in(copy.operands[1]); divisor && may_multiply_for(*divisor, type)) {
+        copy.what = operation::multiply;
+        copy.operands[1] = constant(element::f32, rounded(1 / *divisor, element::f32));
+        return convert(apply(copy.what, copy.operands), type);
+      }
+    }
     copy.narrow = type;
     return intern(copy, converted_bounds(range(value), type));
+  }
+
+  /// `kind` is `across` or `matmul`.
+  formula over(form kind, variable loop, operation combiner, const formulas& operands) {
+    const element type = (*this)[operands.back()].type;
+    return intern({kind, type, type, combiner, static_cast<std::int64_t>(loop), operands}, values_of(type));
   }
 
   /// Whether it is a product of which one factor does not have all the axes of the other, as in a matmul.
@@ -194,6 +209,22 @@ class expression_pool : public index_space {
     const std::set<variable> left = variables_in({(*this)[value].operands[0]});
     const std::set<variable> right = variables_in({(*this)[value].operands[1]});
     return !std::ranges::includes(left, right) && !std::ranges::includes(right, left);
+  }
+
+  /// Whether two matmuls of halves have one operand in common, and their others are alike.
+  [[nodiscard]] bool share_a_factor(formula one, formula other) const {
+    if (!is_outer_product(one) || !is_outer_product(other) || (*this)[one].narrow != element::f32 ||
+        (*this)[other].narrow != element::f32)
+      return false;
+    const auto are_alike = [&](formula left, formula right) {
+      return (*this)[left].kind == form::read && (*this)[right].kind == form::read &&
+             (*this)[left].narrow == (*this)[right].narrow && bytes_of((*this)[left].narrow) == 2 &&
+             variables_in({left}) == variables_in({right});
+    };
+    const formulas& first = (*this)[one].operands;
+    const formulas& second = (*this)[other].operands;
+    return are_alike(first[0], second[0]) && are_alike(first[1], second[1]) &&
+           (first[0] == second[0] || first[1] == second[1]);
   }
 
   /// An operation without the rounding of its result to a half.
@@ -269,7 +300,13 @@ class expression_pool : public index_space {
 
   [[nodiscard]] const record& record_of(formula each) const { return records_[static_cast<std::size_t>(each)]; }
 
-  /// Only what index and size arithmetic needs. Floats are left alone: their identities fail on NaNs and signed zeros.
+  bool may_multiply_for(double divisor, element half) {
+    const auto [entry, is_new] = reciprocals_.try_emplace({std::bit_cast<std::int64_t>(divisor), half});
+    if (is_new) entry->second = has_exact_reciprocal(static_cast<float>(divisor), half);
+    return entry->second;
+  }
+
+  /// Constants, and what index and size arithmetic needs. The identities of floats fail on NaNs and signed zeros.
   std::optional<formula> simplified(operation what, const formulas& operands) {
     using enum operation;
     const formula left = operands.front();
@@ -278,6 +315,12 @@ class expression_pool : public index_space {
       if (const auto condition = constant_in(left)) return operands[*condition != 0 ? 1 : 2];
       return operands[1] == right ? std::optional(right) : std::nullopt;
     }
+    if ((*this)[left].type == element::f32 && constant_in(left) && constant_in(right)) {
+      if (const auto result = exact_result(what, *constant_in(left), *constant_in(right)))
+        return constant(element::f32, rounded(*result, element::f32));
+    }
+    if (what == both && (*this)[left].type == element::boolean && constant_in(right) == 1) return left;
+    if (what == both && (*this)[left].type == element::boolean && constant_in(left) == 1) return right;
     if ((*this)[left].type != element::i32) return std::nullopt;
     if (what >= less && what <= not_equal) return decided(what, left, right);
     if (what == minimum || what == maximum) {
@@ -316,6 +359,7 @@ class expression_pool : public index_space {
 
   std::map<expression, formula> numbers_;
   std::vector<record> records_;
+  std::map<std::pair<std::int64_t, element>, bool> reciprocals_;
 };
 
 }  // namespace pantile::detail::importer

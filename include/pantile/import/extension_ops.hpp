@@ -217,7 +217,7 @@ class extension_reader {
       require(std::ranges::all_of(all_.variables_in({term.value()}),
                                   [&](variable loop) { return has(axes, loop) || has(reduced, loop); }),
               "the indexing maps of two matmuls");
-      return scalar(all_, reduction_builder(all_, axes, fresh)
+      return scalar(all_, reduction_builder(all_, axes, fresh, {.is_of_attention = true})
                               .combined(combiner, all_.substitute(term.value(), own),
                                         all_.constant(element::f32, start), element::f32)
                               .value);

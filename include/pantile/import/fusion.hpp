@@ -1,5 +1,6 @@
 // Cuts the graph into kernels. Going from the results backwards, each tensor is either computed where it is read or
-// stored by a kernel of its own. A kernel holds at most one reduction, with its producers and its epilogue.
+// stored by a kernel of its own. A kernel holds one reduction, with its producers and its epilogue, or on a GPU two
+// matmuls that share an operand, as in a gated layer.
 #pragma once
 
 #include <pantile/import/graph.hpp>
@@ -13,6 +14,9 @@ struct kernel {
   std::optional<reduction> reduced;
   place where;
   index_list stored_at{};
+  std::optional<variable> matmul_rows{};  ///< Where the layout of its operand decides them.
+
+  [[nodiscard]] bool is_attention() const { return reduced && reduced->is_attention(); }
 
   [[nodiscard]] formulas roots() const { return graph::roots_of(value, reduced); }
 
@@ -29,15 +33,28 @@ struct kernel {
 class fuser {
  public:
   /// `results` are the tensors that must reach memory.
-  fuser(graph& all, std::set<std::int64_t> results, bool groups_rows)
-      : all_(all), results_(std::move(results)), readers_(all.tensors.size()), groups_rows_(groups_rows) {}
+  fuser(graph& all, std::set<std::int64_t> results)
+      : all_(all), results_(std::move(results)), readers_(all.tensors.size()), groups_rows_(all.limits.is_general) {}
 
   /// In the order of launch.
   std::vector<kernel> run() {
     for (const tensor& each : all_.tensors) {
+      if (each.role != buffer_role::temporary) continue;
+      for (const formula part : all_.parts_of(graph::roots_of(each.value, each.reduced))) {
+        if (all_[part].reads_memory()) ++read_counts_[all_[part].number];
+      }
       if (!groups_rows_ || !each.reduced || all_.is_outer_product(each.reduced->steps.front())) continue;
       for (const formula part : all_.parts_of(each.reduced->steps)) {
         if (all_[part].kind == form::read) reduced_rows_.insert(all_[part].number);
+      }
+    }
+    // The square in a norm belongs to its reduction, since others read the rows too.
+    for (const std::int64_t number : std::set(reduced_rows_)) {
+      const tensor& each = all_.tensors[number];
+      if (each.role != buffer_role::temporary || each.reduced || read_counts_.at(number) > 1) continue;
+      for (const formula part : all_.parts_of({each.value})) {
+        if (all_[part].kind == form::read && read_counts_.at(all_[part].number) > 1)
+          reduced_rows_.insert(all_[part].number);
       }
     }
     for (const tensor& each : all_.tensors) ends_reduction_.push_back(ends_reduction(each));
@@ -70,22 +87,28 @@ class fuser {
     std::size_t weight = 0;
   };
 
-  /// Whether a read takes a different element at each point of `loops`.
-  [[nodiscard]] bool reads_once(formula read, const variables& loops) const {
+  /// How many points `loops` have, for each element of the tensor that is read.
+  [[nodiscard]] double coverage(formula read, const variables& loops) const {
     double points = 1;
     double elements = 1;
     for (const variable loop : loops) points *= all_.typical(all_.extent(loop));
     for (const size each : all_.tensors[all_[read].number].shape) elements *= all_.typical(each);
-    return points <= elements && all_.variables_in({read}) == std::set(loops.begin(), loops.end());
+    return points / elements;
   }
 
-  /// Whether a tensor is a reduction or the epilogue of one, and so too dear to compute twice. An epilogue ends where
-  /// its rows are reduced in turn, since that tensor is stored in any case.
+  /// Whether a read takes a different element at each point of `loops`.
+  [[nodiscard]] bool reads_once(formula read, const variables& loops) const {
+    return coverage(read, loops) <= 1 && all_.variables_in({read}) == std::set(loops.begin(), loops.end());
+  }
+
+  /// Whether a tensor is a reduction or the epilogue of one, and so too dear to compute twice. An epilogue ends at a
+  /// tensor that is stored in any case: one whose rows are reduced in turn, or of which several parts are read.
   [[nodiscard]] bool ends_reduction(const tensor& each) const {
     if (each.role != buffer_role::temporary) return false;
     return each.reduced || std::ranges::any_of(all_.parts_of({each.value}), [&](formula part) {
-             return all_[part].kind == form::read && ends_reduction_[all_[part].number] &&
-                    !reduced_rows_.contains(all_[part].number) && reads_once(part, each.axes());
+             const std::int64_t source = all_[part].number;
+             return all_[part].kind == form::read && ends_reduction_[source] && !reduced_rows_.contains(source) &&
+                    reads_once(part, each.axes()) && (read_counts_.at(source) == 1 || coverage(part, each.axes()) == 1);
            });
   }
 
@@ -108,7 +131,7 @@ class fuser {
     return each.reduced && all_.is_outer_product(each.reduced->steps.front());
   }
 
-  [[nodiscard]] bool can_inline(std::int64_t number, std::size_t weight) const {
+  bool can_inline(std::int64_t number, std::size_t weight) {
     const auto& readers = readers_[number];
     if (results_.contains(number) || all_.tensors[number].merges_axes()) return false;
     if (readers.size() > (ends_reduction_[number] ? 1 : most_recomputations)) return false;
@@ -119,23 +142,77 @@ class fuser {
         return false;
       // It belongs with its reductions. A product would compute it again for each tile of its columns.
       if (normalises_[number] && is_product(host.made)) return false;
-      return !ends_reduction_[number] || (!host.made.reduced && reads_once(reader.second, host.made.loops));
+      if (needs_in_memory(host.made, reader.second)) return false;
+      if (!ends_reduction_[number]) return true;
+      return reads_once(reader.second, host.made.loops) && (!host.made.reduced || may_join(host.made, reader.second));
     });
+  }
+
+  /// Attention reads its operands again for each tile of rows, and a GPU's convolution for each tap. Only padding is
+  /// worth doing again.
+  [[nodiscard]] bool needs_in_memory(const kernel& host, formula read) const {
+    if (!host.reduced || !all_.parts_of(host.reduced->steps).contains(read)) return false;
+    if (host.is_attention()) return true;
+    const auto slides = [&](const index& each) {
+      return each.terms.size() > 1 &&
+             std::ranges::any_of(host.reduced->loops, [&](variable loop) { return each.factor(loop) != 0; });
+    };
+    const auto computes = [&](formula part) {
+      return !all_[part].operands.empty() && !all_.is_application(part, operation::select);
+    };
+    return all_.limits.is_gpu && is_product(host) && std::ranges::any_of(all_[read].indices, slides) &&
+           std::ranges::any_of(all_.parts_of({all_.tensors[all_[read].number].value}), computes);
+  }
+
+  /// The term of the reduction that a read leads to, through elementwise work, in the loops of `host`.
+  std::optional<formula> term_behind(const kernel& host, formula read, int steps_left) {
+    const tensor& source = all_.tensors[all_[read].number];
+    if (source.merges_axes() || steps_left == 0) return std::nullopt;
+    substitution values = graph::pairing(source.axes(), all_[read].indices);
+    if (source.reduced) {
+      const reduction& reduced = *source.reduced;
+      if (reduced.combiner != operation::add || reduced.loops.size() != 1 ||
+          !all_.same(all_.extent(reduced.loops[0]), all_.extent(host.reduced->loops[0])))
+        return std::nullopt;
+      values[reduced.loops[0]] = all_.at(host.reduced->loops[0]);
+      return all_.substitute(reduced.steps[0], values);
+    }
+    for (const formula part : all_.parts_of({all_.substitute(source.value, values)})) {
+      if (all_[part].kind == form::read && ends_reduction_[all_[part].number])
+        return term_behind(host, part, steps_left - 1);
+    }
+    return std::nullopt;
+  }
+
+  /// Whether a read leads to a matmul that can run beside the host's own.
+  bool may_join(const kernel& host, formula read) {
+    constexpr int longest_epilogue = 16;
+    const reduction& own = *host.reduced;
+    if (!all_.limits.is_gpu || own.combiner != operation::add || own.loops.size() != 1) return false;
+    const std::optional<formula> term = term_behind(host, read, longest_epilogue);
+    return term && own.steps.size() == 1 && all_.share_a_factor(own.steps[0], *term);
   }
 
   void inline_into(std::size_t reader, formula read, std::size_t weight) {
     const tensor& source = all_.tensors[all_[read].number];
-    const substitution values = graph::pairing(source.axes(), all_[read].indices);
+    substitution values = graph::pairing(source.axes(), all_[read].indices);
     draft& host = drafts_[reader];
     host.weight += weight;
     std::optional<reduction> reduced = source.reduced;
+    host.inlined[read] = all_.substitute(source.value, values);
+    const bool joins = reduced && host.made.reduced;
+    if (joins) values[reduced->loops[0]] = all_.at(host.made.reduced->loops[0]);
     if (reduced) {
       for (formula& start : reduced->starts) start = all_.substitute(start, values);
       for (formula& step : reduced->steps) step = all_.substitute(step, values);
-      host.made.reduced = reduced;
       host.made.where = source.where;
     }
-    host.inlined[read] = all_.substitute(source.value, values);
+    if (joins) {
+      host.inlined[read] = all_.carrying(host.inlined[read], std::ssize(host.made.reduced->steps));
+      host.made.reduced->steps.push_back(reduced->steps[0]);
+    } else if (reduced) {
+      host.made.reduced = reduced;
+    }
     if (host.made.reduced && has(host.made.reduced->steps, read)) host.inlined[read] = as_term(host, read);
     note_reads(reader, graph::roots_of(host.inlined[read], reduced));
   }
@@ -203,6 +280,7 @@ class fuser {
   std::set<std::int64_t> results_;
   std::vector<std::set<std::pair<std::size_t, formula>>> readers_;
   bool groups_rows_;
+  std::map<std::int64_t, int> read_counts_;
   std::set<std::int64_t> reduced_rows_;
   std::vector<bool> ends_reduction_;
   std::vector<bool> normalises_;

@@ -6,8 +6,9 @@
 
 #include <pantile/core/shared_bytes.hpp>
 #include <pantile/import/expressions.hpp>
+#include <pantile/import/linalg.hpp>
 
-#include <llvm/ADT/STLFunctionalExtras.h>
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 #include <deque>
@@ -23,11 +24,17 @@ struct view {
 
 struct reduction {
   variables loops;
-  /// With a combiner, the one step is a term, and terms may be combined in any order. Without, each step is the next
-  /// value of what is carried, in the order of the loops.
+  /// With a combiner, each step is a term of a sum of its own, and terms may be combined in any order. Without, each
+  /// step is the next value of what is carried, in the order of the loops.
   std::optional<operation> combiner;
   formulas starts;
   formulas steps;
+  /// Attention's steps take a tile of the one loop at a time, and may need several passes over it. This gives the pass
+  /// that advances each carried value; later ones see its final value. The last value is the result.
+  std::vector<int> passes{};
+  variables depth{};  ///< The loop of attention's first matmul, which a tile holds whole.
+
+  [[nodiscard]] bool is_attention() const { return !passes.empty(); }
 };
 
 struct tensor {
@@ -43,6 +50,7 @@ struct tensor {
   place where;
   bool keeps_its_loops = false;           ///< It is computed in no kernel that splits one of its axes.
   std::vector<std::string> assertions{};  ///< See `buffer_info`.
+  bool splits_readers = false;  ///< Elementwise work on it takes its axes apart too, and so can join its kernel.
 
   [[nodiscard]] variables axes() const {
     variables all;
@@ -56,7 +64,7 @@ class graph : public expression_pool {
  public:
   std::deque<tensor> tensors;
   bool is_fused = false;  ///< Which tensors are stored has been settled, so a read stays a read.
-  bool unfolds_windows = false;
+  fusion_limits limits{.is_general = false};
   bool refuses_f64 = false;
   std::optional<place> first_f64;  ///< Where arithmetic on f64 was first done in f32.
 
@@ -103,6 +111,7 @@ class graph : public expression_pool {
 
   /// Adds a tensor, and returns the formula that reads it at its own axes.
   formula add_computed(const std::vector<variables>& groups, formula value, std::optional<reduction> reduced = {}) {
+    const bool is_reduced = reduced.has_value();
     tensor made{.type = narrowest(value), .span = range(value), .groups = groups, .value = value, .where = where};
     // A padded float tensor is loaded without a test only if its range has room for the zeros.
     if (is_floating(made.type)) made.span = hull({made.span.least, made.span.most, 0});
@@ -114,8 +123,72 @@ class graph : public expression_pool {
     }
     if (made.axes().size() > largest_rank)
       refuse_at(where, "this has {} dimensions larger than 1; the limit is {}", made.axes().size(), largest_rank);
+    while (!is_reduced && !is_fused && made.axes().size() < largest_rank && follow_split(made)) continue;
+    // A merged tensor is computed again wherever its axes are taken apart, so the work gets a tensor of its own.
+    if (made.splits_readers) made.value = define(made.axes(), made.value).value;
     tensors.push_back(std::move(made));
     return read(std::ssize(tensors) - 1, indices);
+  }
+
+  /// A loop as two, of which the second runs faster.
+  struct loop_split {
+    variable whole;
+    variables parts;
+
+    void apply_to(variables& loops) const {
+      if (const auto found = std::ranges::find(loops, whole); found != loops.end())
+        loops.insert(loops.erase(found), parts.begin(), parts.end());
+    }
+  };
+
+  /// Cuts one of `loops` where a read of a reshape needs it cut, to come nearer to being free.
+  std::optional<loop_split> split_for(formula access, const variables& loops) {
+    const tensor& source = tensors[(*this)[access].number];
+    for (const auto& [group, position] : llvm::zip(source.groups, (*this)[access].indices)) {
+      std::int64_t boundary = 1;
+      for (const variable axis : group | std::views::drop(1) | std::views::reverse) {
+        boundary *= extent(axis).value;
+        for (const auto& [loop, factor] : position.terms) {
+          const size_rule rule = rule_of(extent(loop));
+          const std::int64_t count = rule.base > 0 ? rule.base : rule.offset == 0 && rule.divisor == 1 ? rule.scale : 1;
+          const std::int64_t inner = factor > 0 && boundary % factor == 0 ? boundary / factor : 1;
+          if (has(loops, loop) && inner > 1 && count % inner == 0 && !same(extent(loop), {inner}))
+            return loop_split{loop, add_axes({derived(extent(loop), 1, 0, inner), {inner}})};
+        }
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// A value over `axes` that is computed over the finer loops of `groups`, which `compute` is given.
+  formula add_split(const variables& axes, const std::vector<variables>& groups,
+                    llvm::function_ref<formula(const variables&)> compute) {
+    const variables loops = tensor{.groups = groups}.axes();
+    const formula whole = compute(loops);
+    if (loops == axes) return whole;
+    add_computed(groups, whole);
+    tensors.back().splits_readers = true;
+    return read(std::ssize(tensors) - 1, at(axes));
+  }
+
+  /// The same element as `access` reads, from a tensor that keeps apart those merged axes that the read takes apart.
+  formula unmerged(formula access) {
+    const expression& given = (*this)[access];
+    if (given.kind != form::read || !tensors[given.number].merges_axes()) return access;
+    std::vector<variables> groups;
+    index_list indices;
+    for (const auto& [group, position] : llvm::zip(tensors[given.number].groups, given.indices)) {
+      substitution parts;
+      if (!split_index(group, position, parts)) {
+        groups.push_back(group), indices.push_back(position);
+        continue;
+      }
+      for (const variable axis : group) groups.push_back({axis}), indices.push_back(parts.at(axis));
+    }
+    if (groups == tensors[given.number].groups) return access;
+    const auto [entry, is_new] = unmerged_.try_emplace({given.number, groups}, std::ssize(tensors));
+    if (is_new) add_computed(groups, tensors[given.number].value);
+    return read(entry->second, indices);
   }
 
   /// `value` as a tensor over those of `axes` that it uses. A mere read or constant stays as it is.
@@ -201,6 +274,13 @@ class graph : public expression_pool {
     return copies.at(root);
   }
 
+  /// The epilogue of a sum, for when that sum is the one at `slot` among several.
+  formula carrying(formula epilogue, std::int64_t slot) {
+    return rewrite(epilogue, {}, [&](formula part) {
+      return (*this)[part].kind == form::carried ? std::optional(carried(slot, (*this)[part].narrow)) : std::nullopt;
+    });
+  }
+
   formula read(std::int64_t number, const index_list& indices) {
     const tensor& source = tensors[number];
     const bool is_computed = source.role == buffer_role::temporary;
@@ -212,20 +292,49 @@ class graph : public expression_pool {
                   source.span);
   }
 
- private:
-  /// A reshape costs nothing where the reader's indices fall apart along the original axes.
-  [[nodiscard]] std::optional<substitution> split_indices(const tensor& source, index_list indices) const {
-    substitution values;
-    for (std::size_t number = 0; number < indices.size(); ++number) {
-      const variables& group = source.groups[number];
-      for (std::size_t level = group.size() - 1; level > 0; --level) {
-        const auto parts = divided(indices[number], extent(group[level]).value);
-        if (!parts) return std::nullopt;
-        std::tie(indices[number], values[group[level]]) = *parts;
-      }
-      values[group.front()] = indices[number];
+  /// The formula for an expression whose operands or indices were changed.
+  formula rebuilt(const expression& changed) {
+    switch (changed.kind) {
+      case form::position: return position(changed.indices.front());
+      case form::inside: return inside(changed.indices.front(), {changed.number});
+      case form::read: return read(changed.number, changed.indices);
+      case form::gather: return gathered(changed);
+      case form::bit_cast: return intern(changed, values_of(changed.narrow));
+      case form::across:
+      case form::matmul: return intern(changed, values_of(changed.type));
+      case form::convert: return convert(changed.operands.front(), changed.narrow);
+      default: return keeping_type(apply(changed.what, changed.operands), changed);
     }
-    return values;
+  }
+
+ private:
+  bool follow_split(tensor& made) {
+    for (const formula part : parts_of({made.value})) {
+      if ((*this)[part].kind != form::read || !tensors[(*this)[part].number].splits_readers) continue;
+      const std::optional<loop_split> split = split_for(part, made.axes());
+      if (!split) continue;
+      for (variables& group : made.groups) split->apply_to(group);
+      made.value = substitute(made.value, {{split->whole, flattened(split->parts)}});
+      return made.splits_readers = true;
+    }
+    return false;
+  }
+
+  /// A reshape costs nothing where the reader's indices fall apart along the original axes.
+  [[nodiscard]] std::optional<substitution> split_indices(const tensor& source, const index_list& indices) const {
+    substitution values;
+    const auto splits = [&](const variables& group, const index& each) { return split_index(group, each, values); };
+    return llvm::all_of_zip(source.groups, indices, splits) ? std::optional(values) : std::nullopt;
+  }
+
+  bool split_index(const variables& group, index position, substitution& values) const {
+    for (const variable axis : group | std::views::drop(1) | std::views::reverse) {
+      const auto parts = divided(position, extent(axis).value);
+      if (!parts) return false;
+      std::tie(position, values[axis]) = *parts;
+    }
+    values[group.front()] = position;
+    return true;
   }
 
   /// It gives zero outside the tensor.
@@ -234,21 +343,11 @@ class graph : public expression_pool {
     return intern(each, hull({span.least, span.most, 0}));
   }
 
-  formula rebuilt(const expression& changed) {
-    switch (changed.kind) {
-      case form::position: return position(changed.indices.front());
-      case form::inside: return inside(changed.indices.front(), {changed.number});
-      case form::read: return read(changed.number, changed.indices);
-      case form::gather: return gathered(changed);
-      case form::bit_cast: return intern(changed, values_of(changed.narrow));
-      case form::convert: return convert(changed.operands.front(), changed.narrow);
-      default: return keeping_type(apply(changed.what, changed.operands), changed);
-    }
-  }
-
   formula keeping_type(formula value, const expression& model) {
     return has(model.operands, value) ? value : typed(value, model.narrow);
   }
+
+  std::map<std::pair<std::int64_t, std::vector<variables>>, std::int64_t> unmerged_;
 };
 
 }  // namespace pantile::detail::importer

@@ -34,7 +34,7 @@ inline std::vector<dynamic_dimension> dynamic_dimensions(mlir::func::FuncOp func
 inline function_graph translated(const parsed_file& parsed, const linalg_file& file, const extents& sizes,
                                  const fusion_limits& limits = {}) {
   function_graph function;
-  function.all.unfolds_windows = limits.is_general;
+  function.all.limits = limits;
   function.all.refuses_f64 = file.refuses_f64;
   translator(function, file.path, sizes).run(parsed.entry);
   return function;
@@ -98,8 +98,8 @@ program_source import_linalg(const linalg_file& file, const shape_list& input_sh
   const parsed_file parsed = parse_file(file.path, file.entry, progress.on_parse_error);
   if (progress.on_parsed) progress.on_parsed();
   flatten_control_flow(*parsed.module);
-  const auto planned = std::make_shared<const plan>(
-      translated_or_listed(parsed, file, sizes_for(file, parsed, input_shapes), limits), limits);
+  const auto planned =
+      std::make_shared<const plan>(translated_or_listed(parsed, file, sizes_for(file, parsed, input_shapes), limits));
   if (const std::optional<place>& first = planned->all.first_f64; first && progress.on_note)
     progress.on_note(
         fmt::format("{}:{}: f64 is computed in f32, here and from here on; --refuse-f64 refuses it instead",

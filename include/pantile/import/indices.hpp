@@ -36,6 +36,11 @@ bool has(const Items& items, const Item& item) {
   return std::ranges::find(items, item) != std::ranges::end(items);
 }
 
+inline void put_last(variables& loops, variable loop) {
+  std::erase(loops, loop);
+  loops.push_back(loop);
+}
+
 /// Doubles hold every 32-bit integer, and cannot overflow while bounds are worked out.
 struct interval {
   double least = 0;

@@ -31,9 +31,12 @@ struct fusion_limits {
   /// Several reductions over one row, and convolutions as plain matmuls. The AIE's cores have too few streams.
   bool is_general = true;
   std::int64_t longest_held_row = 0;  ///< That stays in the cache from one product or reduction to the next.
+  bool is_gpu = false;  ///< Matmuls take their operands from memory as they lie, and a kernel costs a launch.
+  bool fast_math = false;
 
-  static constexpr fusion_limits of_target(std::string_view name) {
-    return {!name.starts_with("aie-"), name == "cpu" ? 8192 : 0};
+  static constexpr fusion_limits of_target(std::string_view name, bool fast_math) {
+    const bool is_aie = name.starts_with("aie-");
+    return {!is_aie, name == "cpu" ? 8192 : 0, !is_aie && name != "cpu", fast_math};
   }
 };
 

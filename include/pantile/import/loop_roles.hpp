@@ -53,15 +53,35 @@ inline void find_product(const graph& all, const kernel& each, loop_roles& roles
   if (fixed.empty()) return;
   roles.is_product = true;
   roles.tiled = longest(all, fixed);
+  const auto side_among = [&](const variables& loops) {
+    return each.matmul_rows && has(loops, *each.matmul_rows) ? *each.matmul_rows : longest(all, loops);
+  };
   for (const variable loop : each.loops) {
-    if (loop != longest(all, rows) && loop != longest(all, columns)) continue;
-    std::erase(roles.accumulator, loop);
-    roles.accumulator.push_back(loop);
+    if (loop == side_among(rows) || loop == side_among(columns)) put_last(roles.accumulator, loop);
   }
+}
+
+/// The accumulator has the batch, then the queries, and last the values' own loop.
+inline loop_roles roles_in_attention(const graph& all, const kernel& each) {
+  const formulas& second = all[each.reduced->steps.back()].operands;
+  const std::set<variable> of_weights = all.variables_in({second[0]});
+  std::set<variable> of_keys = all.variables_in({second[1]});
+  for (const formula part : all.parts_of({second[0]})) {
+    if (all[part].kind == form::matmul) of_keys.merge(all.variables_in({all[part].operands[1]}));
+  }
+  variables queries = each.loops;
+  std::erase_if(queries, [&](variable loop) { return of_keys.contains(loop); });
+  loop_roles roles{.accumulator = each.loops, .tiled = each.reduced->loops.front(), .is_product = true};
+  put_last(roles.accumulator, longest(all, queries));
+  for (const variable loop : each.loops) {
+    if (!of_weights.contains(loop)) put_last(roles.accumulator, loop);
+  }
+  return roles;
 }
 
 inline loop_roles roles_of(const graph& all, const kernel& each) {
   if (!each.reduced) return {};
+  if (each.is_attention()) return roles_in_attention(all, each);
   const reduction& reduced = *each.reduced;
   loop_roles roles{.accumulator = each.loops, .stepped = reduced.loops};
   formulas roots = reduced.steps;

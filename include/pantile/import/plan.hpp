@@ -2,6 +2,8 @@
 // its last reader has run. The first matrix product's loops are M, N and K, as in the stock kernels.
 #pragma once
 
+#include <pantile/import/channels_last.hpp>
+#include <pantile/import/merge_matmuls.hpp>
 #include <pantile/import/row_groups.hpp>
 #include <pantile/lang/source.hpp>
 
@@ -47,7 +49,7 @@ class plan {
   std::map<std::int64_t, std::size_t> homes;  ///< The buffer of each tensor that has one.
   std::vector<planned_kernel> kernels;
 
-  plan(function_graph function, const fusion_limits& limits) : all(std::move(function.all)) {
+  explicit plan(function_graph function) : all(std::move(function.all)) {
     source.name = function.name;
     for (const parameter& input : function.inputs) add_argument(buffer_role::input, input);
     std::set<std::int64_t> results;
@@ -61,8 +63,13 @@ class plan {
     for (std::int64_t number = 0; number < std::ssize(all.tensors); ++number) {
       if (!all.tensors[number].assertions.empty()) results.insert(number);
     }
-    const std::vector<kernel> fused = fuser(all, results, limits.is_general).run();
-    for (row_group& each : row_grouper(all, limits, results).run(fused)) kernels.push_back({std::move(each), {}});
+    fold_constants(all, results);
+    std::vector<kernel> fused = fuser(all, results).run();
+    if (all.limits.is_gpu) {
+      fused = channel_mover(all, results).run(std::move(fused));
+      matmul_merger(all, fused).run();
+    }
+    for (row_group& each : row_grouper(all, results).run(fused)) kernels.push_back({std::move(each), {}});
     place_tensors();
     for (const bool products : {true, false}) {
       for (planned_kernel& each : kernels) {
@@ -194,6 +201,7 @@ class plan {
     if (!main.empty()) name(main.back(), "N", !is_product);
     if (each.roles.tiled) name(*each.roles.tiled, "K", !is_product);
     for (const variable loop : each.loops) name(loop, "B", !is_product);
+    if (each.is_attention()) name(each.reduced->depth.front(), "R", true);
     for (const variable loop : each.roles.stepped) name(loop, "R", true);
   }
 

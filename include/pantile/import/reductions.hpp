@@ -2,6 +2,7 @@
 // starting value, so an accumulator seeded with a bias has the main loop of one that starts at zero.
 #pragma once
 
+#include <pantile/import/online_softmax.hpp>
 #include <pantile/import/unfolding.hpp>
 
 namespace pantile::detail::importer {
@@ -10,6 +11,7 @@ namespace pantile::detail::importer {
 struct term_rules {
   bool has_shared_products = false;  ///< Something besides the sum sees a product, so it is rounded as written.
   bool may_reassociate = false;      ///< Every float operation has the flag `reassoc`.
+  bool is_of_attention = false;      ///< The file has one op for it all, and so does not say where weights are rounded.
 };
 
 class reduction_builder {
@@ -52,13 +54,41 @@ class reduction_builder {
     }
     if (combiner != operation::add || all_.constant_in(start) != 0) value = all_.apply(combiner, {value, start});
     value = is_floating(type) ? all_.typed(value, type) : all_.convert(value, type);
-    const bool may_unfold = combiner == operation::add && all_.unfolds_windows;
-    if (const std::optional<formula> sum = may_unfold ? window_unfolder(all_, axes_, loops_, term).sum() : std::nullopt)
+    if (const std::optional<formula> sum = combiner == operation::add ? rewritten_sum(term) : std::nullopt)
       return all_.define(axes_, with_carried(value, [&](const expression& /*part*/) { return *sum; }));
     return all_.define(axes_, value, reduction{.loops = loops_, .combiner = combiner, .steps = {term}});
   }
 
  private:
+  std::optional<formula> rewritten_sum(formula term) {
+    if (!all_.limits.is_general) return std::nullopt;
+    const bool is_loose = rules_.is_of_attention || all_.limits.fast_math;
+    if (const std::optional<formula> sum = as_attention(all_, axes_, loops_, term, is_loose)) return sum;
+    if (const std::optional<formula> sum = window_unfolder(all_, axes_, loops_, term).sum()) return sum;
+    return all_.limits.is_gpu && all_.is_outer_product(term) ? with_rows_unmerged(term) : std::nullopt;
+  }
+
+  /// PyTorch merges the batch with the tokens for each linear layer. A GPU's block loads need a dimension's edge where
+  /// a sequence ends, so the matmul takes the two apart again, and no tensor is stored merged.
+  std::optional<formula> with_rows_unmerged(formula term) {
+    const formula left = all_[term].operands[0];
+    variables axes = axes_;
+    std::erase_if(axes, [&](variable axis) { return !all_.varies_with(term, {axis}); });
+    variables rows = axes;
+    std::erase_if(rows, [&](variable axis) { return all_.varies_with(all_[term].operands[1], {axis}); });
+    const bool has_room = axes.size() + loops_.size() + 1 < largest_rank;
+    const auto split = all_[left].kind == form::read && has_room ? all_.split_for(left, rows) : std::nullopt;
+    if (!split || all_[term].narrow != all_[term].type) return std::nullopt;
+    std::vector<variables> groups;
+    for (const variable axis : axes) split->apply_to(groups.emplace_back(1, axis));
+    const formula rows_apart = all_.unmerged(all_.substitute(left, {{split->whole, all_.flattened(split->parts)}}));
+    return all_.add_split(axes, groups, [&](const variables& loops) {
+      const formula product = all_.apply(operation::multiply, {rows_apart, all_[term].operands[1]});
+      const reduction sum{.loops = loops_, .combiner = operation::add, .steps = {product}};
+      return all_.define(loops, all_.carried(0, all_[term].type), sum).value;
+    });
+  }
+
   /// Whether any or all of some booleans hold is their maximum or minimum as numbers.
   std::optional<view> any_or_all(formula step, std::int64_t slot, formula start) {
     const bool is_any = all_.is_application(step, operation::either);

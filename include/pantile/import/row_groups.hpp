@@ -42,15 +42,22 @@ struct row_group {
 class row_grouper {
  public:
   /// `results` are the tensors that must reach memory.
-  row_grouper(graph& all, const fusion_limits& limits, std::set<std::int64_t> results)
-      : all_(all), limits_(limits), stored_(std::move(results)) {}
+  row_grouper(graph& all, std::set<std::int64_t> results)
+      : all_(all), limits_(all.limits), stored_(std::move(results)) {}
 
   std::vector<row_group> run(const std::vector<kernel>& kernels) {
     std::vector<row_group> groups;
     for (std::size_t next = 0; next < kernels.size();) {
       const kernel& first = kernels[next++];
       row_group group{first.loops, {}, {{first, roles_of(all_, first)}}};
-      if (const std::optional<variable> along = row_of(group.stages.front())) {
+      if (first.is_attention()) {
+        group.rows = group.stages.front().loops = group.stages.front().roles.accumulator;
+        group.held = group.rows.back();
+        group.rows.pop_back();
+      } else if (first.reduced && !groups.empty() && shares_reduction(groups.back(), first)) {
+        groups.back().stages.push_back(group.stages.front());
+        continue;
+      } else if (const std::optional<variable> along = row_of(group.stages.front())) {
         const auto extended = [&](bool takes_products) {
           row_group longer = group;
           if (std::cmp_less_equal(all_.bound(all_.extent(*along)), limits_.longest_held_row)) longer.held = along;
@@ -91,7 +98,15 @@ class row_grouper {
                                                                                             : std::nullopt;
   }
 
-  [[nodiscard]] bool is_plain(const kernel& each) const { return all_.tensors[each.result].assertions.empty(); }
+  [[nodiscard]] bool is_plain(const kernel& each) const {
+    return all_.tensors[each.result].assertions.empty() && !each.is_attention();
+  }
+
+  /// As the matmuls that `merge_matmuls` joined do.
+  static bool shares_reduction(const row_group& group, const kernel& each) {
+    const stage& last = group.stages.back();
+    return last.reduced && last.reduced->steps.size() > 1 && last.reduced->steps == each.reduced->steps;
+  }
 
   [[nodiscard]] formulas reads_of(const row_group& group, const kernel& each) const {
     formulas reads;
@@ -172,7 +187,9 @@ class row_grouper {
   /// Takes in a product whose result the group reads, each element at one place.
   bool prepend(row_group& group, const row_group& before) {
     const stage& product = before.stages.front();
-    if (before.stages.size() > 1 || !product.roles.is_product || !group.stages.back().roles.is_product) return false;
+    if (before.stages.size() > 1 || product.is_attention() || !product.roles.is_product ||
+        !group.stages.back().roles.is_product)
+      return false;
     // Each tile of rows packs the other operands again, which a head's keys repay and a layer's weights do not.
     constexpr double widest_head = 256;
     for (const variable loop : {*product.roles.tiled, group.inner_loops(group.stages.back()).front()}) {

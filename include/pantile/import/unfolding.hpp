@@ -61,9 +61,12 @@ class window_unfolder {
                                                                      : batch_)
           .push_back(axis);
     }
-    const index& innermost = pixels[0].back();
-    const bool has_long_rows = innermost.is_plain() && has(loops_, innermost.terms.begin()->first) &&
-                               count({innermost.terms.begin()->first}) >= shortest;
+    // A GPU's program moves the channels last, if there are enough of them.
+    const bool has_long_rows = std::ranges::any_of(std::span(pixels[0]).last(all_.limits.is_gpu ? pixels[0].size() : 1),
+                                                   [&](const index& each) {
+                                                     return each.is_plain() && has(loops_, each.terms.begin()->first) &&
+                                                            count({each.terms.begin()->first}) >= shortest;
+                                                   });
     const auto is_static = [&](variable loop) { return all_.extent(loop).is_static(); };
     const auto is_shared = [&](variable loop) {
       return all_.varies_with(image, {loop}) && all_.varies_with(filter, {loop});
