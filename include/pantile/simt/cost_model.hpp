@@ -45,7 +45,9 @@ class cost_model {
     return static_cast<int>(std::max(bytes - machine_.shared_bytes, 0.0));
   }
 
-  [[nodiscard]] double cycles(const cluster_shape& cluster) const {
+  /// `parts` gets what each resource takes.
+  double cycles(const cluster_shape& cluster, cost_estimate* parts = nullptr) const {
+    std::array<double, 4> busy{};
     double cycles = (speed_.tile_cycles / resident_) + (cluster.size() > 1 ? speed_.cluster_cycles : 0);
     double stage_bytes = 0;
     double room = machine_.shared_bytes;
@@ -62,6 +64,8 @@ class cost_model {
           each.arriving);
       const double steps = cluster.depth > 1 ? std::ceil(each.steps / cluster.depth) : each.steps;
       cycles += (steps * step) + (limits[2] / 2) + each.storing;
+      for (std::size_t part = 0; part < busy.size(); ++part)
+        busy[part] += steps * (part < 3 ? limits[part] : each.arriving);
       if (cluster.depth > 1) cycles += speed_.tile_cycles + (each.result_bytes * (cluster.depth - 1) / 16);
       stage_bytes += each.stage_bytes;
     }
@@ -81,9 +85,14 @@ class cost_model {
     if (cluster.size() > 2) cycles *= 1.3;
     const double at_once = std::floor(speed_.cores * (cluster.size() > 2 ? 0.91 : 1) / cluster.depth);
     // Tiles of uneven lengths go in pairs.
-    return (kernel_.ends_early && tiles_ > at_once ? 2 * std::ceil(tiles_ / 2 / at_once)
-                                                   : std::ceil(tiles_ / at_once)) *
-           cycles;
+    const double waves =
+        kernel_.ends_early && tiles_ > at_once ? 2 * std::ceil(tiles_ / 2 / at_once) : std::ceil(tiles_ / at_once);
+    if (parts == nullptr) return waves * cycles;
+    parts->cycles = std::llround(waves * cycles);
+    constexpr std::array names{"matmuls", "operand reads", "fetches from the cache", "fetches from memory"};
+    for (std::size_t part = 0; part < busy.size(); ++part) parts->add(names[part], waves * busy[part]);
+    parts->add("arithmetic", waves * arithmetic);
+    return waves * cycles;
   }
 
  private:

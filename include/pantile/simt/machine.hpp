@@ -3,6 +3,7 @@
 
 #include <pantile/core/element.hpp>
 #include <pantile/core/layout.hpp>
+#include <pantile/core/plan_reasons.hpp>
 #include <pantile/transforms/kernel_summary.hpp>
 
 #include <bit>
@@ -41,7 +42,8 @@ struct kernel_plan {
   extents stack{};
   /// The last tile along the rows moves back to end at the edge, since a copy engine is slow to make up rows.
   bool overlaps_last_tile = false;
-  int workgroups = 1;  ///< With no product, how many of a cluster divide the `subgroups` among them.
+  int workgroups = 1;    ///< With no product, how many of a cluster divide the `subgroups` among them.
+  cost_estimate cost{};  ///< For the trace. It is no part of the IR.
 };
 
 struct simt_machine {

@@ -42,13 +42,15 @@ class streaming_cost {
   }
 
   /// `subgroups` counts those of all the `workgroups` that share a tile. Empty if sharing would serve nothing.
-  std::optional<double> cycles(std::span<const std::int64_t> sizes, int subgroups, int workgroups) {
+  /// `parts` gets what each resource takes.
+  std::optional<double> cycles(std::span<const std::int64_t> sizes, int subgroups, int workgroups,
+                               cost_estimate* parts = nullptr) {
     start(sizes, subgroups);
     for (std::size_t each = 0; each < accesses_.size(); ++each) add(kernel_.accesses[each], accesses_[each]);
     for (std::size_t each = 0; each < reductions_.size(); ++each) add(kernel_.reductions[each], reductions_[each]);
     for (std::size_t each = 0; each < arithmetic_.size(); ++each) add(kernel_.arithmetic[each], arithmetic_[each]);
     if (workgroups > 1 && sum_.exchanges == 0) return std::nullopt;
-    return total(subgroups / workgroups, workgroups);
+    return total(subgroups / workgroups, workgroups, parts);
   }
 
  private:
@@ -201,7 +203,7 @@ class streaming_cost {
   }
 
   /// Its constants were fitted to the times of 150 plans of 22 kernels on an H100.
-  [[nodiscard]] double total(int subgroups, int workgroups) const {
+  [[nodiscard]] double total(int subgroups, int workgroups, cost_estimate* parts) const {
     constexpr double most_registers = 255;
     constexpr double launch_cycles = 160;
     constexpr double shuffle_cycles = 40;
@@ -229,6 +231,8 @@ class streaming_cost {
                            std::max(busy, 2.4 * sum_.instructions);
     const std::array limits{(sum_.necessary + missed) / (speed.cores * speed.memory_bytes),
                             std::ceil(count / speed.cores) * std::max(busy, launch_cycles), 0.63 * waves * latency};
+    constexpr std::array names{"memory", "instructions and cache requests", "latency"};
+    for (std::size_t part = 0; parts != nullptr && part < names.size(); ++part) parts->add(names[part], limits[part]);
     // The limits overlap, though never perfectly.
     constexpr double sharpness = 6;
     double overlapped = 0;

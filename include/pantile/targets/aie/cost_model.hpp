@@ -2,6 +2,7 @@
 // that users see come from the simulator, which times the finished design.
 #pragma once
 
+#include <pantile/core/plan_reasons.hpp>
 #include <pantile/targets/aie/op_costs.hpp>
 #include <pantile/targets/aie/routing.hpp>
 
@@ -27,6 +28,19 @@ class cost_model {
       starts *= static_cast<double>(divide_up(nest_.loops[loop].extent, routes.steps[loop].step));
     const estimate one = of_one_start(routes);
     return (starts * (one.cycles + one.overhead)) + ((starts - 1) * per_start);
+  }
+
+  /// The score, and what each resource takes in one start.
+  [[nodiscard]] cost_estimate explain(const routing& routes) const {
+    traffic all;
+    for (int access = 0; access < std::ssize(routes.routes); ++access) add_traffic(all, routes, access);
+    cost_estimate parts{std::llround(score(routes))};
+    parts.add("the cores' arithmetic", compute_cycles(routes));
+    parts.add("stalls for buffers", stall_cycles(routes, all));
+    parts.add("the busiest stream", std::ranges::max(all.channel));
+    parts.add("memory", all.dram);
+    parts.add("DMA commands", all.commands);
+    return parts;
   }
 
   [[nodiscard]] estimate of_one_start(const routing& routes) const {
