@@ -103,6 +103,7 @@ class planner {
       smallest = std::min(smallest, size);
       result.push_back(drafts[-number]);
       result.back().cluster = {rows, columns, depth};
+      cost_model(machine_, kernel_, drafts[-number]).cycles(result.back().cluster, &result.back().cost);
     }
     return result;
   }

@@ -48,6 +48,8 @@ class streaming_planner {
       kernel_plan& plan = result.emplace_back(blank_);
       for (std::size_t loop = 0; loop < loops_.size(); ++loop) plan.tile.set(loops_[loop].dimension, each.sizes[loop]);
       std::tie(plan.subgroups, plan.workgroups) = std::pair(each.subgroups, each.workgroups);
+      plan.cost.cycles =
+          std::llround(model.cycles(each.sizes, each.subgroups, each.workgroups, &plan.cost).value_or(0));
     }
     return result;
   }

@@ -7,7 +7,7 @@
 //       plan = {split = #pantile.sizes<M = 8, N = 4>, subgroups = 32 : i64, rows = "M", columns = "N", ...}} {
 #pragma once
 
-#include <pantile/simt/kernel_context.hpp>
+#include <pantile/simt/explain_plans.hpp>
 #include <pantile/simt/planner.hpp>
 #include <pantile/transforms/check_tiling.hpp>
 #include <pantile/transforms/summarise.hpp>
@@ -86,10 +86,13 @@ inline void plan_kernels(program_op program, machine_finder machine_for, tiling_
   const auto candidate = read_record<std::size_t>(program, "candidate");
   for (kernel_op kernel : program.kernels()) {
     std::deque<kernel_plan> plans = plans_for(kernel, machine_for(kernel), choice_in(schedule_for(kernel)));
+    plan_explainer reasons(kernel, machine_for(kernel));
     for (const rejection& earlier : read_record<std::vector<rejection>>(kernel, "rejected")) {
+      reasons.add_rejected(plans.front(), earlier.reason);
       std::erase_if(plans, [&](const kernel_plan& other) { return earlier.rules_out(other); });
       if (plans.empty()) refuse_at(kernel.where(), "{}", earlier.reason);
     }
+    reasons.write(plans);
     write_plan(kernel, plans[std::min(candidate, plans.size() - 1)]);
   }
   drop_equal_variants(program);

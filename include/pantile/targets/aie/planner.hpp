@@ -5,6 +5,7 @@
 #include <pantile/targets/aie/cost_model.hpp>
 #include <pantile/transforms/kernel_summary.hpp>
 
+#include <map>
 #include <set>
 
 namespace pantile::detail::aie {
@@ -57,6 +58,19 @@ class planner {
     result.cores.set(summary_.loops[plan.column_loop].dimension,
                      plan.columns * (plan.row_loop == plan.column_loop ? plan.rows : 1));
     return result;
+  }
+
+  /// Of the last `plan`.
+  [[nodiscard]] plan_reasons reasons(const core_plan& chosen) const {
+    plan_reasons found{
+        {{to_string(describe(chosen)), costs_.explain(routing::best(nest_, storage_, device_, chosen))}}};
+    for (const core_plan& other : llvm::make_second_range(fitting_)) {
+      const std::string schedule = to_string(describe(other));
+      if (found.plans.size() == plan_reasons::most_plans) break;
+      if (std::ranges::count(found.plans, schedule, &weighed_plan::schedule) == 0)
+        found.plans.push_back({schedule, costs_.explain(routing::best(nest_, storage_, device_, other))});
+    }
+    return found;
   }
 
  private:
@@ -147,7 +161,7 @@ class planner {
     std::tie(plan.rows, plan.columns) = fold_cores(device_, count);
   }
 
-  [[nodiscard]] candidate evaluate(core_plan plan, llvm::ArrayRef<int> picks, bool may_be_resident) const {
+  candidate evaluate(core_plan plan, llvm::ArrayRef<int> picks, bool may_be_resident) {
     for (const auto& [sizes, pick] : llvm::zip(options_, picks)) {
       if (pick < 0 || pick >= std::ssize(sizes)) return {};
       plan.tile.push_back(sizes[pick]);
@@ -155,11 +169,13 @@ class planner {
     if (plan.rows == 0) spread(plan);
     const routing routes(nest_, storage_, device_, plan, may_be_resident);
     if (routes.oversized != nullptr) return {plan, std::numeric_limits<std::int64_t>::max() - 1};
-    return {plan, routes.excess(room_), costs_.score(routes)};
+    candidate tried{plan, routes.excess(room_), costs_.score(routes)};
+    if (tried.excess <= 0) fitting_.emplace(tried.cycles, plan);
+    return tried;
   }
 
   /// Climbs from the smallest tiles. Memory ties the sizes together, so it also trades one against another.
-  [[nodiscard]] candidate search(const core_plan& grid, bool may_be_resident) const {
+  candidate search(const core_plan& grid, bool may_be_resident) {
     llvm::SmallVector<int> picks(options_.size());
     candidate best = evaluate(grid, picks, may_be_resident);
     for (int distance = 1; distance <= 4;) {
@@ -202,6 +218,7 @@ class planner {
   pantile::aie::schedule given_;
   std::vector<numbers> options_;
   std::int64_t room_ = 0;
+  std::multimap<double, core_plan> fitting_;  ///< All that were tried and fit, by their cycles.
 };
 
 }  // namespace pantile::detail::aie

@@ -57,6 +57,7 @@ inline void plan_kernels(program_op program) {
     const pantile::aie::schedule chosen = search.describe(plan);
     kernel->removeAttr(host_loops_attribute);
     if (!plan.host_loops.empty()) write_record(kernel, host_loops_attribute, plan.host_loops);
+    write_record(kernel, reasons_attribute, search.reasons(plan));
     write_record(kernel, "tile", chosen.tile);
     write_record(kernel, cores_attribute, chosen.cores);
     write_launch(kernel, {.schedule = to_string(chosen)});
