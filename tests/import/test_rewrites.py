@@ -229,6 +229,47 @@ class RewriteTest(ImportTest):
             if IS_GPU:
                 self.assertIn(f"memref<{shape[1]}x3x3x{shape[1]}x{element}", ir)
 
+    def test_a_dynamic_batch_merged_with_a_dynamic_length(self):
+        lines = [
+            "%first = arith.constant 0 : index",
+            "%second = arith.constant 1 : index",
+            "%b = tensor.dim %x, %first : X",
+            "%s = tensor.dim %x, %second : X",
+            "%count = arith.muli %s, %b : index",
+            "%zero = arith.constant 0.0 : f32",
+            "%start = tensor.splat %zero[%count] : tensor<?x12xf32>",
+            "%rows = tensor.collapse_shape %x [[0, 1], [2, 3]] : X into tensor<?x12xf32>",
+            "%p = linalg.matmul ins(%rows, %w : tensor<?x12xf32>, W)",
+            "    outs(%start : tensor<?x12xf32>) -> tensor<?x12xf32>",
+            "%t = math.tanh %p : tensor<?x12xf32>",
+        ]
+        back = "%y = tensor.expand_shape %t [[0, 1], [2, 3]] output_shape [SIZES, 3, 4] : tensor<?x12xf32> into X"
+
+        def write(last, result):
+            text = function("%x: X, %w: W", result, [*lines, last])
+            return self.file(text.replace("X", "tensor<?x?x3x4xf32>").replace("W", "tensor<12x12xf32>"))
+
+        random = np.random.default_rng(4)
+        x, w = (random.standard_normal(shape).astype("f4") for shape in [(5, 7, 3, 4), (12, 12)])
+        np.save(self.folder / "x.npy", x)
+        np.save(self.folder / "w.npy", w)
+        words = ["--target", TARGET, "--shape", "D0=dynamic,D1=dynamic"]
+        self.pantile("run --in x.npy --in w.npy --out y.npy", write(back.replace("SIZES", "%b, %s"), "X"), *words)
+        np.testing.assert_allclose(
+            np.load(self.folder / "y.npy").ravel(), np.tanh(x.reshape(-1, 12) @ w).ravel(), atol=1e-5
+        )
+        for last, result in [
+            (back.replace("SIZES", "%s, %b"), "X"),
+            ("%y = math.exp %t : tensor<?x12xf32>", "tensor<?x12xf32>"),
+            (
+                "%y = tensor.extract_slice %t[0, 0] [9, 12] [1, 1] : tensor<?x12xf32> to tensor<9x12xf32>",
+                "tensor<9x12xf32>",
+            ),
+        ]:
+            self.assertIn(
+                "two dynamic dimensions are merged", self.pantile("compile", write(last, result), *words, status=2)
+            )
+
     def test_a_half_divided_by_a_constant_keeps_its_bits(self):
         x = np.arange(1 << 16, dtype="u2").view("f2")
         np.save(self.folder / "x.npy", x)

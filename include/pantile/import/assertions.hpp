@@ -103,6 +103,7 @@ class assertion_prover {
     if (!std::ranges::all_of(sides, is_size)) return false;
     const size left = values_.extent_in(sides[0]);
     const size right = values_.extent_in(sides[1]);
+    if (all_.is_pair(left) || all_.is_pair(right)) return all_.same(left, right);
     if (all_.is_derived(left) || all_.is_derived(right)) return all_.have_one_rule(left, right);
     all_.unify(left, right);
     return true;

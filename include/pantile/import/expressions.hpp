@@ -122,6 +122,9 @@ class expression_pool : public index_space {
   formula size_value(size of) {
     of = resolved(of);
     if (of.is_static()) return constant(element::i32, static_cast<double>(of.value));
+    if (is_pair(of))
+      return apply(operation::multiply,
+                   {convert(size_value(parts_of_pair(of)[0]), element::i64), size_value(parts_of_pair(of)[1])});
     return intern({.kind = form::extent, .type = element::i32, .number = of.value}, {1, largest_extent});
   }
 
@@ -264,6 +267,41 @@ class expression_pool : public index_space {
     return std::ranges::any_of(variables_in({value}), [&](variable each) { return has(loops, each); });
   }
 
+  /// A positive number times some dynamic sizes.
+  struct size_product {
+    std::int64_t factor = 1;
+    std::vector<size> sizes{};
+  };
+
+  /// Exporters work out the shape of a reshape so, with a division for the size that it infers.
+  [[nodiscard]] std::optional<size_product> size_product_in(formula value) const {
+    constexpr int deepest = 8;
+    const expression& each = (*this)[value];
+    if (is_floating(each.type) || each.type == element::boolean || depth_of(value) > deepest) return std::nullopt;
+    if (const auto number = constant_in(value); number >= 1 && number <= largest_extent)
+      return size_product{static_cast<std::int64_t>(*number)};
+    if (each.kind == form::extent) {
+      const size_rule rule = rule_of({each.number});
+      const bool is_multiple = rule.offset == 0 && rule.divisor == 1;
+      return size_product{is_multiple ? rule.scale : 1, {resolved({is_multiple ? rule.base : each.number})}};
+    }
+    if (each.kind == form::convert && each.narrow == element::i64) return size_product_in(each.operands[0]);
+    const bool multiplies = is_application(value, operation::multiply);
+    if (!multiplies && !is_application(value, operation::divide)) return std::nullopt;
+    std::optional<size_product> left = size_product_in(each.operands[0]);
+    const std::optional<size_product> right = size_product_in(each.operands[1]);
+    if (!left || !right ||
+        (multiplies ? left->factor * right->factor > largest_extent : left->factor % right->factor != 0))
+      return std::nullopt;
+    left->factor = multiplies ? left->factor * right->factor : left->factor / right->factor;
+    for (const size other : right->sizes) {
+      const auto found = std::ranges::find(left->sizes, other);
+      if (!multiplies && found == left->sizes.end()) return std::nullopt;
+      multiplies ? left->sizes.push_back(other) : (void)left->sizes.erase(found);
+    }
+    return left;
+  }
+
   /// Whether it is worked out from sizes and constants alone.
   [[nodiscard]] bool is_of_sizes(formula value) const {
     const std::set<formula> parts = parts_of({value});
@@ -271,7 +309,7 @@ class expression_pool : public index_space {
       return std::ranges::count(parts, kind, [&](formula part) { return (*this)[part].kind; });
     };
     return count(form::extent) > 0 &&
-           count(form::extent) + count(form::constant) + count(form::apply) == std::ssize(parts);
+           count(form::extent) + count(form::constant) + count(form::apply) + count(form::convert) == std::ssize(parts);
   }
 
   [[nodiscard]] bool uses_carried(formula value) const { return record_of(value).uses_carried; }
@@ -321,6 +359,9 @@ class expression_pool : public index_space {
     }
     if (what == both && (*this)[left].type == element::boolean && constant_in(right) == 1) return left;
     if (what == both && (*this)[left].type == element::boolean && constant_in(left) == 1) return right;
+    if ((*this)[left].type == element::i64 && (what == less || what == greater_equal) && constant_in(right) == 0 &&
+        size_product_in(left))
+      return constant(element::boolean, what == less ? 0 : 1);
     if ((*this)[left].type != element::i32) return std::nullopt;
     if (what >= less && what <= not_equal) return decided(what, left, right);
     if (what == minimum || what == maximum) {

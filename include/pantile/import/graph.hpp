@@ -85,9 +85,11 @@ class graph : public expression_pool {
     return axes;
   }
 
-  /// Only the first axis may be dynamic.
+  /// Only the first axis may be dynamic, except in a pair.
   size merged_size(const variables& group) {
     size whole = extent(group.front());
+    if (group.size() == 2 && !whole.is_static() && !extent(group[1]).is_static())
+      return pair_of(whole, extent(group[1]), true);
     for (const variable axis : std::views::drop(group, 1)) {
       if (!extent(axis).is_static()) refuse_dynamic("this merges a dynamic dimension into one before it");
       whole = derived(whole, extent(axis).value, 0);
@@ -111,6 +113,8 @@ class graph : public expression_pool {
 
   /// Adds a tensor, and returns the formula that reads it at its own axes.
   formula add_computed(const std::vector<variables>& groups, formula value, std::optional<reduction> reduced = {}) {
+    if (const std::optional<formula> apart = has_pairs() ? with_pairs_apart(groups, value, reduced) : std::nullopt)
+      return *apart;
     const bool is_reduced = reduced.has_value();
     tensor made{.type = narrowest(value), .span = range(value), .groups = groups, .value = value, .where = where};
     // A padded float tensor is loaded without a test only if its range has room for the zeros.
@@ -147,6 +151,7 @@ class graph : public expression_pool {
     for (const auto& [group, position] : llvm::zip(source.groups, (*this)[access].indices)) {
       std::int64_t boundary = 1;
       for (const variable axis : group | std::views::drop(1) | std::views::reverse) {
+        if (!extent(axis).is_static()) break;
         boundary *= extent(axis).value;
         for (const auto& [loop, factor] : position.terms) {
           const size_rule rule = rule_of(extent(loop));
@@ -308,6 +313,47 @@ class graph : public expression_pool {
   }
 
  private:
+  /// Takes apart each loop over a pair of dynamic sizes. Returns the tensor's read if one of its own axes is such.
+  std::optional<formula> with_pairs_apart(const std::vector<variables>& groups, formula& value,
+                                          std::optional<reduction>& reduced) {
+    std::vector<variables> finer = groups;
+    substitution values;
+    const auto take_apart = [&](variables& loops) {
+      for (const variable loop : variables(loops)) {
+        if (!is_pair(extent(loop))) continue;
+        const loop_split split{loop, add_axes(parts_of_pair(extent(loop)))};
+        merged_size(split.parts);
+        split.apply_to(loops);
+        values[loop] = flattened(split.parts);
+      }
+    };
+    const auto rewrite_apart = [&](formula& root) {
+      root = rewrite(substitute(root, values), {}, [&](formula part) -> std::optional<formula> {
+        if (!pretends(part)) return std::nullopt;
+        const formula apart = unmerged(part);
+        if (pretends(apart)) refuse_pair();
+        return apart;
+      });
+    };
+    std::ranges::for_each(finer, take_apart);
+    if (reduced) take_apart(reduced->loops);
+    rewrite_apart(value);
+    if (reduced)
+      std::ranges::for_each(reduced->starts, rewrite_apart), std::ranges::for_each(reduced->steps, rewrite_apart);
+    if (finer == groups) return std::nullopt;
+    add_computed(finer, define(tensor{.groups = finer}.axes(), value, reduced).value);
+    index_list indices;
+    for (const variables& group : groups) indices.push_back(flattened(group));
+    return read(std::ssize(tensors) - 1, indices);
+  }
+
+  /// Whether a part has an index within a pair.
+  [[nodiscard]] bool pretends(formula part) const {
+    return std::ranges::any_of((*this)[part].indices, [](const index& each) {
+      return std::ranges::any_of(each.terms, [](const auto& term) { return std::abs(term.second) == largest_extent; });
+    });
+  }
+
   bool follow_split(tensor& made) {
     for (const formula part : parts_of({made.value})) {
       if ((*this)[part].kind != form::read || !tensors[(*this)[part].number].splits_readers) continue;
@@ -329,8 +375,12 @@ class graph : public expression_pool {
 
   bool split_index(const variables& group, index position, substitution& values) const {
     for (const variable axis : group | std::views::drop(1) | std::views::reverse) {
-      const auto parts = divided(position, extent(axis).value);
-      if (!parts) return false;
+      const auto parts = divided(position, bound(extent(axis)));
+      const auto is_whole = [&](const index& part, variable own) {
+        return part.is_plain() && same(extent(part.terms.begin()->first), extent(own));
+      };
+      if (!parts || (!extent(axis).is_static() && !(is_whole(parts->first, group[0]) && is_whole(parts->second, axis))))
+        return false;
       std::tie(position, values[axis]) = *parts;
     }
     values[group.front()] = position;

@@ -92,6 +92,7 @@ class index_space {
   /// (from * scale + offset) / divisor. Rules are composed, so that one that undoes another gives the first size back.
   size derived(size from, std::int64_t scale, std::int64_t offset, std::int64_t divisor = 1) {
     const auto fits = [](std::int64_t value) { return std::abs(value) <= largest_extent; };
+    if (is_pair(from) && (scale != divisor || offset != 0)) refuse_pair();
     size_rule rule = scale == 1 || rule_of(from).divisor == 1 ? rule_of(from) : size_rule{resolved(from).value};
     const bool was_small = fits(scale) && fits(offset) && fits(divisor);
     if (was_small) {
@@ -106,6 +107,33 @@ class index_space {
     if (rule == size_rule{rule.base}) return {rule.base};
     if (!by_rule_.contains(rule)) rules_[(by_rule_[rule] = add_unknown()).value] = rule;
     return resolved(by_rule_.at(rule));
+  }
+
+  /// The product of two dynamic sizes, as of a batch merged with its tokens. No buffer or loop may have such a size:
+  /// each axis of it is taken apart again. Until then, its indices pretend that the inner size is `largest_extent`.
+  /// With `is_merge`, the order counts.
+  size pair_of(size outer, size inner, bool is_merge) {
+    if (is_pair(outer) || is_pair(inner)) refuse_pair();
+    for (auto& [whole, known] : pairs_) {
+      const auto is = [&](size first, size second) {
+        return same(known.parts[0], first) && same(known.parts[1], second);
+      };
+      if (!is(outer, inner) && !is(inner, outer)) continue;
+      if (is_merge && known.is_ordered && !is(outer, inner)) refuse_pair();
+      if (is_merge) known = {{outer, inner}, true};
+      return {whole};
+    }
+    const size whole = add_unknown();
+    pairs_[whole.value] = {{outer, inner}, is_merge};
+    return whole;
+  }
+
+  [[nodiscard]] bool has_pairs() const { return !pairs_.empty(); }
+  [[nodiscard]] bool is_pair(size given) const { return pairs_.contains(given.value); }
+  [[nodiscard]] std::vector<size> parts_of_pair(size whole) const { return pairs_.at(whole.value).parts; }
+
+  [[noreturn]] void refuse_pair() const {
+    refuse_dynamic("two dynamic dimensions are merged, and this needs more than to take them apart again");
   }
 
   [[nodiscard]] size resolved(size given) const {
@@ -133,6 +161,12 @@ class index_space {
     left = resolved(left);
     right = resolved(right);
     if (left == right) return;
+    if (is_pair(left) || is_pair(right)) {
+      const auto are_same = [&](size one, size other) { return same(one, other); };
+      if (is_pair(left) && is_pair(right) && std::ranges::equal(parts_of_pair(left), parts_of_pair(right), are_same))
+        return;
+      refuse_pair();
+    }
     if (left.is_static() && right.is_static())
       refuse_at(where, "two sizes that must agree here are {} and {}", left.value, right.value);
     links_[-std::min(left.value, right.value) - 1] = {std::max(left.value, right.value)};
@@ -147,7 +181,7 @@ class index_space {
   [[noreturn]] void refuse_dynamic(std::string_view what) const {
     std::string advice;
     for (std::int64_t number = 0; number < std::ssize(links_); ++number) {
-      if (links_[number].value == -number - 1 && !is_derived(links_[number]))
+      if (links_[number].value == -number - 1 && !is_derived(links_[number]) && !is_pair(links_[number]))
         advice += fmt::format("{}D{}=...", advice.empty() ? "" : ",", number);
     }
     refuse_at(where, "{}{}", what, advice.empty() ? "" : "; fix the dynamic sizes with --shape " + advice);
@@ -218,7 +252,7 @@ class index_space {
     return std::pair(quotient, remainder);
   }
 
-  /// The row-major position within a group of axes. All but the first have static sizes.
+  /// The row-major position within a group of axes. All but the first have static sizes, except in a pair.
   [[nodiscard]] index flattened(const variables& axes) const {
     index position;
     for (const variable axis : axes) position = sum(at(axis), bound(extent(axis)), position);
@@ -228,7 +262,13 @@ class index_space {
  private:
   [[nodiscard]] size link(size unknown) const { return links_[-unknown.value - 1]; }
 
+  struct size_pair {
+    std::vector<size> parts;
+    bool is_ordered = false;
+  };
+
   std::vector<size> links_;
+  std::map<std::int64_t, size_pair> pairs_;
   std::map<std::int64_t, size_rule> rules_;
   std::map<size_rule, size> by_rule_;
   std::vector<size> extents_;

@@ -160,6 +160,7 @@ class plan {
   /// preferred.
   std::string name_for(size extent, std::string stem, const std::set<std::string>& taken, bool any_stem) {
     extent = all.resolved(extent);
+    if (all.is_pair(extent)) all.refuse_pair();
     if (!extent.is_static()) stem = all.spelled(extent);
     const std::int64_t length = extent.is_static() ? extent.value : dynamic;
     for (const named_size& known : source.sizes) {

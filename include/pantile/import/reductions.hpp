@@ -61,7 +61,9 @@ class reduction_builder {
 
  private:
   std::optional<formula> rewritten_sum(formula term) {
-    if (!all_.limits.is_general) return std::nullopt;
+    const auto is_pair = [&](variable loop) { return all_.is_pair(all_.extent(loop)); };
+    if (!all_.limits.is_general || std::ranges::any_of(axes_, is_pair) || std::ranges::any_of(loops_, is_pair))
+      return std::nullopt;
     const bool is_loose = rules_.is_of_attention || all_.limits.fast_math;
     if (const std::optional<formula> sum = as_attention(all_, axes_, loops_, term, is_loose)) return sum;
     if (const std::optional<formula> sum = window_unfolder(all_, axes_, loops_, term).sum()) return sum;

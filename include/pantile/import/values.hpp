@@ -110,6 +110,11 @@ class value_table {
     if (all[value].kind == form::extent) return {all[value].number};
     if (const auto number = all.constant_in(value))
       return all.checked_size(std::llround(std::clamp(*number, -0x1p62, 0x1p62)));
+    if (const auto product = all.size_product_in(value)) {
+      const std::vector<size>& sizes = product->sizes;
+      if (sizes.size() < 2) return all.derived(sizes.empty() ? size{1} : sizes[0], product->factor, 0);
+      if (sizes.size() == 2 && product->factor == 1) return all.pair_of(sizes[0], sizes[1], false);
+    }
     const formulas& operands = all[value].operands;
     for (std::size_t side = 0; operands.size() == 2 && side < 2; ++side) {
       const std::optional<index> other = all.index_in(operands[1 - side]);

@@ -37,11 +37,22 @@ inline bool is_flat_over(const graph& all, formula value, const variables& group
 }
 
 /// Cuts two shapes with no unit axes into the shortest runs that hold equally many elements.
-inline std::vector<std::array<variables, 2>> matching_runs(const graph& all, const std::array<variables, 2>& sides) {
+inline std::vector<std::array<variables, 2>> matching_runs(graph& all, const std::array<variables, 2>& sides) {
   std::vector<std::array<variables, 2>> runs;
   std::array<std::size_t, 2> next{};
   while (next[0] < sides[0].size() || next[1] < sides[1].size()) {
     std::array<variables, 2>& run = runs.emplace_back();
+    const auto merges_pair = [&](std::size_t side) {
+      const auto whole = std::span(sides.at(side)).subspan(next.at(side));
+      const auto parts = std::span(sides.at(1 - side)).subspan(next.at(1 - side));
+      if (whole.empty() || parts.size() < 2 || !all.is_pair(all.extent(whole[0])) || all.is_pair(all.extent(parts[0])))
+        return false;
+      run.at(side) = {whole[0]}, run.at(1 - side) = {parts[0], parts[1]};
+      all.unify(all.extent(whole[0]), all.merged_size(run.at(1 - side)));
+      next.at(side) += 1, next.at(1 - side) += 2;
+      return true;
+    };
+    if (merges_pair(0) || merges_pair(1)) continue;
     // Elements are counted in multiples of the run's dynamic size, if it starts with one.
     std::array<std::int64_t, 2> unit{1, 1};
     std::array<double, 2> count{1, 1};

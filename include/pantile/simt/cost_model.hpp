@@ -177,6 +177,7 @@ class cost_model {
     }
     if (!machine_.operands_in_registers) refine_for_shared_memory(cost, product, one, is_transposed);
     if (machine_.operands_in_registers && !is_multiply_add(one)) refine_for_registers(cost, product);
+    if (product.continues) cost.right_bytes = cost.stage_bytes = cost.storing = cost.result_bytes = 0;
     // Products of the same shape mostly share their left operand.
     const product_summary& first = kernel_.products.front();
     if (&product != &first && product.rows == first.rows && product.depth == first.depth && cost.left_bytes > 0) {

@@ -302,7 +302,7 @@ class planner {
       if (std::string fault = misfit(plan, each, one); !fault.empty()) return fault;
       const matrix_instruction all = tile_instruction(one, plan, each.rows, each.columns, each.depth);
       largest_accumulator = std::max(largest_accumulator, 4 * all.c.size(axis::slot));
-      plan.register_bytes += 4 * all.c.size(axis::slot);
+      if (!each.continues) plan.register_bytes += 4 * all.c.size(axis::slot);
       // Each step's sums of 8-bit floats are made apart, and then added.
       if (is_float8(each.left)) plan.register_bytes += 4 * all.c.size(axis::slot);
       if (is_float8(each.left) && all.depth() > deepest_float8_sum)

@@ -12,6 +12,18 @@ inline bool is_plain_load(mlir::Value tile) {
          llvm::all_of(load.indices(), [](const affine_index& index) { return index.plain() != nullptr; });
 }
 
+/// Whether an operand is loaded at an index that moves with another axis of its tile too. Stacked, it would be no box.
+inline bool shares_an_index(mma_op product, llvm::StringRef axis) {
+  const auto is_shared = [&](const affine_index& index) {
+    return llvm::count_if(index.terms, [](const auto& term) { return term.loop.is_range; }) > 1 &&
+           llvm::any_of(index.terms, [&](const auto& term) { return term.loop.axis == axis; });
+  };
+  return llvm::any_of(product->getOperands().take_front(2), [&](mlir::Value operand) {
+    auto load = without_views(operand).getDefiningOp<load_op>();
+    return load && llvm::any_of(load.indices(), is_shared);
+  });
+}
+
 inline product_summary summarise(mma_op product) {
   const mma_roles roles = product.roles();
   const std::array types = product.operand_types();
@@ -19,7 +31,7 @@ inline product_summary summarise(mma_op product) {
   std::vector<std::string> stackable;
   for (const llvm::StringRef axis : roles.batch) {
     if (!llvm::is_contained(axes_of(product->getOperand(roles.is_swapped ? 0 : 1)), axis) &&
-        loop_along(product, axis).is_parallel)
+        loop_along(product, axis).is_parallel && !shares_an_index(product, axis))
       stackable.push_back(axis.str());
   }
   return {roles.rows.str(),

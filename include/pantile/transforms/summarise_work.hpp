@@ -35,11 +35,14 @@ inline repetition repetition_of(mlir::Operation* op) {
 }
 
 /// Whether a copy engine could bring it: each axis of its tile runs along one dimension, a position at a time.
-inline bool is_box(load_op load) {
+/// Tiles take one position of each `batch` axis, as of the heads in `q[m, head * 64 + d]`.
+inline bool is_box(load_op load, llvm::ArrayRef<llvm::StringRef> batch) {
   auto kernel = load->getParentOfType<kernel_op>();
   const auto is_unit = [&](const affine_index& index) {
-    const auto ranges = llvm::filter_to_vector(
-        index.terms, [&](const auto& term) { return term.loop.is_range && term.loop.axis != kernel.text("parts"); });
+    const auto ranges = llvm::filter_to_vector(index.terms, [&](const auto& term) {
+      return term.loop.is_range && term.loop.axis != kernel.text("parts") &&
+             (index.terms.size() == 1 || !llvm::is_contained(batch, term.loop.axis));
+    });
     return !index.computed && ranges.size() <= 1 && (ranges.empty() || ranges.front().factor == 1);
   };
   return may_move_boxes(kernel, load.tensor()) && llvm::all_of(without_repeat(load.indices()).first, is_unit);
@@ -71,7 +74,7 @@ inline operand_summary summarise_operand(mma_op product, unsigned which) {
     if (!load || axes_of(value).size() < axes_of(operand).size()) continue;
     const auto repeat = static_cast<double>(without_repeat(load.indices()).second);
     if (repeat > 1) at_least(operand_source::widened);
-    if (!is_box(load)) at_least(operand_source::other);
+    if (!is_box(load, product.roles().batch)) at_least(operand_source::other);
     summary.stored_bytes += element_bytes(value) / repeat;
     summary.runs_along_depth &= llvm::any_of(load.indices().back().terms,
                                              [&](const auto& term) { return term.loop.axis == product.roles().depth; });
