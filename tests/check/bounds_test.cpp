@@ -74,6 +74,21 @@ struct masked_layer {
 
 }  // namespace
 
+TEST_CASE("a subnormal f16 costs a sum the bits that a tensor core drops, and a normal one none") {
+  const auto total_of = [](double small, double large) {
+    const std::vector one{exactly(small), exactly(0x1.004p-14)};
+    const std::vector other{exactly(large), exactly(0x1.004p-5)};
+    bounded_sum sum;
+    sum.add_products({one, {}}, {other, {}});
+    return sum.total();
+  };
+  // The first product is 2^-19 either way. Stored as 2^-14 * 2^5, it cuts the second off below 2^-34.
+  const double cut = 0x1p-19 + 0x1.008p-19;
+  CHECK(total_of(0x1p-24, 32).contains(cut));
+  CHECK_FALSE(total_of(0x1p-14, 0x1p-5).contains(cut - 0x1p-36));
+  CHECK(total_of(0x1p-24, 32).contains(cut - 0x1p-35));
+}
+
 TEST_CASE("run catches a fault in one element beside masks") {
   const std::array layers{masked_layer(kernels::linear<f32>), masked_layer(kernels::linear<bf16>)};
   const char* given = std::getenv("PANTILE_TEST_FAULTS");

@@ -57,6 +57,39 @@ TEST_CASE("attention with its mask as a select, over several tiles of queries an
                sources, {o}, on_hopper(schedule));
 }
 
+TEST_CASE("a computed operand that lasts through a loop, beside one that is computed in each step", "[.simt]") {
+  const auto kernel = [](in<bf16, Q, D> q, in<bf16, S, D> k, in<f16, S, E> v, out<f32, Q, E> o) {
+    parallel<Q, E>([&](auto m, auto e) {
+      whole<D>([&](auto d) {
+        const auto step = [&](auto s, auto acc) {
+          return mma(cast<f16>(mma(load(q, m, d) + 1, load(k, s, d), zeros<f32>(m, s))), load(v, s, e), acc);
+        };
+        store(o, fold<S>(zeros<f32>(m, e), step), m, e);
+      });
+    });
+  };
+  const std::vector sources{small_numbers(element::bf16, {70, 128}), small_numbers(element::bf16, {200, 128}),
+                            small_numbers(element::f16, {200, 32})};
+  const auto scores = tabulate(70, 200, [&](auto row, auto key) {
+    double total = 0;
+    for (int d = 0; d < 128; ++d) total += (sources[0].get((row * 128) + d) + 1) * sources[1].get((key * 128) + d);
+    return total;
+  });
+  const auto o = tabulate(70, 32, [&](auto row, auto column) {
+    double total = 0;
+    for (int key = 0; key < 200; ++key)
+      total += scores.elements[(row * 200) + key] * sources[2].get((key * 32) + column);
+    return total;
+  });
+  const extents sizes{Q{70}, S{200}, D{128}, E{32}};
+  const std::string schedule = on_hopper("tile=Q:128,S:32,E:32 warpgroups=Q:2");
+  check_kernel(kernel, sizes, sources, {o}, schedule);
+  if (!is_hopper()) return;
+  // ptxas would overwrite the first one's registers, which only a GPU shows.
+  const std::string ptx = compile(kernel, sizes, nv::sm90, {.schedule = schedule}).code();
+  CHECK(ptx.substr(ptx.find('}', ptx.find(".bf16.bf16 {")), 6) == "}, %rd");
+}
+
 TEST_CASE("a mask ends a loop only if the steps under it do nothing") {
   const auto [filler, offset, is_below] =
       GENERATE(table<float, int, bool>({{0, 3, true}, {0, -70, true}, {1, 3, true}, {0, 3, false}}));

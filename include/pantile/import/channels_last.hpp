@@ -29,12 +29,7 @@ class channel_mover {
         for (formula& start : each.reduced->starts) start = relaid(start, false);
         for (formula& step : each.reduced->steps) step = relaid(step, each.matmul_rows.has_value());
       }
-      if (each.matmul_rows) gather_strided(each);
-      if (channels_.contains(each.result) && is_movable(each.result)) {
-        each.stored_at = moved(each.stored_at, channels_.at(each.result));
-        if (each.stored_at.back().is_plain()) put_last(each.loops, loop_of(each.stored_at.back()));
-      }
-      done_.push_back(std::move(each));
+      store(std::move(each));
     }
     return std::move(done_);
   }
@@ -81,7 +76,7 @@ class channel_mover {
       for (const formula part : all_.parts_of(each.reduced->steps)) {
         if (all_[part].kind == form::read) request(all_[part].number, all_[part].indices, *roles.tiled);
       }
-      if (is_movable(each.result)) request(each.result, each.stored_at, filters.front());
+      request(each.result, each.stored_at, filters.front());
       put_last(each.loops, filters.front());
       each.matmul_rows = pixels.back();
       return true;
@@ -124,34 +119,28 @@ class channel_mover {
     const variables axes = all_.add_axes(all_.tensors[number].shape);
     std::vector<variables> groups;
     for (const variable axis : moved(axes, dimension)) groups.push_back({axis});
-    copies_[number] = all_[stored(groups, all_.read(number, all_.at(axes)))].number;
+    const formula value = all_.read(number, all_.at(axes));
+    const expression& made = all_[all_.add_computed(groups, value)];
+    copies_[number] = made.number;
+    if (!fold_constant(all_, all_.tensors.back()))
+      done_.push_back({made.number, moved(axes, dimension), value, {}, all_.where, made.indices});
   }
 
-  /// Returns a read of the value, after a kernel of its own has stored it or it has become a constant.
-  formula stored(const std::vector<variables>& groups, formula value) {
-    const formula read = all_.add_computed(groups, value);
-    tensor& made = all_.tensors.back();
-    if (fold_constant(all_, made)) return read;
-    done_.push_back({all_[read].number, made.axes(), value, {}, all_.where, all_[read].indices});
-    return read;
-  }
-
-  /// A block load takes neighbouring pixels, so the windows of a strided convolution are first copied side by side.
-  void gather_strided(kernel& each) {
-    if (std::getenv("X_NOGATHER")) return;
-    const loop_roles roles = roles_of(all_, each);
-    formulas factors = all_[each.reduced->steps.front()].operands;
-    formula& image = factors[all_.varies_with(factors[0], {*each.matmul_rows}) ? 0 : 1];
-    const auto skips = [&](const index& position) { return position.factor(*each.matmul_rows) > 1; };
-    if (each.reduced->steps.size() > 1 || std::ranges::none_of(all_[image].indices, skips)) return;
-    std::vector<variables> groups;
-    for (const variable loop : std::span(each.loops).first(each.loops.size() - 1)) groups.push_back({loop});
-    groups.push_back(roles.stepped);
-    groups.back().push_back(*roles.tiled);
-    const auto is_static = [&](variable loop) { return all_.extent(loop).is_static(); };
-    if (groups.size() + roles.stepped.size() > largest_rank || !std::ranges::all_of(groups.back(), is_static)) return;
-    image = stored(groups, image);
-    each.reduced->steps.front() = all_.apply(operation::multiply, factors);
+  /// A result of the function goes through a temporary, as a transposing kernel is faster than a matmul's stores.
+  void store(kernel each) {
+    const std::int64_t result = each.result;
+    if (!channels_.contains(result) || (!is_movable(result) && !each.matmul_rows)) return done_.push_back(each);
+    const std::size_t dimension = channels_.at(result);
+    each.stored_at = moved(each.stored_at, dimension);
+    if (each.stored_at.back().is_plain()) put_last(each.loops, loop_of(each.stored_at.back()));
+    done_.push_back(each);
+    if (is_movable(result)) return;
+    tensor& between = all_.tensors.emplace_back(all_.tensors[result]);
+    const variables axes = all_.add_axes(between.shape);
+    between.shape = moved(between.shape, dimension);
+    done_.back().result = copies_[result] = std::ssize(all_.tensors) - 1;
+    done_.push_back(
+        {result, axes, all_.read(copies_[result], moved(all_.at(axes), dimension)), {}, each.where, all_.at(axes)});
   }
 
   graph& all_;

@@ -17,7 +17,7 @@ class matmul_merger {
   void run() {
     for (std::size_t first = 0; first < kernels_.size();) {
       std::size_t end = first + 1;
-      const std::size_t limit = is_small_matmul(kernels_[first]) ? std::min(kernels_.size(), first + reach) : end;
+      const std::size_t limit = is_plain_matmul(kernels_[first]) ? std::min(kernels_.size(), first + reach) : end;
       for (std::size_t other = end; other < limit && end - first < most_merged; ++other) {
         if (is_ready_before(first, other) && join(first, end, other)) ++end;
       }
@@ -29,13 +29,9 @@ class matmul_merger {
   static constexpr std::size_t reach = 8;
   static constexpr std::size_t most_merged = 3;
 
-  /// One that fills a GPU alone does better with the registers to itself.
-  [[nodiscard]] bool is_small_matmul(const kernel& each) const {
-    static const double most_elements = std::getenv("X_MERGE") ? std::atof(std::getenv("X_MERGE")) : 1 << 21;
-    double elements = 1;
-    for (const variable loop : each.loops) elements *= all_.typical(all_.extent(loop));
-    return each.reduced && each.reduced->steps.size() == 1 && each.reduced->loops.size() == 1 &&
-           roles_of(all_, each).is_product && elements <= most_elements;
+  [[nodiscard]] bool is_plain_matmul(const kernel& each) const {
+    return each.reduced && !each.is_attention() && each.reduced->steps.size() == 1 && each.reduced->loops.size() == 1 &&
+           roles_of(all_, each).is_product;
   }
 
   [[nodiscard]] bool is_ready_before(std::size_t first, std::size_t other) const {
@@ -49,7 +45,7 @@ class matmul_merger {
   bool join(std::size_t first, std::size_t end, std::size_t other) {
     const kernel& lead = kernels_[first];
     kernel added = kernels_[other];
-    if (!is_small_matmul(added) || added.loops.size() != lead.loops.size()) return false;
+    if (!is_plain_matmul(added) || added.loops.size() != lead.loops.size()) return false;
     substitution values;
     for (const auto& [own, led] : llvm::zip(llvm::concat<const variable>(added.loops, added.reduced->loops),
                                             llvm::concat<const variable>(lead.loops, lead.reduced->loops))) {

@@ -188,9 +188,21 @@ class streaming_cost {
     sum_.waits += count * (access.is_repeat || item.times > 1 ? 0.6 : 1);
   }
 
+  /// Each subgroup holds all of a scan's axis, in the layout of any tile that it may have been computed from.
+  [[nodiscard]] double per_lane_in_scan(const work& item) const {
+    const loop_set own = kinds_[item.kind].set;
+    double most = 1;
+    for (const tile_kind& kind : kinds_) {
+      most = std::max(most, over(own & kind.set, [&](std::size_t loop) {
+                        return kind.shares[loop].per_lane() * (loop == item.axis ? kind.shares[loop].subgroups : 1);
+                      }));
+    }
+    return most;
+  }
+
   void add(const reduction_summary& reduction, const work& item) {
     const dimension_share along = item.axis ? kinds_[item.kind].shares[*item.axis] : dimension_share{};
-    const double elements = per_lane(item) * (reduction.is_scan ? along.subgroups : 1);
+    const double elements = reduction.is_scan ? per_lane_in_scan(item) : per_lane(item);
     const double results = reduction.is_scan ? elements : elements / along.per_lane();
     const double count = reduction.only_accumulates && (item.around & (item.around - 1)) == 0 ? 1 : runs(item);
     const double rounds = std::log2(along.lanes * (reduction.is_scan ? 1 : along.subgroups));

@@ -22,19 +22,14 @@ inline bool has_fast_math(mlir::Operation* op, mlir::arith::FastMathFlags flag) 
          mlir::arith::bitEnumContainsAll(flagged.getFastMathFlagsAttr().getValue(), flag);
 }
 
-inline mlir::Value without_views(mlir::Value tile) {
-  while (is_view(tile.getDefiningOp())) tile = tile.getDefiningOp()->getOperand(0);
-  return tile;
-}
-
 /// Whether a tile of f32 becomes, perhaps masked or scaled by a constant, a 16-bit operand of an mma, as the weights of
 /// attention do.
 inline bool feeds_narrow_product(mlir::Value tile) {
   return llvm::any_of(tile.getUses(), [](mlir::OpOperand& use) {
     mlir::Operation* op = use.getOwner();
     if (mlir::isa<mma_op>(op)) return element_bytes(use.get()) == 2;
-    const bool is_scaled =
-        mlir::isa<mlir::arith::MulFOp>(op) && mlir::matchPattern(without_views(op->getOperand(1)), mlir::m_Constant());
+    auto factor = mlir::isa<mlir::arith::MulFOp>(op) ? op->getOperand(1).getDefiningOp<broadcast_op>() : nullptr;
+    const bool is_scaled = factor && mlir::matchPattern(factor->getOperand(0), mlir::m_Constant());
     return (is_view(op) || is_scaled || mlir::isa<mlir::arith::TruncFOp, mlir::arith::SelectOp>(op)) &&
            feeds_narrow_product(op->getResult(0));
   });

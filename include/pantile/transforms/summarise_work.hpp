@@ -48,6 +48,11 @@ inline bool is_box(load_op load, llvm::ArrayRef<llvm::StringRef> batch) {
   return may_move_boxes(kernel, load.tensor()) && llvm::all_of(without_repeat(load.indices()).first, is_unit);
 }
 
+inline mlir::Value without_views(mlir::Value tile) {
+  while (is_view(tile.getDefiningOp())) tile = tile.getDefiningOp()->getOperand(0);
+  return tile;
+}
+
 /// `which` numbers an operand of the op.
 inline operand_summary summarise_operand(mma_op product, unsigned which) {
   const mlir::Value operand = without_views(product->getOperand(which));

@@ -32,9 +32,12 @@ inline void widen_pairs(mlir::arith::ExtFOp conversion) {
   mlir::Operation* source = conversion.getIn().getDefiningOp();
   if (auto choice = mlir::dyn_cast_if_present<mlir::arith::SelectOp>(source))
     source = choice.getTrueValue().getDefiningOp();
-  if (!type || !type.getElementType().isBF16() || type.getNumElements() % 2 != 0 || type.getNumElements() == 2 ||
-      !mlir::isa_and_present<mlir::LLVM::LoadOp>(source) || !mlir::getElementTypeOrSelf(conversion).isF32())
+  if (!type || !type.getElementType().isBF16() || type.getNumElements() % 2 != 0 ||
+      !mlir::getElementTypeOrSelf(conversion).isF32())
     return;
+  // LLVM would round each element by itself, if all that it did with the pair was to widen it again.
+  const bool is_rounded = mlir::isa_and_present<mlir::arith::TruncFOp>(source);
+  if (!is_rounded && (type.getNumElements() == 2 || !mlir::isa_and_present<mlir::LLVM::LoadOp>(source))) return;
   soft_math::context owner{builder_before(conversion), hopper_math};
   op_builder& ops = owner.ops;
   const mlir::Value words = mlir::LLVM::BitcastOp::create(

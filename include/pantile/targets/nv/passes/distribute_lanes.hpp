@@ -79,6 +79,7 @@ class lane_distributor final : public distributor {
     if (!matmul || !wait->hasOneUse() || !mlir::isa<mlir::scf::ForOp>(wait->getParentOp()) ||
         *wait->user_begin() != wait->getBlock()->getTerminator())
       return false;
+    while (auto earlier = matmul.accumulators().front().getDefiningOp<wgmma_op>()) matmul = earlier;
     mlir::Value next = wait->getBlock()->getArgument(wait->use_begin()->getOperandNumber() + 1);
     while (next.hasOneUse() && mlir::isa<mlir::arith::MulFOp>(*next.user_begin()))
       next = next.user_begin()->getResult(0);

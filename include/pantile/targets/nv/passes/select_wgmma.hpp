@@ -60,6 +60,29 @@ class wgmma_selector {
     replace(matmul, is_apart ? mlir::arith::AddFOp::create(ops, total, sum) : sum);
   }
 
+  /// ptxas up to 13.0 lets a loop's later wgmma overwrite the registers of an earlier one's left operand, even if the
+  /// next step needs them again. So such an operand gets shared memory of its own, and is written ahead of the loop.
+  void share_if_lasting(wgmma_op matmul) {
+    const mlir::Value left = matmul.getOperand(0);
+    const auto competes = [&](wgmma_op other) { return other.has_a_in_registers() && other.getOperand(0) != left; };
+    mlir::scf::ForOp loop;
+    for (auto around = matmul->getParentOfType<mlir::scf::ForOp>(); around && around.isDefinedOutsideOfLoop(left);
+         around = around->getParentOfType<mlir::scf::ForOp>())
+      loop = around;
+    if (!matmul.has_a_in_registers() || !loop || llvm::none_of(ops_in<wgmma_op>(loop), competes)) return;
+    const layout& held = layout_of(left);
+    const int bytes = element_bytes(left);
+    const shared_tile tile{{held.extent(0), held.extent(1)}, 1, bytes, std::gcd(widest_panel, bytes * held.extent(1))};
+    const int offset = reserve_shared(kernel_, tile.bytes());
+    op_builder ops = builder_before(loop);
+    mlir::gpu::BarrierOp::create(ops);
+    write_shared(ops, kernel_, left, tile.arrangement(), offset);
+    fence_for_async_readers(ops);
+    mlir::gpu::BarrierOp::create(ops);
+    const shared_type type = stored_type(tile, mlir::getElementTypeOrSelf(left));
+    matmul->setOperand(0, view(ops, type, shared_address(ops, kernel_, offset)));
+  }
+
  private:
   struct operand_plan {
     shared_tile tile;
@@ -150,6 +173,7 @@ inline void join_to_earlier(wgmma_op later) {
 inline void select_wgmma(const kernel_context& kernel) {
   wgmma_selector selector(kernel);
   for (const auto matmul : matrix_products(kernel.function)) selector.select(matmul);
+  for (const wgmma_op each : ops_in<wgmma_op>(kernel.function)) selector.share_if_lasting(each);
   for (const wgmma_op each : ops_in<wgmma_op>(kernel.function)) join_to_earlier(each);
   erase_dead_ops(kernel.function);
 }
