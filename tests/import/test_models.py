@@ -113,7 +113,7 @@ class ModelTest(ImportTest):
             "%y = tm_tensor.attention ins(%q, %k, %v, %mask : {q}, {k}, {v}, {mask})",
         ]
         kernels = self.check(inputs, expected, [*lines, ending, "-> {y}"], 1e-5)
-        self.assertEqual(kernels, 1 if TARGET == "cpu" else 3)
+        self.assertEqual(kernels, 1)
         maps = ", ".join(
             f"affine_map<(b, m, d, n, e) -> ({each})>"
             for each in ["b, m, d", "b, n, d", "b, n, e", "", "b, m, n", "b, m, e"]
@@ -139,9 +139,7 @@ class ModelTest(ImportTest):
         lines = [
             each.replace("FLAT", "tensor<6x19x35xf32>").replace("HEADS", "tensor<2x3x19x35xf32>") for each in lines
         ]
-        self.assertEqual(
-            self.check({"q": q, "k": k, "v": v}, softmax(q @ k) @ v, lines, 1e-4), 1 if TARGET == "cpu" else 3
-        )
+        self.assertEqual(self.check({"q": q, "k": k, "v": v}, softmax(q @ k) @ v, lines, 1e-4), 1)
 
     def test_padded_convolutions_become_matmuls(self):
         for layout, stride in [("nchw_fchw", 1), ("nchw_fchw", 2), ("nhwc_hwcf", 2)]:

@@ -189,6 +189,16 @@ class RewriteTest(ImportTest):
         self.assertEqual((ir.count(" carrying("), ir.count("pantile.mma")), (1, 2))
         self.assertRegex(ir, r"carrying\(.*indices = ")
 
+    def test_attention_that_divides_after_its_second_matmul(self):
+        p = Program()
+        q, k, v = (p.argument(shape, "f16") for shape in [(3, 21, 16), (3, 16, 75), (3, 75, 24)])
+        x = p.product("batch_matmul", q, k, (3, 21, 75))
+        powers = p.map("math.exp", p.map("arith.subf", x, p.over_rows("arith.maximumf", x, MINUS_INFINITY)))
+        total = p.structured("reduce { arith.addf }", [powers], p.splat("0.0", (3, 21), "f32"), "dimensions = [2]")
+        mixed = p.product("batch_matmul", powers, p.cast(v, "f32"), (3, 21, 24))
+        ir = self.check(p.text(p.map("arith.divf", mixed, p.spread(total, mixed.shape, 2))))
+        self.assertLessEqual(ir.count("pantile.launch"), 1 if IS_GPU else 3)
+
     def test_masked_rows_are_zero_or_nan_as_written(self):
         batch, rows, keys, depth = 1, 8, 70, 16
         random = np.random.default_rng(3)

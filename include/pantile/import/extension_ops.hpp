@@ -241,9 +241,10 @@ class extension_reader {
     const scalar total = over(rows, keys, operation::add, power, 0);
     const scalar mixed =
         over(loops.back(), keys, operation::add, power.as(element_for(all_.where, scalar_type(2))) * taken(2), 0);
-    return all_.define(
-        loops.back(),
-        total.is(0).choose(0, mixed / total).as(element_for(all_.where, op_->getResult(0).getType())).value());
+    // A total is 0, or else at least 1.
+    const scalar divisor = total.with(operation::maximum, scalar(all_, all_.constant(element::f32, 1)));
+    return define_elementwise(all_, loops.back(),
+                              (mixed / divisor).as(element_for(all_.where, op_->getResult(0).getType())).value());
   }
 
   value_table& values_;

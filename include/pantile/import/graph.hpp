@@ -37,6 +37,16 @@ struct reduction {
   [[nodiscard]] bool is_attention() const { return !passes.empty(); }
 };
 
+/// The second matmul of attention, as the file has it.
+struct weighted_sum {
+  variables axes;
+  variable keys{};
+  formula weight{};
+  formula value{};
+  bool is_loose = false;  ///< A weight may be rounded once to the type of the values, at whichever scale it then has.
+  std::optional<formula> divisor{};  ///< Of the sum, where the softmax is normalised last.
+};
+
 struct tensor {
   buffer_role role = buffer_role::temporary;
   element type = element::f32;  ///< In memory.
@@ -51,6 +61,7 @@ struct tensor {
   bool keeps_its_loops = false;           ///< It is computed in no kernel that splits one of its axes.
   std::vector<std::string> assertions{};  ///< See `buffer_info`.
   bool splits_readers = false;  ///< Elementwise work on it takes its axes apart too, and so can join its kernel.
+  std::optional<weighted_sum> attended{};  ///< What it was made from, if it is attention.
 
   [[nodiscard]] variables axes() const {
     variables all;

@@ -15,7 +15,6 @@ namespace pantile::detail::importer {
 
 class online_softmax {
  public:
-  /// With `is_loose`, a weight is rounded once to the type of the values, at whichever scale it then has.
   online_softmax(graph& all, score_chain chain, bool is_loose)
       : all_(all), chain_(std::move(chain)), is_loose_(is_loose), made_{.loops = {chain_.keys}} {
     made_.depth = {chain_.depth};
@@ -30,7 +29,8 @@ class online_softmax {
     for (std::int64_t number = 1; number <= std::ssize(chain_.statistics); ++number) {
       if (!finals_.contains(number)) add_statistic(number);
     }
-    const formula value = mixed();
+    formula value = mixed();
+    if (chain_.divisor) value = all_.apply(divide, {value, settled(*chain_.divisor)});
     return all_.add_split(chain_.axes, chain_.groups, [&](const variables& loops) {
       const formula whole = all_.define(loops, value, made_).value;
       all_.tensors.back().keeps_its_loops = true;
@@ -226,18 +226,47 @@ class online_softmax {
   std::map<std::int64_t, formula> finals_;  ///< For each statistic of the chain.
 };
 
-/// The sum of `term` over `loops` as one kernel with its scores, if it is the second matmul of attention.
+/// The sum as one kernel with its scores, if it is attention.
+inline std::optional<formula> as_attention(graph& all, const weighted_sum& sum) {
+  std::optional<score_chain> chain = score_chain_finder(all, sum).find();
+  if (!chain) return std::nullopt;
+  const std::size_t first = all.tensors.size();
+  const variables axes = chain->axes;
+  const formula result = online_softmax(all, *chain, sum.is_loose).result();
+  if (sum.divisor) return result;
+  all.tensors.back().attended = sum;
+  all.tensors.back().attended->axes = axes;
+  if (first + 1 < all.tensors.size()) all.tensors[first].attended = chain->in_finer_loops(sum, all);
+  return result;
+}
+
+/// The same for the sum of `term` over `loops`.
 inline std::optional<formula> as_attention(graph& all, const variables& axes, const variables& loops, formula term,
                                            bool is_loose) {
   if (loops.size() != 1 || all.bound(all.extent(loops.front())) <= all.limits.longest_held_row ||
       !all.is_outer_product(term) || all[term].narrow != element::f32)
     return std::nullopt;
   const formulas factors = all[term].operands;
-  for (const std::size_t side : {0U, 1U}) {
-    if (auto chain = score_chain_finder(all, axes, loops.front(), factors[side], factors[1 - side]).find())
-      return online_softmax(all, std::move(*chain), is_loose).result();
-  }
-  return std::nullopt;
+  const std::optional<formula> sum = as_attention(all, {axes, loops.front(), factors[0], factors[1], is_loose});
+  return sum ? sum : as_attention(all, {axes, loops.front(), factors[1], factors[0], is_loose});
+}
+
+/// Defines elementwise work. Where it divides attention by its softmax's total, that total comes from the same kernel.
+inline view define_elementwise(graph& all, const variables& axes, formula value) {
+  const auto normalised = [&](formula part) -> std::optional<formula> {
+    if (!all.is_application(part, operation::divide)) return std::nullopt;
+    const expression& read = all[all[part].operands[0]];
+    std::optional<weighted_sum> sum = read.kind == form::read ? all.tensors[read.number].attended : std::nullopt;
+    if (!sum || !std::ranges::all_of(read.indices, &index::is_plain)) return std::nullopt;
+    const substitution values = graph::pairing(std::exchange(sum->axes, axes), read.indices);
+    sum->weight = all.substitute(sum->weight, values);
+    sum->value = all.substitute(sum->value, values);
+    sum->divisor = all[part].operands[1];
+    const bool is_of_rows = std::ranges::includes(all.variables_in({sum->weight}), all.variables_in({*sum->divisor}));
+    const std::optional<formula> whole = is_of_rows ? as_attention(all, *sum) : std::nullopt;
+    return whole ? std::optional(all.convert(*whole, all[part].narrow)) : std::nullopt;
+  };
+  return all.define(axes, all.rewrite(value, {}, normalised));
 }
 
 }  // namespace pantile::detail::importer

@@ -22,18 +22,29 @@ struct score_chain {
   variable depth{};
   std::vector<row_statistic> statistics;
   formula weight{};
-  formula value{};                ///< A read of the second matmul's right factor.
+  formula value{};  ///< A read of the second matmul's right factor.
+  std::optional<formula> divisor{};
   variables axes;                 ///< Of the result.
   std::vector<variables> groups;  ///< Each of those, as the loops that it was cut into.
+
+  /// The sum that it was found in, over those loops.
+  weighted_sum in_finer_loops(weighted_sum sum, graph& all) const {
+    substitution values;
+    for (const auto& [axis, group] : llvm::zip(axes, groups)) values[axis] = all.flattened(group);
+    sum.axes = tensor{.groups = groups}.axes();
+    sum.weight = all.substitute(sum.weight, values);
+    sum.value = all.substitute(sum.value, values);
+    return sum;
+  }
 };
 
 class score_chain_finder {
  public:
-  /// The product of `weight` and `value` is summed over `keys`, for each point of `axes`.
-  score_chain_finder(graph& all, const variables& axes, variable keys, formula weight, formula value)
-      : all_(all), chain_{.keys = keys}, factors_{weight, value} {
-    for (const variable axis : axes) {
-      if (!all.varies_with(weight, {axis}) && !all.varies_with(value, {axis})) continue;
+  score_chain_finder(graph& all, const weighted_sum& sum)
+      : all_(all), chain_{.keys = sum.keys}, factors_{sum.weight, sum.value} {
+    if (sum.divisor) factors_.push_back(*sum.divisor);
+    for (const variable axis : sum.axes) {
+      if (!all.varies_with(sum.weight, {axis}) && !all.varies_with(sum.value, {axis})) continue;
       chain_.axes.push_back(axis);
       chain_.groups.push_back({axis});
     }
@@ -48,12 +59,14 @@ class score_chain_finder {
       scores_.reset();
       note_reshape(chain_.value = factors_[1]);
       chain_.weight = expanded(factors_[0], 0);
+      if (factors_.size() > 2) chain_.divisor = expanded(factors_[2], 0);
       if (!split_) break;
       for (variables& group : chain_.groups) split_->apply_to(group);
       split_->apply_to(batch_);
       for (formula& each : factors_) each = all_.substitute(each, {{split_->whole, all_.flattened(split_->parts)}});
       split_.reset();
     }
+    if (chain_.divisor && !all_.uses_carried(*chain_.divisor)) return std::nullopt;
     const bool has_peak = has(chain_.statistics | std::views::transform(&row_statistic::combiner), operation::maximum);
     return has_peak && depends_on_scores(chain_.weight) && all_.parts_of({chain_.weight}).size() <= most_visited
                ? std::optional(chain_)
@@ -62,6 +75,7 @@ class score_chain_finder {
 
  private:
   static constexpr std::int64_t widest_head = 256;
+  static constexpr std::size_t few_parts = 8;
   static constexpr int deepest = 24;
   static constexpr std::size_t most_visited = 96;
   static constexpr std::size_t most_statistics = 4;
@@ -90,7 +104,7 @@ class score_chain_finder {
   }
   [[nodiscard]] bool depends_on_scores(formula value) const { return has_part(value, form::matmul); }
 
-  /// Takes in each tensor that depends on the scores, and each mask that is made from positions.
+  /// Takes in each tensor that depends on the scores, and each mask that is short or is made from positions.
   formula expanded(formula root, int level) {
     return all_.rewrite(root, {}, [&](formula part) -> std::optional<formula> {
       if (all_[part].kind != form::read) return std::nullopt;
@@ -111,7 +125,8 @@ class score_chain_finder {
     substitution values = graph::pairing(source.axes(), all_[access].indices);
     if (!source.reduced) {
       const formula value = expanded(all_.substitute(source.value, values), level);
-      const bool is_mask = has_part(value, form::position) && !has_part(value, form::gather);
+      const bool is_cheap = has_part(value, form::position) || (has_keys && all_.parts_of({value}).size() <= few_parts);
+      const bool is_mask = is_cheap && !has_part(value, form::gather);
       return depends_on_scores(value) || all_.uses_carried(value) || is_mask ? value : access;
     }
     const reduction& reduced = *source.reduced;
@@ -178,7 +193,7 @@ class score_chain_finder {
 
   graph& all_;
   score_chain chain_;
-  std::array<formula, 2> factors_;
+  formulas factors_;  ///< The weight, the value and any divisor.
   variables batch_;
   variables rows_;
   std::optional<graph::loop_split> split_;

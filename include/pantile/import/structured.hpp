@@ -125,8 +125,8 @@ class structured_result {
     is_reduction_ = !all_.without_units(reduced).empty();
     while (true) {
       body_reader body(values_, *op_.getBlock(), every, positions_, [&](unsigned number) { return argument(number); });
-      const std::optional<view> result =
-          is_reduction_ ? reduce(body, {all_, axes, reduced, rules_of_body()}) : all_.define(axes, body.yielded(slot_));
+      const std::optional<view> result = is_reduction_ ? reduce(body, {all_, axes, reduced, rules_of_body()})
+                                                       : define_elementwise(all_, axes, body.yielded(slot_));
       if (result) return reshaped(all_, *result, all_.shape_of(start.axes));
     }
   }

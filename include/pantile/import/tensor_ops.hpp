@@ -131,12 +131,12 @@ class tensor_reader {
     } else if (!op->isRegistered() || op->getNumRegions() != 0) {
       refuse_operation(all_.where, op);
     }
-    return all_.define(axes, scalar_value(values_, op, [&](mlir::Value operand) {
-                         const view source = values_[operand];
-                         if (source.axes.empty()) return source.value;
-                         values_.unify(source, {axes});
-                         return all_.element_at(source, all_.at(axes));
-                       }));
+    return define_elementwise(all_, axes, scalar_value(values_, op, [&](mlir::Value operand) {
+                                const view source = values_[operand];
+                                if (source.axes.empty()) return source.value;
+                                values_.unify(source, {axes});
+                                return all_.element_at(source, all_.at(axes));
+                              }));
   }
 
   /// What a region that takes indices yields.

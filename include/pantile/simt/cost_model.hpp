@@ -21,6 +21,15 @@ inline bool is_fetched(const simt_machine& machine, const product_summary& produ
          product.operands[1].source <= (reads_shared ? operand_source::box : operand_source::widened);
 }
 
+/// The instructions for each element of the result after the loops, if they are as many as an exact GELU takes. Else 0.
+inline double long_epilogue(const kernel_summary& kernel) {
+  constexpr double shortest = 32;
+  double instructions = 0;
+  for (const arithmetic_summary& each : kernel.arithmetic)
+    instructions += each.runs == repetition{} && each.axes.size() > 1 ? each.instructions : 0;
+  return instructions >= shortest && !kernel.has_chained_products() ? instructions : 0;
+}
+
 class cost_model {
  public:
   cost_model(const simt_machine& machine, const kernel_summary& kernel, const kernel_plan& plan)
@@ -81,6 +90,7 @@ class cost_model {
     const bool is_nested = kernel_.has_chained_products() && !machine_.operands_in_registers &&
                            products_.front().steps > products_.back().steps;
     cycles = std::max(cycles, arithmetic) + (std::min(cycles, arithmetic) / (is_nested ? 1 : units() * units()));
+    cycles += epilogue_cycles();
     // Large clusters do not fill the groups of cores evenly, and wait for their slowest member at every step.
     if (cluster.size() > 2) cycles *= 1.3;
     const double at_once = std::floor(speed_.cores * (cluster.size() > 2 ? 0.91 : 1) / cluster.depth);
@@ -91,7 +101,7 @@ class cost_model {
     parts->cycles = std::llround(waves * cycles);
     constexpr std::array names{"matmuls", "operand reads", "fetches from the cache", "fetches from memory"};
     for (std::size_t part = 0; part < busy.size(); ++part) parts->add(names[part], waves * busy[part]);
-    parts->add("arithmetic", waves * arithmetic);
+    parts->add("arithmetic", waves * (arithmetic + epilogue_cycles()));
     return waves * cycles;
   }
 
@@ -133,7 +143,16 @@ class cost_model {
     return steps;
   }
 
-  /// Only what the loops do counts. An epilogue costs the same under every plan.
+  /// It takes several subgroups to issue an instruction in every cycle. On an H100, an epilogue that takes 50 us with
+  /// two units takes 30 with four.
+  [[nodiscard]] double epilogue_cycles() const {
+    if (speed_.lane_operations == 0 || machine_.operands_in_registers) return 0;
+    const product_summary& last = kernel_.products.back();
+    return long_epilogue(kernel_) * size(last.rows) * size(last.columns) / speed_.lane_operations *
+           (0.3 + (2 / units()));
+  }
+
+  /// Only what the loops do counts. A short epilogue costs the same under every plan.
   void add_arithmetic(std::span<const std::string> axes, const repetition& runs, double instructions) {
     constexpr double lanes_per_row = 4;
     constexpr double latency = 12;

@@ -70,6 +70,16 @@ class planner {
     return !machine_.operands_in_registers || find_loop(kernel_.products.front().rows)->likely_extent >= side_step;
   }
 
+  /// As attention in f32 is: all are plain multiply-adds, which read their other operands from shared memory.
+  [[nodiscard]] bool is_chained_through_memory() const {
+    const auto reads_shared = [&](const product_summary& each) {
+      return is_multiply_add(machine_.instruction(each.left, each.right)) &&
+             each.operands[0].source != operand_source::other && each.operands[1].source == operand_source::box;
+    };
+    return !machine_.operands_in_registers && kernel_.has_chained_products() &&
+           std::ranges::all_of(kernel_.products, reads_shared);
+  }
+
   [[nodiscard]] kernel_plan blank_plan() const {
     kernel_plan plan;
     plan.vector_width = std::min(16 / kernel_.widest_element_bytes, 8);
@@ -124,10 +134,9 @@ class planner {
         vary_sides(draft(main, units, 1, rows, one.columns(), machine_.depth_bytes), 0, consider);
     }
     if (!drafts.empty()) return drafts;
-    // A third unit fits some numbers of rows better, and a fourth helps to widen an operand.
-    const int most_down = machine_.operands_in_registers                       ? 0
-                          : main.operands[0].source == operand_source::widened ? 4
-                                                                               : machine_.most_chained_units;
+    // A third unit fits some numbers of rows better, and a fourth helps to widen an operand or with a long epilogue.
+    const bool has_arithmetic = main.operands[0].source == operand_source::widened || long_epilogue(kernel_) > 0;
+    const int most_down = machine_.operands_in_registers ? 0 : has_arithmetic ? 4 : machine_.most_chained_units;
     const int most_along = std::max(8, machine_.most_units / 2);
     for (int down = 1; down <= most_along; down += down < most_down ? 1 : down) {
       for (int across = 1;
@@ -295,8 +304,10 @@ class planner {
 
   /// Fills in the register estimate. Returns why the plan cannot work, or nothing.
   [[nodiscard]] std::string complete(kernel_plan& plan) const {
-    bool is_simple = kernel_.reductions.empty() || is_chained();
+    const bool takes_turns = is_chained_through_memory();
+    bool is_simple = kernel_.reductions.empty() || is_chained() || takes_turns;
     int largest_accumulator = 0;
+    int most_in_turn = 0;
     for (const product_summary& each : kernel_.products) {
       const matrix_instruction one = machine_.instruction(each.left, each.right);
       if (std::string fault = misfit(plan, each, one); !fault.empty()) return fault;
@@ -310,6 +321,9 @@ class planner {
                            each.depth);
       const int operands = all.a.size(axis::slot) + all.b.size(axis::slot);
       // From shared memory, operands arrive a step or two ahead of their use.
+      const bool is_held = each.operands[0].source == operand_source::chained;
+      if (takes_turns) most_in_turn = std::max(most_in_turn, 4 * (is_held ? all.a.size(axis::slot) : operands / 8));
+      if (takes_turns) continue;
       if (is_multiply_add(one)) plan.register_bytes += 4 * operands / (is_fetched(machine_, each) ? 8 : 1);
       if (!is_multiply_add(one) && machine_.operands_in_registers) plan.register_bytes += operand_bytes(each, one, all);
       if (machine_.operands_in_registers)
@@ -319,6 +333,7 @@ class planner {
         plan.register_bytes += all.a.size(axis::slot) * bytes_of(each.left);
       is_simple &= is_fetched(machine_, each) || (is_chained() && each.operands[1].source == operand_source::box);
     }
+    plan.register_bytes += most_in_turn;
     const int units = plan.subgroups / machine_.subgroups_per_unit;
     const int room = machine_.register_room(units);
     if (largest_accumulator > room) {
