@@ -169,6 +169,13 @@ class loop_nest {
     return rounded(terms.total(working_format(*kind.type.format)), *kind.type.format);
   }
 
+  /// Attention divides last, so its weights may all be 1 while it adds up a line of values.
+  static bool overflows(const bounds::factor_line& line) {
+    double total = 0;
+    for (std::size_t k = 0; k < line.size(); ++k) total += line[k].has_numbers() ? line[k].most_magnitude() : 0;
+    return total > bounds::f32_format.largest;
+  }
+
   /// Each factor's elements along the reduced loops are gathered once, for all the results that use them.
   void run_matmul() {
     const sum& terms = *outputs_[0].terms;
@@ -203,6 +210,8 @@ class loop_nest {
       total.add(result);
       total.add_products(left(), right());
       result = total_of(total, terms);
+      if (program_.follows_exponential && (result.may_be_nan || result.most_magnitude() > 0x1p80) && overflows(right()))
+        result = bounds::anything(result.value);
     });
   }
 
@@ -300,11 +309,19 @@ inline double evaluate_function(mlir::func::FuncOp function, llvm::ArrayRef<stri
     return structured && structured.getNumReductionLoops() > 0;
   };
   auto reductions_left = llvm::count_if(function.front(), is_reduction);
+  const auto has_exponential = [](mlir::Operation& op) {
+    return mlir::isa<mlir::linalg::SoftmaxOp>(op) ||
+           op.walk([](mlir::math::ExpOp /*found*/) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+  };
+  auto exponentials_left = llvm::count_if(function.front(), has_exponential);
   program.fast_math = asked.fast_math;
   double cost = 0;
   for (mlir::Operation& op : function.front().without_terminator()) {
     program.precedes_sum = reductions_left > 0;
     reductions_left -= is_reduction(op) ? 1 : 0;
+    program.precedes_exponential = exponentials_left > 0;
+    exponentials_left -= has_exponential(op) ? 1 : 0;
+    program.follows_exponential |= has_exponential(op);
     if (auto softmax = mlir::dyn_cast<mlir::linalg::SoftmaxOp>(op)) {
       evaluate_softmax(softmax, program);
     } else if (auto structured = mlir::dyn_cast<mlir::linalg::LinalgOp>(op)) {

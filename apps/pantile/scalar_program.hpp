@@ -57,6 +57,10 @@ class scalar_program {
   bool fast_math = false;
   /// Whether a sum is still to come, which may take a product in without rounding it.
   bool precedes_sum = false;
+  /// Whether the function has an exponential to come, or behind it. Around one, it may be compiled as attention, which
+  /// ignores an infinity under a mask and may make NaN of one among the values.
+  bool precedes_exponential = false;
+  bool follows_exponential = false;
 
   enclosure& scalar(mlir::Value value) { return scalars_[value.getAsOpaquePointer()]; }
   strided_view& view(mlir::Value value) { return views_[value.getAsOpaquePointer()]; }
@@ -84,6 +88,12 @@ class scalar_program {
     const auto operand = [&](unsigned number) {
       return &scalar(op->getOperand(std::min(number, op->getNumOperands() - 1)));
     };
+    if (mlir::isa<mlir::arith::AddFOp>(op) && precedes_exponential && precedes_sum) {
+      return [function, &to = scalar(op->getResult(0)), x = operand(0), mask = operand(1)] {
+        to = function(*x, *mask, *mask);
+        if (mask->high == -bounds::infinity && mask->has_numbers()) to.include(-bounds::infinity);
+      };
+    }
     return [function, &to = scalar(op->getResult(0)), x = operand(0), y = operand(1), z = operand(2)] {
       to = function(*x, *y, *z);
     };

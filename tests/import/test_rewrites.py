@@ -189,6 +189,11 @@ class RewriteTest(ImportTest):
         self.assertEqual((ir.count(" carrying("), ir.count("pantile.mma")), (1, 2))
         self.assertRegex(ir, r"carrying\(.*indices = ")
 
+    def test_run_accepts_what_attention_makes_of_an_infinity_in_any_operand(self):
+        name = self.file(attention("f16", mask="causal", sizes=(1, 2, 1, 70, 70, 16)))
+        for seed in range(3):
+            self.assertIn("on extreme inputs, no element", self.pantile("run --target", TARGET, "--seed", seed, name))
+
     def test_attention_that_divides_after_its_second_matmul(self):
         p = Program()
         q, k, v = (p.argument(shape, "f16") for shape in [(3, 21, 16), (3, 16, 75), (3, 75, 24)])
