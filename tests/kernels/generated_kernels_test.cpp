@@ -37,6 +37,15 @@ TEST_CASE("generated programs", "[generated]") {
   check_recipe(plan, plan.uses_whole_language && seed % 5 == 0 ? "| up_to=M:40 | kernel=1 up_to=N:64,K:64" : "");
 }
 
+// A tensor core's subnormals, an operand that ptxas overwrote, a scan that took minutes to compile, and a kernel for Xe
+// whose every plan spills.
+TEST_CASE("generated programs that are hard on a target", "[.simt]") {
+  const unsigned seed = GENERATE(400317, 407556, 407099, 400697);
+  const recipe plan = generate_recipe(seed, seed % 4 != 0);
+  INFO("seed " << seed << ": " << plan.describe());
+  check_recipe(plan, "");
+}
+
 // Small problems get small workgroups by default, which would leave most exchanges between subgroups untested.
 TEST_CASE("generated programs under given schedules", "[generated]") {
   const unsigned seed = GENERATE(seeds(1000, 60));

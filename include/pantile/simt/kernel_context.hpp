@@ -74,9 +74,12 @@ struct kernel_context {
   }
 };
 
-/// Why a plan was rejected, which tells what other plans would be too.
-enum class shortage : std::uint8_t { shared_memory, registers, split_k };
-inline constexpr std::array<std::string_view, 3> shortage_names{"shared memory", "registers", "split K"};
+/// Why a plan was rejected, which tells what other plans would be too. One that would only `spill` still works.
+enum class shortage : std::uint8_t { shared_memory, registers, split_k, spill };
+inline constexpr std::array<std::string_view, 4> shortage_names{"shared memory", "registers", "split K", "spill"};
+
+/// On a kernel that has no plan left but such as spill.
+inline constexpr llvm::StringLiteral may_spill_attribute = "may_spill";
 
 /// An entry of a kernel's attribute `rejected`.
 struct rejection {
@@ -84,11 +87,16 @@ struct rejection {
   std::string cause;
   std::string reason;
 
+  [[nodiscard]] shortage kind() const {
+    return static_cast<shortage>(llvm::find(shortage_names, cause) - shortage_names.begin());
+  }
+
   [[nodiscard]] bool rules_out(const kernel_plan& other) const {
-    switch (static_cast<shortage>(llvm::find(shortage_names, cause) - shortage_names.begin())) {
+    switch (kind()) {
       case shortage::shared_memory:
         return product_of(other.tile) >= product_of(plan.tile) && other.cluster.depth >= plan.cluster.depth;
       case shortage::registers:
+      case shortage::spill:
         return product_of(other.tile) / other.subgroups >= product_of(plan.tile) / std::max(plan.subgroups, 1);
       default: return other.cluster.depth > 1;
     }

@@ -88,8 +88,13 @@ inline void plan_kernels(program_op program, machine_finder machine_for, tiling_
     std::deque<kernel_plan> plans = plans_for(kernel, machine_for(kernel), choice_in(schedule_for(kernel)));
     plan_explainer reasons(kernel, machine_for(kernel));
     for (const rejection& earlier : read_record<std::vector<rejection>>(kernel, "rejected")) {
+      const auto is_ruled_out = [&](const kernel_plan& other) { return earlier.rules_out(other); };
+      if (earlier.kind() == shortage::spill && std::ranges::all_of(plans, is_ruled_out)) {
+        kernel->setAttr(may_spill_attribute, mlir::UnitAttr::get(kernel.getContext()));
+        continue;
+      }
       reasons.add_rejected(plans.front(), earlier.reason);
-      std::erase_if(plans, [&](const kernel_plan& other) { return earlier.rules_out(other); });
+      std::erase_if(plans, is_ruled_out);
       if (plans.empty()) refuse_at(kernel.where(), "{}", earlier.reason);
     }
     reasons.write(plans);

@@ -301,16 +301,16 @@ class block_io_selector {
 };
 
 /// An operand that no block message fits takes an address, a mask and a register for each element, and Intel's compiler
-/// issues them all at once. Too many spill, so the planner's next smaller tile is asked for.
+/// issues them all at once. Too many spill, so the planner's next smaller tile is asked for, if it has one.
 inline void limit_lane_loads(const kernel_context& kernel) {
   constexpr int half_of_registers = 128;
+  if (kernel.op->hasAttr(may_spill_attribute)) return;
   for (auto dpas : ops_in<mlir::xegpu::DpasOp>(kernel.function)) {
     const int most_elements = layout_of(dpas).size(axis::slot) < half_of_registers ? 64 : 32;
     for (const mlir::Value operand : {dpas.getLhs(), dpas.getRhs()}) {
       const mlir::Value tile = operand.getDefiningOp()->getOperand(0);
       if (!trace_to_load(tile).read || layout_of(tile).size(axis::slot) <= most_elements) continue;
-      reject_plan(kernel, shortage::registers,
-                  "no tile leaves registers for an operand that lanes load; give one in the schedule");
+      reject_plan(kernel, shortage::spill, "its tile leaves too few registers for an operand that lanes load");
     }
   }
 }
