@@ -13,15 +13,16 @@ namespace pantile::detail {
 /// are ignored, so that a bias may be 1xN.
 inline void learn_extents(extents& known, const std::vector<std::string>& dimensions,
                           std::span<const std::int64_t> shape) {
-  const std::string given = format_shape(shape);
+  // Every call from Python comes through here, so the text is made only for a refusal.
+  const auto mismatch = [&, given = shape] {
+    return fmt::format("its shape is {}, but it must be {}", format_shape(given),
+                       dimensions.empty() ? "a scalar" : join(dimensions, " x "));
+  };
   while (shape.size() > dimensions.size() && shape.front() == 1) shape = shape.subspan(1);
-  const std::string wanted = dimensions.empty() ? "a scalar" : join(dimensions, " x ");
-  if (shape.size() != dimensions.size()) refuse("its shape is {}, but it must be {}", given, wanted);
+  if (shape.size() != dimensions.size()) refuse("{}", mismatch());
   for (std::size_t index = 0; index < shape.size(); ++index) {
     const std::int64_t size = known.find(dimensions[index]).value_or(dynamic);
-    if (size != dynamic && size != shape[index]) {
-      refuse("its shape is {}, but it must be {} with {} = {}", given, wanted, dimensions[index], size);
-    }
+    if (size != dynamic && size != shape[index]) refuse("{} with {} = {}", mismatch(), dimensions[index], size);
     known.set(dimensions[index], shape[index]);
   }
 }
