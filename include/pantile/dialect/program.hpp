@@ -216,12 +216,13 @@ inline mlir::DenseResourceElementsAttr values_for(buffer_op buffer, const progra
     refuse_at(place_in(buffer.getLoc()), "the file does not hold one value for each element of this constant");
   const names axes = axes_of(buffer.getType());
   if (axes.size() < 2) return buffer.values();
-  const extent_info& last = contents.extents.at(contents.buffers.at(number).dimensions.back());
+  const auto& packed = contents.buffers.at(number).dimensions;
+  const extent_info& last = contents.extents.at(packed.back());
   if (last.name == axes.back()) return buffer.values();
-  const auto* inner = llvm::find(axes, last.name);
-  if (inner == axes.end())
-    inner = llvm::find_if(axes, [&](llvm::StringRef axis) { return padded_name(axis) == last.name; });
-  return packed_values(buffer, inner - axes.begin(), last.size);
+  // Packing moves one axis to the end and keeps the others in order, so that axis is the first that differs.
+  std::size_t inner = 0;
+  while (inner + 1 < axes.size() && contents.extents.at(packed.at(inner)).name == axes[inner]) ++inner;
+  return packed_values(buffer, inner, last.size);
 }
 
 /// Takes the constants' bytes out of the MLIR context, so that `contents` and its candidates may outlive it.
