@@ -68,13 +68,14 @@ void* allocate(std::size_t bytes) {
 using namespace stand_in_level_zero;
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-named-parameter): the header names them.
-ze_result_t zeModuleCreate(ze_context_handle_t, ze_device_handle_t, const ze_module_desc_t* source,
+ze_result_t zeModuleCreate(ze_context_handle_t context, ze_device_handle_t device, const ze_module_desc_t* source,
                            ze_module_handle_t* made, ze_module_build_log_handle_t* log) {
   make(log);
   if (!state().build_error.empty()) return ZE_RESULT_ERROR_MODULE_BUILD_FAILURE;
   const bool is_spirv = source->stype == ZE_STRUCTURE_TYPE_MODULE_DESC && source->format == ZE_MODULE_FORMAT_IL_SPIRV &&
                         source->inputSize % 4 == 0 && std::memcmp(source->pInputModule, "\x03\x02\x23\x07", 4) == 0;
-  return is_spirv ? make(made, {.build_options = source->pBuildFlags}) : verdict(false);
+  return is_spirv ? make(made, {.build_options = source->pBuildFlags, .context = context, .device = device})
+                  : verdict(false);
 }
 
 ze_result_t zeModuleBuildLogGetString(ze_module_build_log_handle_t, size_t* size, char* text) {
@@ -86,7 +87,9 @@ ze_result_t zeModuleBuildLogGetString(ze_module_build_log_handle_t, size_t* size
 ze_result_t zeKernelCreate(ze_module_handle_t module, const ze_kernel_desc_t* wanted, ze_kernel_handle_t* made) {
   if (wanted->stype != ZE_STRUCTURE_TYPE_KERNEL_DESC || wanted->flags != ZE_KERNEL_FLAG_FORCE_RESIDENCY)
     return verdict(false);
-  return make(made, {.name = wanted->pKernelName, .build_options = object_of(module).build_options});
+  kernel_launch kernel = object_of(module);
+  kernel.name = wanted->pKernelName;
+  return make(made, kernel);
 }
 
 ze_result_t zeKernelSetGroupSize(ze_kernel_handle_t kernel, uint32_t x, uint32_t y, uint32_t z) {
@@ -128,9 +131,10 @@ ze_result_t zeMemGetAddressRange(ze_context_handle_t, const void* pointer, void*
   return ZE_RESULT_SUCCESS;
 }
 
-ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t, ze_kernel_handle_t kernel,
+ze_result_t zeCommandListAppendLaunchKernel(ze_command_list_handle_t list, ze_kernel_handle_t kernel,
                                             const ze_group_count_t* groups, ze_event_handle_t, uint32_t,
                                             ze_event_handle_t*) {
+  object_of(kernel).list = list;
   object_of(kernel).groups = groups->groupCountX;
   state().play(object_of(kernel));
   return append("launch", groups->groupCountY == 1 && groups->groupCountZ == 1);

@@ -12,6 +12,9 @@ namespace stand_in_level_zero {
 struct kernel_launch {
   std::string name;
   std::string build_options;
+  void* context = nullptr;
+  void* device = nullptr;
+  void* list = nullptr;
   std::uint32_t group_size = 0;
   std::uint32_t groups = 0;
   std::vector<std::vector<std::byte>> arguments;
