@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 #include <common/arrays.hpp>
 #include <pantile/check.hpp>
+#include <pantile/core/settings.hpp>
 #include <pantile/runtime.hpp>
 
 namespace support {
@@ -10,10 +11,7 @@ namespace {
 
 using namespace pantile;
 
-std::string environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
+using detail::environment;
 
 std::vector<array> starts_of(const std::vector<expected_output>& expected) {
   std::vector<array> starts;
