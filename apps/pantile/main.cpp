@@ -4,6 +4,7 @@
 
 #include "linkage/plugins.hpp"
 #include "preflight.hpp"
+#include "simulate_command.hpp"
 
 namespace {
 
@@ -38,6 +39,7 @@ void take_target_of_file(const CLI::App& command, apps::command_options& options
 }
 
 int dispatch(const std::string& command, const apps::command_options& options) {
+  if (command == "detail-simulate") return apps::simulate_command(options.kernel), apps::exit_done;
   const apps::output_report written = apps::preflight(command, options);
   const auto status = [](bool is_right) { return is_right ? apps::exit_done : apps::exit_wrong_numbers; };
   if (command == "run") return status(apps::run_command(options));
@@ -87,6 +89,7 @@ int main(int count, char** words) {
     library->add_option("--output", options.output)->required();
     library->add_option("--name", options.name)->required();
     library->add_option("--argument", options.argument_names)->allow_extra_args(false);
+    app.add_subcommand("detail-simulate")->group("")->add_option("FOLDER", options.kernel)->required();
 
     CLI::App* tune =
         app.add_subcommand("tune", "Compile a kernel's best schedules, time them on this GPU, and save the fastest");
