@@ -1,5 +1,5 @@
 // pantile doctor: what this machine can compile and run, and how to get the rest. It finds out by trying.
-#include <pantile/core/isolation.hpp>
+#include <pantile/core/process.hpp>
 #include <pantile/sim/devices.hpp>
 
 #include "compilation.hpp"
@@ -62,22 +62,27 @@ std::string try_target(std::string_view target, const detail::stage_reporter& re
                      is_hardware ? "" : fmt::format("\n{:14}No hardware. {}", "", hardware_advice(target)));
 }
 
-bool is_program(const files::path& path) { return ::access(path.c_str(), X_OK) == 0; }
-
 /// Found as the Python package finds it.
 std::string cpp_compiler() {
   const std::string chosen = detail::environment("CXX");
   const auto words = detail::split(chosen, detail::white_space);
   const std::string name(words.empty() ? "c++" : words.front());
-  const std::string folders = name.find('/') == std::string::npos ? detail::environment("PATH") : ".";
-  for (const std::string_view folder : detail::split(folders, ":")) {
-    if (const files::path path = files::path(folder) / name; is_program(path)) return path;
-  }
-  return name + " was not found. Kernels of your own need g++ 12 or later; CXX names another compiler";
+  // A name with a folder is not looked up on the PATH, and find_tool leaves an absolute one as it is.
+  const std::string path =
+      detail::find_tool(name.find('/') == std::string::npos ? name : files::absolute(name).string());
+  return path.empty() ? name + " was not found. Kernels of your own need g++ 12 or later; CXX names another compiler"
+                      : path;
+}
+
+/// A vendor's compiler that pantile can do without.
+std::string optional_tool(std::string_view name, std::string_view advice) {
+  const std::string path = detail::find_tool(name);
+  return path.empty() ? fmt::format("not on the PATH. {}", advice) : path;
 }
 
 std::string inspector_state(const files::path& programs) {
-  if (!is_program(programs / "pantile-inspector")) return "not installed. Build with PANTILE_INSPECTOR=ON";
+  if (std::error_code unknown; !files::exists(programs / "pantile-inspector", unknown))
+    return "not installed. Build with PANTILE_INSPECTOR=ON";
   if (::dlopen("libGL.so.1", RTLD_LAZY) == nullptr) return "installed, but it needs OpenGL (on Debian, libgl1)";
   if (!detail::environment("DISPLAY").empty() || !detail::environment("WAYLAND_DISPLAY").empty()) return "installed";
   return "installed, but there is no display. Its --svg needs none, and --screenshot runs under xvfb-run";
@@ -113,6 +118,15 @@ bool doctor_command() {
   const files::path programs = files::read_symlink("/proc/self/exe").parent_path();
   fmt::print("Tools\n");
   fmt::print("  {:<11} {}\n", "C++", cpp_compiler());
+  fmt::print("  {:<11} {}\n", "ocloc",
+             optional_tool(
+                 "ocloc",
+                 fmt::format("It reports Xe's registers and spills, and comes with Intel's compute runtime {} or later",
+                             detail::opencl::least_driver)));
+  fmt::print(
+      "  {:<11} {}\n", "ptxas",
+      optional_tool("ptxas",
+                    "It reports Hopper's registers and spills in the inspector, and comes with the CUDA toolkit"));
   fmt::print("  {:<11} {}\n", "inspector", inspector_state(programs));
   fmt::print("  {:<11} {}\n", "cache", cache_state());
   return is_right;

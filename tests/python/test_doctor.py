@@ -17,14 +17,18 @@ class Doctor(ProgramTest):
         self.assertRegex(report, r"aie-npu2 +compiles, and runs on .*model.*\n.*aiecc is not on the PATH")
         self.assertRegex(report, r"xe-bmg +compiles, and runs on ")
         self.assertIn("c++ was not found", report)
+        self.assertRegex(report, r"ocloc +not on the PATH.*compute runtime.*\n +ptxas +not on the PATH.*CUDA toolkit")
         self.assertIn("file/cache cannot be written", report)
 
     def test_a_device_that_gives_wrong_numbers(self):
         # The stand-in for NVIDIA's driver runs no kernel.
         environment = {"LD_LIBRARY_PATH": os.environ["PANTILE_STAND_IN"], "CXX": "/bin/true -O1"}
+        environment["PATH"] = f"{self.folder}:{os.environ['PATH']}"
+        (self.folder / "ocloc").symlink_to("/bin/true")
         report = self.pantile("doctor", status=1, environment=environment)
         self.assertRegex(report, r"nv-sm90 +compiles, but goes wrong on stand-in 0")
         self.assertRegex(report, r"C\+\+ +/bin/true\n")
+        self.assertIn(f"{self.folder}/ocloc\n", report)
 
 
 if __name__ == "__main__":
