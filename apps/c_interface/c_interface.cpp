@@ -44,9 +44,10 @@ int load(const char* path, pantile_module** module, const auto& open) {
 
 int pantile_load(const char* path, pantile_module** module) {
   return load(path, module, [](const pantile::package& compiled) {
-    if (compiled.target() != "nv-sm90" && compiled.target() != "cpu") {
-      refuse("{} was compiled for {}, not for CUDA or the CPU{}", compiled.name(), compiled.target(),
-             compiled.target().starts_with("xe-") ? "; use pantile_load_opencl or pantile_load_level_zero" : "");
+    if (compiled.target().starts_with("xe-")) {
+      refuse(
+          "{} was compiled for {}, not for CUDA, the CPU or an NPU; use pantile_load_opencl or pantile_load_level_zero",
+          compiled.name(), compiled.target());
     }
     return std::bind_front(&pantile::detail::loaded_module::launch,
                            std::shared_ptr(load_on(pantile::detail::hardware_devices, compiled)));

@@ -1,5 +1,5 @@
-/* Launches Hopper, Xe and CPU packages from C, or from any language that can call it. Link libpantile-c.so, which needs
- * no LLVM.
+/* Launches a package for any target from C, or from any language that can call it. Link libpantile-c.so, which needs no
+ * LLVM.
  *
  * Functions that return an int give 0 when done, 2 when refused and 3 for a fault in pantile. */
 #pragma once
@@ -13,7 +13,8 @@ extern "C" {
 struct pantile_module;
 
 /* Loads a package file. One for Hopper goes into the calling thread's CUDA context, or into the primary one if it has
- * none; to use several GPUs, load it once with each one's context current. */
+ * none; to use several GPUs, load it once with each one's context current. One for the AIE needs an NPU, XRT and
+ * aiecc, which builds its design now unless the cache holds it. */
 int pantile_load(const char* path, struct pantile_module** module);
 
 /* Load an Xe package, for an in-order cl_command_queue, or for a ze_context_handle_t and a ze_device_handle_t. Its
@@ -25,8 +26,8 @@ int pantile_load_level_zero(const char* path, void* context, void* device, struc
 /* Queues the program on `stream`, a cudaStream_t, and returns. `tensors` holds `count` device pointers, in the order
  * of the kernel function's parameters. Each is dense and row-major, unless the package was compiled with strides for
  * it. `extents` gives the dynamic sizes and strides, as "M=512", and may be null.
- * A pointer or a stream of another GPU is refused. A CPU package takes host pointers, ignores `stream`, and has
- * finished when this returns. A scalar is always a host pointer. With a dynamic size of 0, nothing is done. */
+ * A pointer or a stream of another GPU is refused. A CPU or AIE package takes host pointers, ignores `stream`, and
+ * has finished when this returns. A scalar is always a host pointer. With a dynamic size of 0, nothing is done. */
 int pantile_launch(const struct pantile_module* module, const void* const* tensors, int count, const char* extents,
                    void* stream);
 

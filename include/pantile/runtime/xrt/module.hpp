@@ -128,6 +128,7 @@ class module {
   /// seconds that the NPU took.
   double launch(const std::vector<const void*>& arguments, const extents& sizes) const {
     const program& contents = compiled_.detail_contents();
+    if (is_empty_launch(contents, sizes)) return 0;
     const sized_program sized(contents, sizes);
     check_arguments(contents, sized, addresses_of(arguments));
     std::vector<host_tensor> tensors;
