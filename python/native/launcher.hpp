@@ -1,50 +1,19 @@
 // Launches a package on Python's tensors. Its state changes only while the GIL is held, and no launch holds the GIL.
 #pragma once
 
-#include <pantile/runtime/cuda.hpp>
-#include <pantile/runtime/host.hpp>
-
-#include "tensors.hpp"
+#include "devices.hpp"
+#include "host_copies.hpp"
 
 namespace bindings {
-
-/// A package, loaded on each device that has run it.
-class loaded_package {
- public:
-  explicit loaded_package(pantile::package compiled) : compiled_(std::move(compiled)) {}
-
-  [[nodiscard]] const pantile::detail::program& contents() const { return compiled_.detail_contents(); }
-
-  void launch(const std::vector<const void*>& addresses, const pantile::extents& sizes, int device, void* stream) {
-    if (compiled_.target() == pantile::detail::cpu::target_name) {
-      if (!host_) host_.emplace(compiled_);
-      const nb::gil_scoped_release unlocked;
-      host_->launch(addresses, sizes);
-      return;
-    }
-    if (!gpus_.contains(device)) gpus_.try_emplace(device, load_on_gpu(device));
-    const pantile::cuda::module& loaded = gpus_.at(device);
-    const nb::gil_scoped_release unlocked;
-    loaded.launch(addresses, sizes, stream);
-  }
-
- private:
-  /// The driver compiles the PTX now, which may take seconds.
-  [[nodiscard]] pantile::cuda::module load_on_gpu(int device) const {
-    const nb::gil_scoped_release unlocked;
-    return {compiled_, device};
-  }
-
-  pantile::package compiled_;
-  std::optional<pantile::cpu::module> host_;
-  std::map<int, pantile::cuda::module> gpus_;
-};
 
 class launcher {
  public:
   /// `recompile` takes strides as the command line does, and returns the package for them. It may be None.
   launcher(const pantile::package& compiled, nb::object recompile)
-      : arguments_(compiled.arguments()), usual_(compiled), recompile_(std::move(recompile)) {
+      : arguments_(compiled.arguments()),
+        compiled_sizes_(pantile::detail::extents_of(compiled.detail_contents())),
+        usual_(compiled),
+        recompile_(std::move(recompile)) {
     for (const bool wants_results : {false, true}) {
       for (std::size_t position = 0; position < arguments_.size(); ++position) {
         const argument& each = arguments_[position];
@@ -55,14 +24,16 @@ class launcher {
   }
 
   /// `given` holds `input_count` inputs, `inout` tensors and scalars, and then the outputs. If `allocate` is not None
-  /// it holds no output, and `allocate(type, shape)` makes each.
-  void call(const nb::list& given, std::size_t input_count, nb::handle allocate, std::uintptr_t stream) {
-    check_call(input_count, allocate.is_none() ? given.size() - input_count : order_.size() - input_count_);
-    pantile::extents sizes = pantile::detail::extents_of(contents());
+  /// it holds no output, and `allocate(type, shape)` makes each. If `run_model` is not None, that runs the package.
+  void call(const nb::list& given, std::size_t input_count, nb::handle allocate, const queue_handles& where,
+            nb::handle run_model) {
+    check_counts(input_count, allocate.is_none() ? given.size() - input_count : order_.size() - input_count_);
+    const bool is_simulated = !run_model.is_none();
+    pantile::extents sizes = compiled_sizes_;
     std::vector<tensor> tensors(arguments_.size());
     std::vector<std::uint64_t> scalars(arguments_.size());
     std::vector<const void*> addresses(arguments_.size());
-    int device = 0;
+    std::optional<memory_place> place;
     for (std::size_t index = 0; index < order_.size(); ++index) {
       const std::size_t position = order_[index];
       const argument& wanted = arguments_[position];
@@ -73,26 +44,27 @@ class launcher {
           addresses[position] = &(scalars[position] = scalar_bits(object, wanted.type));
           return;
         }
-        tensors[position] = checked_tensor(object, wanted, sizes);
-        addresses[position] = tensors[position].data();
-        device = tensors[position].device_id();
+        const tensor& found = tensors[position] = borrow_tensor(object, wanted, contents().is_imported);
+        check_memory(found, place, where, is_simulated);
+        learn_shape(found, wanted, sizes);
+        addresses[position] = found.data();
+        place = {found.device_type(), found.device_id()};
       });
     }
     if (pantile::detail::is_empty_launch(contents(), sizes)) return require_empty_results(tensors);
-    variant_for(tensors, sizes).launch(addresses, sizes, device, reinterpret_cast<void*>(stream));
+    const std::string pattern = stride_pattern(tensors);
+    if (is_simulated) return host_copies(arguments_, tensors, addresses).simulate(usual_.compiled(), run_model);
+    // The AIE compiles no strides, and its runtime copies each tensor into the NPU's buffers anyway.
+    if (usual_.family() == target_family::xe ? where.queue == nullptr
+                                             : usual_.family() == target_family::aie && !pattern.empty())
+      return host_copies(arguments_, tensors, addresses).run(std::bind_front(&loaded_package::run, &usual_));
+    variant_for(pattern, tensors, sizes).launch(addresses, sizes, place.value_or(memory_place()), where);
   }
 
  private:
   [[nodiscard]] const pantile::detail::program& contents() const { return usual_.contents(); }
-  [[nodiscard]] bool is_for_host() const { return contents().target == pantile::detail::cpu::target_name; }
 
-  void check_call(std::size_t input_count, std::size_t output_count) const {
-    if (!is_for_host() && !contents().target.starts_with("nv-")) {
-      refuse(
-          "{} was compiled for {}, and Python launches only on the CPU and through CUDA; save it, and launch it from "
-          "C or C++",
-          contents().name, contents().target);
-    }
+  void check_counts(std::size_t input_count, std::size_t output_count) const {
     const auto require = [&](std::span<const std::size_t> positions, std::size_t count, std::string_view kind) {
       if (positions.size() == count) return;
       std::vector<std::string> names;
@@ -104,26 +76,42 @@ class launcher {
     require(std::span(order_).subspan(input_count_), output_count, "outputs");
   }
 
-  /// Adds what its shape tells to `sizes`.
-  tensor checked_tensor(nb::handle object, const argument& wanted, pantile::extents& sizes) const {
+  /// Refuses a tensor that the launch could not reach. `earlier` is where the tensor before it is.
+  void check_memory(const tensor& found, std::optional<memory_place> earlier, const queue_handles& where,
+                    bool is_simulated) const {
     namespace device = nb::device;
-    tensor found = borrow_tensor(object, wanted, contents().is_imported);
-    const int place = found.device_type();
-    const bool is_on_host = place == device::cpu::value || place == device::cuda_host::value;
-    const bool is_on_gpu = place == device::cuda::value || place == device::cuda_managed::value;
-    if (is_for_host() ? !is_on_host : !is_on_gpu) {
-      refuse("it is in {}, but {} was compiled for {}",
-             is_on_host  ? "the host's memory"
-             : is_on_gpu ? "a CUDA device's memory"
-                         : fmt::format("the memory of DLPack's device type {}", place),
-             contents().name, contents().target);
+    const int type = found.device_type();
+    const bool is_on_host = type == device::cpu::value || type == device::cuda_host::value;
+    const bool is_cuda = type == device::cuda::value || type == device::cuda_managed::value;
+    const bool is_buffer = type == device::opencl::value;
+    const bool is_xe = is_buffer || type == device::oneapi::value;
+    const auto memory = [&] {
+      return is_on_host  ? "the host's memory"
+             : is_cuda   ? "a CUDA device's memory"
+             : is_buffer ? "an OpenCL buffer"
+             : is_xe     ? "a oneAPI device's memory"
+                         : fmt::format("the memory of DLPack's device type {}", type);
+    };
+    if (is_simulated) {
+      if (!is_on_host) refuse("it is in {}, and a model takes only the host's", memory());
+      return;
     }
-    if (contents().is_imported) {
-      pantile::detail::learn_imported_extents(sizes, wanted, shape_of(found));
-    } else {
-      pantile::detail::learn_extents(sizes, wanted.dimensions, shape_of(found));
+    const target_family family = usual_.family();
+    if (!(family == target_family::nv ? is_cuda : is_on_host || (is_xe && family == target_family::xe))) {
+      refuse("it is in {}, but {} was compiled for {}{}", memory(), contents().name, contents().target,
+             is_on_host ? "; Kernel.simulate runs it there, on a model" : "");
     }
-    return found;
+    if (is_xe && where.queue == nullptr) refuse("it is in {}, so pass a queue of that device as stream=", memory());
+    if (is_buffer && where.context != nullptr) refuse("it is in an OpenCL buffer, which Level Zero cannot take");
+    if (is_buffer && found.byte_offset() != 0)
+      refuse("it starts {} bytes into an OpenCL buffer; pass a sub-buffer", found.byte_offset());
+    if (earlier && is_buffer != (earlier->type == device::opencl::value))
+      refuse("it is in {}, and OpenCL buffers and pointers cannot be mixed in one call", memory());
+  }
+
+  void learn_shape(const tensor& found, const argument& wanted, pantile::extents& sizes) const {
+    if (contents().is_imported) return pantile::detail::learn_imported_extents(sizes, wanted, shape_of(found));
+    pantile::detail::learn_extents(sizes, wanted.dimensions, shape_of(found));
   }
 
   nb::list result_shape(const argument& wanted, pantile::extents& sizes) const {
@@ -146,18 +134,18 @@ class launcher {
     }
   }
 
-  /// The package that takes these tensors in place. Their strides are added to `sizes`.
-  loaded_package& variant_for(const std::vector<tensor>& tensors, pantile::extents& sizes) {
-    const auto each_view = [&](const auto& visit) {
-      for (std::size_t position = 0; position < tensors.size(); ++position) {
-        const argument& wanted = arguments_[position];
-        if (wanted.is_scalar) continue;
-        pantile::detail::concerning(wanted.name,
-                                    [&] { visit(position, view(tensors[position], wanted.shape.size())); });
-      }
-    };
+  void each_view(const std::vector<tensor>& tensors, const auto& visit) const {
+    for (std::size_t position = 0; position < tensors.size(); ++position) {
+      const argument& wanted = arguments_[position];
+      if (wanted.is_scalar) continue;
+      pantile::detail::concerning(wanted.name, [&] { visit(position, view(tensors[position], wanted.shape.size())); });
+    }
+  }
+
+  /// As `--strides` takes it. It is empty if every tensor is dense.
+  [[nodiscard]] std::string stride_pattern(const std::vector<tensor>& tensors) const {
     std::string pattern;
-    each_view([&](std::size_t position, const view& given) {
+    each_view(tensors, [&](std::size_t position, const view& given) {
       if (given.is_dense()) return;
       for (std::size_t axis = 0; axis < given.shape.size(); ++axis) {
         if (given.shape[axis] > 1 && given.strides[axis] < 0)
@@ -166,12 +154,18 @@ class launcher {
       }
       pattern += given.stride_pattern(position);
     });
+    return pattern;
+  }
+
+  /// The package that takes these tensors in place. Their strides are added to `sizes`.
+  loaded_package& variant_for(const std::string& pattern, const std::vector<tensor>& tensors, pantile::extents& sizes) {
     const bool needs_variant = !pattern.empty() && !recompile_.is_none();
     if (needs_variant && !variants_.contains(pattern))
       variants_.try_emplace(pattern, nb::cast<pantile::package>(recompile_(pattern.c_str())));
     loaded_package& chosen = needs_variant ? variants_.at(pattern) : usual_;
-    each_view(
-        [&](std::size_t position, const view& given) { learn_strides(chosen.contents(), position, given, sizes); });
+    each_view(tensors, [&](std::size_t position, const view& given) {
+      learn_strides(chosen.contents(), position, given, sizes);
+    });
     // What is left are the strides of axes of size 1.
     if (std::ranges::any_of(chosen.contents().extents, &pantile::detail::extent_info::is_stride))
       pantile::detail::choose_strides(chosen.contents(), sizes);
@@ -179,6 +173,7 @@ class launcher {
   }
 
   std::vector<argument> arguments_;
+  pantile::extents compiled_sizes_;
   std::vector<std::size_t> order_;  ///< Positions in `arguments_`, in the order in which Python gives them.
   std::size_t input_count_ = 0;
   loaded_package usual_;

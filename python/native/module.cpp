@@ -41,6 +41,12 @@ nb::list extents_of(const package& compiled) {
   return all;
 }
 
+void call(bindings::launcher& kernel, const nb::list& given, std::size_t input_count, nb::handle allocate,
+          const nb::tuple& handles, nb::handle run_model) {
+  const auto handle = [&](int position) { return std::bit_cast<void*>(nb::cast<std::uintptr_t>(handles[position])); };
+  kernel.call(given, input_count, allocate, {handle(0), handle(1), handle(2)}, run_model);
+}
+
 void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
@@ -72,5 +78,5 @@ NB_MODULE(_native, bound) {
 
   nb::class_<bindings::launcher>(bound, "Launcher")
       .def(nb::init<const package&, nb::object>(), "package"_a, "recompile"_a.none())
-      .def("call", &bindings::launcher::call, "given"_a, "input_count"_a, "allocate"_a.none(), "stream"_a);
+      .def("call", call, "given"_a, "input_count"_a, "allocate"_a.none(), "handles"_a, "run_model"_a.none());
 }

@@ -5,6 +5,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
 
 namespace bindings {
 
@@ -54,8 +55,7 @@ inline tensor borrow_tensor(nb::handle object, const argument& wanted, bool is_i
   if (!found.is_valid()) {
     refuse(
         "its type is {}, and it exports no DLPack tensor; give an array of {} in this machine's byte order, with "
-        "strides of "
-        "whole elements",
+        "strides of whole elements",
         type_name_of(object), name_of(wanted.type));
   }
   nb::dlpack::dtype type = found.dtype();
@@ -92,6 +92,7 @@ struct view {
   pantile::detail::size_list shape;
   pantile::detail::size_list strides;
 
+  view() = default;
   view(const tensor& given, std::size_t rank)
       : shape(shape_of(given).last(rank)), strides(std::span(given.stride_ptr(), given.ndim()).last(rank)) {}
 

@@ -8,7 +8,8 @@ from . import _native
 from ._compile import compile, compile_cpp
 from ._errors import Error, InternalError
 from ._kernel import Argument, Kernel, load
+from ._queues import LevelZeroQueue
 from ._trace import show
 
-__all__ = ["Argument", "Error", "InternalError", "Kernel", "compile", "compile_cpp", "load", "show"]
+__all__ = ["Argument", "Error", "InternalError", "Kernel", "LevelZeroQueue", "compile", "compile_cpp", "load", "show"]
 __version__: str = _native.version

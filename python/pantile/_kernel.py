@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from . import _native
+from . import _native, _programs
 from ._errors import Error
-from ._tensors import empty, export, stream_handle
+from ._queues import NO_QUEUE, cuda_handles, xe_handles
+from ._tensors import empty, export, export_all
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Argument:
     dtype: str
     dimensions: tuple[str, ...]
     shape: tuple[int | None, ...]
+
+
+def run_model(folder: Path) -> None:
+    _programs.run("pantile", ["detail-simulate", "--", str(folder)])
 
 
 class Kernel:
@@ -38,7 +44,7 @@ class Kernel:
         )
         self._package = _package
         self._launch = _native.Launcher(_package, _recompile).call
-        self._is_for_host = self.target == "cpu"
+        self._is_for_cuda = self.target.startswith("nv-")
         inputs = [each for each in self.arguments if each.role != "out"]
         self._first_tensor = next((index for index, each in enumerate(inputs) if each.role != "scalar"), len(inputs))
 
@@ -46,23 +52,38 @@ class Kernel:
         """Runs the program on the arguments' own memory, and returns its output, a tuple of several, or None.
 
         `arguments` are the function's parameters in order, without its outputs. Those are allocated, unless `out`
-        gives one, or a tuple of them all. On a GPU it queues the work on `stream` and does not wait.
+        gives one, or a tuple of them all. `stream` is a CUDA stream, or for Xe an OpenCL queue or a `LevelZeroQueue`;
+        the call queues its work there and does not wait. Xe without one copies host arrays to its device and back.
         Raises `Error`, before anything runs, if the arguments do not fit.
         """
+        return self._run(arguments, out, stream, None)
+
+    def simulate(self, *arguments: Any, out: Any = None) -> Any:
+        """As a call, but on the target's model, which needs no device and is slow. The tensors are the host's."""
+        if self.target == "cpu":
+            raise Error(f"{self.name} was compiled for cpu, which has no model; call it")
+        return self._run(arguments, out, None, run_model)
+
+    def _run(self, arguments: tuple[Any, ...], out: Any, stream: Any, model: Callable[[Path], None] | None) -> Any:
         outputs = [] if out is None else list(out) if isinstance(out, tuple) else [out]
         given = [*arguments, *outputs]
         like = given[self._first_tensor] if self._first_tensor < len(given) else None
-        if self._is_for_host and stream is not None:
-            raise Error(f"{self.name} was compiled for cpu, which has no streams")
-        handle = 0 if self._is_for_host else stream_handle(stream, like)
+        cuda_stream, is_on_host = 0, False
+        if self._is_for_cuda and model is None:
+            handles = cuda_handles(stream, like)
+            cuda_stream = handles[0]
+        elif stream is None:
+            handles, is_on_host = NO_QUEUE, True
+        elif self.target.startswith("xe-"):
+            handles = xe_handles(stream)
+        else:
+            raise Error(f"{self.name} was compiled for {self.target}, which has no streams")
 
         def allocate(element: str, shape: list[int]) -> object:
-            outputs.append(empty(like, element, shape, self._is_for_host))
-            return export(outputs[-1], handle)
+            outputs.append(empty(like, element, shape, is_on_host))
+            return export(outputs[-1], cuda_stream)
 
-        self._launch(
-            [export(each, handle) for each in given], len(arguments), allocate if out is None else None, handle
-        )
+        self._launch(export_all(given, cuda_stream), len(arguments), allocate if out is None else None, handles, model)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def save(self, path: str | os.PathLike[str]) -> None:

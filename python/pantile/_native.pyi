@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 version: str
@@ -20,5 +21,10 @@ class Package:
 class Launcher:
     def __init__(self, package: Package, recompile: Callable[[str], Package] | None) -> None: ...
     def call(
-        self, given: list[object], input_count: int, allocate: Callable[[str, list[int]], object] | None, stream: int
+        self,
+        given: list[object],
+        input_count: int,
+        allocate: Callable[[str, list[int]], object] | None,
+        handles: tuple[int, int, int],
+        run_model: Callable[[Path], None] | None,
     ) -> None: ...

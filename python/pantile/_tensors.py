@@ -1,9 +1,8 @@
-"""What differs between array libraries: exporting a tensor, making one, and finding the current stream.
+"""What differs between array libraries: exporting a tensor, and making one.
 
-PyTorch is never imported here. If a caller has a tensor of it, it is loaded already.
+PyTorch and CuPy are never imported here. If a caller has a tensor of one, it is loaded already.
 """
 
-import operator
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -44,21 +43,10 @@ def torch_of(tensor: object) -> Any:
     return torch if torch is not None and isinstance(tensor, torch.Tensor) else None
 
 
-def stream_handle(stream: Any, tensor: Any) -> int:
-    """The CUstream that `stream` stands for. With none, it is the current one for `tensor`, or else the default."""
-    if stream is None:
-        torch = torch_of(tensor)
-        if torch is None or not tensor.is_cuda:
-            return 0
-        # The public call makes a Stream object, which takes longer than the rest of a launch.
-        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-        return int(raw(tensor.get_device()) if raw else torch.cuda.current_stream(tensor.device).cuda_stream)
-    if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
-    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
-    if not hasattr(handle, "__index__") or not 0 <= operator.index(handle) < 2**64:
-        raise Error(f"{stream!r} is no CUDA stream; give one of PyTorch's or CuPy's, or a CUstream as an integer")
-    return operator.index(handle)
+def cupy_of(tensor: object) -> Any:
+    """As `torch_of`, for CuPy."""
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy is not None and isinstance(tensor, cupy.ndarray) else None
 
 
 def export(value: Any, stream: int) -> object:
@@ -83,14 +71,28 @@ def export(value: Any, stream: int) -> object:
         return value.__dlpack__(stream=stream or DLPACK_DEFAULT_STREAM)
 
 
+def export_all(values: list[Any], stream: int) -> list[object]:
+    """As `export` of each. A call of that takes as long as exporting a plain tensor, so those skip it."""
+    torch = sys.modules.get("torch")
+    plain = () if torch is None else (torch.Tensor, torch.nn.Parameter)
+    return [
+        torch.to_dlpack(each) if torch and type(each) in plain and not each.is_neg() else export(each, stream)
+        for each in values
+    ]
+
+
 def empty(like: Any, element: str, shape: Sequence[int], is_on_host: bool) -> Any:
-    """A PyTorch tensor if `like` is one. Otherwise a NumPy array, or on a GPU an array of the same library."""
+    """A PyTorch tensor if `like` is one. Otherwise a NumPy array, or on a device an array of the same library."""
     name = DTYPE_NAMES[element]
     if (torch := torch_of(like)) is not None:
         return like.new_empty(shape, dtype=getattr(torch, name))
     if is_on_host and element not in NOT_IN_NUMPY:
         return numpy.empty(shape, name)
+    if (cupy := cupy_of(like)) is not None and element not in NOT_IN_NUMPY:
+        with like.device:
+            return cupy.empty(shape, name)
     library = like.__array_namespace__() if not is_on_host and hasattr(like, "__array_namespace__") else None
-    if library is None or not hasattr(library, name):
+    # A NumPy array may lie in unified shared memory, but a new one would not.
+    if library is None or library is numpy or not hasattr(library, name):
         raise Error(f"cannot make a tensor of {element} to go with a {type(like).__name__}; pass one as out=")
     return library.empty(tuple(shape), dtype=getattr(library, name), device=like.device)

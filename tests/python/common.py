@@ -1,6 +1,7 @@
 """What the tests of the Python package share."""
 
 import contextlib
+import ctypes
 import functools
 from pathlib import Path
 
@@ -23,6 +24,32 @@ def accumulate():
     names = ["scale", "x", "pairs", "total", "offset", "negates", "base", "rows"]
     shape = {"M": None, "N": None}
     return pantile.compile_cpp(HERE / "kernels.hpp", "sample::accumulate", shape=shape, argument_names=names)
+
+
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class TensorHead(ctypes.Structure):
+    _fields_ = [("data", ctypes.c_size_t), ("device_type", ctypes.c_int32), ("device", ctypes.c_int32)]
+
+
+class DeviceTensor:
+    """Exports the shape, type and strides of a NumPy array, with an address on a device of DLPack's."""
+
+    def __init__(self, like, device_type, address, device=0):
+        self.like, self.device_type, self.address, self.device, self.streams = like, device_type, address, device, []
+
+    def __dlpack_device__(self):
+        return self.device_type, self.device
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        capsule = self.like.__dlpack__()
+        head = TensorHead.from_address(capsule_pointer(capsule, b"dltensor"))
+        head.data, head.device_type, head.device = self.address, self.device_type, self.device
+        return capsule
 
 
 class PackageTest(ProgramTest):

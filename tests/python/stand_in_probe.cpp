@@ -1,7 +1,22 @@
-// Lets ctypes reach the stand-in for NVIDIA's driver. Loading this loads that too, under the driver's own name.
+// Lets ctypes reach the stand-ins for NVIDIA's driver and for Level Zero. Loading this loads those too, under the real
+// libraries' names.
+#include <bit>
+#include <cstring>
+
+#include "../gpu/stand_in_level_zero.hpp"
 #include "../runtime/stand_in_cuda.hpp"
 
 using stand_in::state;
+
+namespace {
+
+/// Of Level Zero's last launch: its context, device and command list, and then its arguments.
+std::vector<std::uint64_t>& level_zero_words() {
+  static std::vector<std::uint64_t> words;
+  return words;
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -19,4 +34,17 @@ int probe_device() { return state().launches.back().device; }
 int probe_extent() { return state().launches.back().extent; }
 void* probe_stream() { return state().launches.back().stream; }
 std::uint64_t probe_pointer(std::size_t position) { return state().launches.back().pointers.at(position); }
+
+void probe_level_zero_reset() {
+  level_zero_words().clear();
+  stand_in_level_zero::state().play = [](const stand_in_level_zero::kernel_launch& launch) {
+    for (void* handle : {launch.context, launch.device, launch.list})
+      level_zero_words().push_back(std::bit_cast<std::uint64_t>(handle));
+    for (const auto& bytes : launch.arguments)
+      std::memcpy(&level_zero_words().emplace_back(), bytes.data(), bytes.size());
+  };
+}
+
+void* probe_shared_memory(std::size_t bytes) { return stand_in_level_zero::allocate(bytes); }
+std::uint64_t probe_level_zero_word(std::size_t position) { return level_zero_words().at(position); }
 }

@@ -227,12 +227,6 @@ class Compiling(PackageTest):
         with self.refused("x: its stride along axis 1 is 2, but it must be 1"):
             loaded(self.random(9, 10)[:, ::2])
 
-    def test_other_targets_compile_but_do_not_launch(self):
-        kernel = pantile.compile("transpose", target="xe-bmg", dtype="f32")
-        self.assertEqual(kernel.target, "xe-bmg")
-        with self.refused("launches only on the CPU and through CUDA"):
-            kernel(self.random(512, 512))
-
 
 if __name__ == "__main__":
     unittest.main()

@@ -7,37 +7,19 @@ from types import SimpleNamespace
 
 import numpy as np
 import pantile
-from common import PackageTest
+from common import DeviceTensor, PackageTest
 
 probe = ctypes.CDLL(os.environ["PANTILE_PROBE"])
 for function in [probe.probe_allocate, probe.probe_stream_of, probe.probe_stream, probe.probe_pointer]:
     function.restype = ctypes.c_size_t
-capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 DLPACK_CUDA = 2
 
 
-class TensorHead(ctypes.Structure):
-    _fields_ = [("data", ctypes.c_size_t), ("device_type", ctypes.c_int32), ("device", ctypes.c_int32)]
-
-
-class DeviceArray:
-    """Has the shape, type and strides of a NumPy array, and an address in the stand-in's memory."""
+class DeviceArray(DeviceTensor):
+    """Its address is in the stand-in's memory."""
 
     def __init__(self, like, device=0):
-        self.like, self.device, self.streams = like, device, []
-        self.address = probe.probe_allocate(device, ctypes.c_size_t(1 << 20))
-
-    def __dlpack_device__(self):
-        return DLPACK_CUDA, self.device
-
-    def __dlpack__(self, stream=None):
-        self.streams.append(stream)
-        capsule = self.like.__dlpack__()
-        head = TensorHead.from_address(capsule_pointer(capsule, b"dltensor"))
-        head.data, head.device_type, head.device = self.address, DLPACK_CUDA, self.device
-        return capsule
+        super().__init__(like, DLPACK_CUDA, probe.probe_allocate(device, ctypes.c_size_t(1 << 20)), device)
 
     def __array_namespace__(self):
         return SimpleNamespace(

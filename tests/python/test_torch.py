@@ -44,8 +44,8 @@ class Tensors(TorchTest):
         with FakeTensorMode():
             tensor = torch.empty(3, device="cuda:1")
         with mock.patch.object(torch._C, "_cuda_getCurrentRawStream", lambda device: 70 + device, create=True):
-            self.assertEqual(pantile._tensors.stream_handle(None, tensor), 71)
-            self.assertEqual(pantile._tensors.stream_handle(5, tensor), 5)
+            self.assertEqual(pantile._queues.cuda_handles(None, tensor)[0], 71)
+            self.assertEqual(pantile._queues.cuda_handles(5, tensor)[0], 5)
 
     def test_a_pending_negation_is_refused(self):
         x, w, bias = self.layer()
