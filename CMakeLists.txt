@@ -26,6 +26,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_COMPILE_WARNING_AS_ERROR ${PANTILE_WARNINGS_AS_ERRORS})
 endif()
 
+include(cmake/requirements.cmake)
 include(cmake/precompiled.cmake)
 include(cmake/library.cmake)
 if(PANTILE_APPS)

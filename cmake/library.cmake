@@ -41,6 +41,6 @@ if(PANTILE_INSTALL)
   install(EXPORT pantile-runtime NAMESPACE pantile:: DESTINATION ${package_folder})
   install(EXPORT pantile-compiler NAMESPACE pantile:: DESTINATION ${package_folder})
   write_basic_package_version_file(pantile-config-version.cmake COMPATIBILITY AnyNewerVersion)
-  install(FILES cmake/pantile-config.cmake cmake/dependencies.cmake ${PROJECT_BINARY_DIR}/pantile-config-version.cmake
-          DESTINATION ${package_folder})
+  install(FILES cmake/pantile-config.cmake cmake/dependencies.cmake cmake/llvm.cmake
+                ${PROJECT_BINARY_DIR}/pantile-config-version.cmake DESTINATION ${package_folder})
 endif()

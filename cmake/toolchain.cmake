@@ -1,4 +1,4 @@
-# For the presets and the wheel: clang 22 and lld 22 where they are installed, unless a compiler has been chosen.
+# For build.sh, the presets and the wheel: clang 22 and lld 22 where they are installed, unless a compiler has been chosen.
 
 if(NOT CMAKE_CXX_COMPILER AND "$ENV{CXX}" STREQUAL "")
   find_program(PANTILE_CLANG clang++-22)
