@@ -3,6 +3,7 @@
 
 #include "devices.hpp"
 #include "host_copies.hpp"
+#include "pytorch.hpp"
 
 namespace bindings {
 
@@ -28,6 +29,49 @@ class launcher {
   void call(const nb::list& given, std::size_t input_count, nb::handle allocate, const queue_handles& where,
             nb::handle run_model) {
     check_counts(input_count, allocate.is_none() ? given.size() - input_count : order_.size() - input_count_);
+    const auto make = [&](element type, const std::vector<std::int64_t>& shape) {
+      return allocate(name_of(type).data(), shape);
+    };
+    run(given, make, borrow_tensor, where, run_model);
+  }
+
+  /// The quick way, for the CPU and CUDA, if every tensor is a plain one of PyTorch's and every scalar a plain number.
+  /// Takes and returns what `Kernel.__call__` does. Returns NotImplemented, having done nothing, for any other call.
+  nb::object call_on_pytorch(const nb::tuple& inputs, nb::handle out) {
+    const pytorch* torch = pytorch::find();
+    const bool has_target = usual_.family() == target_family::cpu || usual_.family() == target_family::nv;
+    if (torch == nullptr || !has_target || inputs.size() != input_count_) return nb::borrow(Py_NotImplemented);
+    nb::list given;
+    given.extend(inputs);
+    if (!out.is_none()) nb::isinstance<nb::tuple>(out) ? given.extend(out) : given.append(out);
+    if (!out.is_none() && given.size() != order_.size()) return nb::borrow(Py_NotImplemented);
+    nb::handle first;
+    for (std::size_t index = 0; const nb::handle each : given) {
+      const bool is_scalar = arguments_[order_[index++]].is_scalar;
+      const bool is_number =
+          PyFloat_CheckExact(each.ptr()) || PyLong_CheckExact(each.ptr()) || PyBool_Check(each.ptr());
+      if (is_scalar ? !is_number : !torch->is_plain(each)) return nb::borrow(Py_NotImplemented);
+      if (!first && !is_scalar) first = each;
+    }
+    if (!first) return nb::borrow(Py_NotImplemented);
+
+    const auto make = [&](element type, const std::vector<std::int64_t>& shape) {
+      nb::object made = torch->empty(first, type, shape);
+      given.append(made);
+      return made;
+    };
+    const auto describe = [&](nb::handle object, const argument& /*wanted*/) { return torch->describe(object); };
+    void* stream = usual_.family() == target_family::nv ? torch->current_stream(torch->describe(first)) : nullptr;
+    run(given, make, describe, {stream}, nb::none());
+    if (given.size() == input_count_) return nb::none();
+    if (given.size() == input_count_ + 1) return given[input_count_];
+    return nb::tuple(nb::steal(PyList_GetSlice(given.ptr(), std::ssize(inputs), std::ssize(given))));
+  }
+
+ private:
+  /// `make` allocates each output that `given` lacks, and `borrow` finds a tensor's memory.
+  void run(const nb::list& given, const auto& make, const auto& borrow, const queue_handles& where,
+           nb::handle run_model) {
     const bool is_simulated = !run_model.is_none();
     pantile::extents sizes = compiled_sizes_;
     std::vector<tensor> tensors(arguments_.size());
@@ -38,13 +82,13 @@ class launcher {
       const std::size_t position = order_[index];
       const argument& wanted = arguments_[position];
       pantile::detail::concerning(wanted.name, [&] {
-        const nb::object object =
-            index < given.size() ? given[index] : allocate(name_of(wanted.type).data(), result_shape(wanted, sizes));
+        const nb::object object = index < given.size() ? given[index] : make(wanted.type, result_shape(wanted, sizes));
         if (wanted.is_scalar) {
           addresses[position] = &(scalars[position] = scalar_bits(object, wanted.type));
           return;
         }
-        const tensor& found = tensors[position] = borrow_tensor(object, wanted, contents().is_imported);
+        const tensor& found = tensors[position] = borrow(object, wanted);
+        check_type(found, wanted, contents().is_imported);
         check_memory(found, place, where, is_simulated);
         learn_shape(found, wanted, sizes);
         addresses[position] = found.data();
@@ -61,7 +105,6 @@ class launcher {
     variant_for(pattern, tensors, sizes).launch(addresses, sizes, place.value_or(memory_place()), where);
   }
 
- private:
   [[nodiscard]] const pantile::detail::program& contents() const { return usual_.contents(); }
 
   void check_counts(std::size_t input_count, std::size_t output_count) const {
@@ -110,17 +153,18 @@ class launcher {
   }
 
   void learn_shape(const tensor& found, const argument& wanted, pantile::extents& sizes) const {
-    if (contents().is_imported) return pantile::detail::learn_imported_extents(sizes, wanted, shape_of(found));
-    pantile::detail::learn_extents(sizes, wanted.dimensions, shape_of(found));
+    if (contents().is_imported) return pantile::detail::learn_imported_extents(sizes, wanted, found.shape());
+    pantile::detail::learn_extents(sizes, wanted.dimensions, found.shape());
   }
 
-  nb::list result_shape(const argument& wanted, pantile::extents& sizes) const {
+  std::vector<std::int64_t> result_shape(const argument& wanted, pantile::extents& sizes) const {
     pantile::detail::derive_extents(contents(), sizes);
-    nb::list shape;
+    std::vector<std::int64_t> shape;
+    shape.reserve(wanted.dimensions.size());
     for (const std::string& dimension : wanted.dimensions) {
       const std::int64_t size = sizes.find(dimension).value_or(pantile::dynamic);
       if (size == pantile::dynamic) refuse("the inputs do not give its size along {}; pass it as out=", dimension);
-      shape.append(size);
+      shape.push_back(size);
     }
     return shape;
   }
@@ -128,7 +172,7 @@ class launcher {
   /// A launch with an extent of zero does nothing, which would leave the result of an empty sum unwritten.
   void require_empty_results(const std::vector<tensor>& tensors) const {
     for (const std::size_t position : std::span(order_).subspan(input_count_)) {
-      if (tensors[position].size() != 0)
+      if (!tensors[position].is_empty())
         refuse("{} has elements but another argument has none, so nothing would be stored in it",
                arguments_[position].name);
     }

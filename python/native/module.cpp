@@ -78,5 +78,6 @@ NB_MODULE(_native, bound) {
 
   nb::class_<bindings::launcher>(bound, "Launcher")
       .def(nb::init<const package&, nb::object>(), "package"_a, "recompile"_a.none())
-      .def("call", call, "given"_a, "input_count"_a, "allocate"_a.none(), "handles"_a, "run_model"_a.none());
+      .def("call", call, "given"_a, "input_count"_a, "allocate"_a.none(), "handles"_a, "run_model"_a.none())
+      .def("call_on_pytorch", &bindings::launcher::call_on_pytorch, "inputs"_a, "out"_a.none());
 }

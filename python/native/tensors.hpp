@@ -6,6 +6,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/vector.h>
 
 namespace bindings {
 
@@ -13,7 +14,46 @@ namespace nb = nanobind;
 using pantile::element;
 using pantile::detail::refuse;
 using argument = pantile::package::argument;
-using tensor = nb::ndarray<nb::ro>;
+
+/// A view of a caller's memory. It copies the shape and the strides, which another thread may change during a launch.
+class tensor {
+ public:
+  tensor() = default;
+
+  explicit tensor(const nb::dlpack::dltensor& layout) : layout_(layout) {
+    sizes_.reserve(2 * rank());
+    sizes_.insert(sizes_.end(), layout.shape, layout.shape + rank());
+    sizes_.insert(sizes_.end(), layout.strides, layout.strides + rank());
+  }
+
+  /// It keeps the memory alive.
+  explicit tensor(const nb::ndarray<nb::ro>& owner)
+      : tensor(nb::dlpack::dltensor{.data = owner.data_handle(),
+                                    .device = {owner.device_type(), owner.device_id()},
+                                    .ndim = static_cast<std::int32_t>(owner.ndim()),
+                                    .dtype = owner.dtype(),
+                                    .shape = const_cast<std::int64_t*>(owner.shape_ptr()),
+                                    .strides = const_cast<std::int64_t*>(owner.stride_ptr()),
+                                    .byte_offset = owner.byte_offset()}) {
+    owner_ = owner;
+  }
+
+  [[nodiscard]] const void* data() const { return static_cast<const std::byte*>(layout_.data) + layout_.byte_offset; }
+  [[nodiscard]] std::uint64_t byte_offset() const { return layout_.byte_offset; }
+  [[nodiscard]] int device_type() const { return layout_.device.device_type; }
+  [[nodiscard]] int device_id() const { return layout_.device.device_id; }
+  [[nodiscard]] nb::dlpack::dtype dtype() const { return layout_.dtype; }
+  [[nodiscard]] pantile::detail::size_list shape() const { return std::span(sizes_).first(rank()); }
+  [[nodiscard]] pantile::detail::size_list strides() const { return std::span(sizes_).last(rank()); }
+  [[nodiscard]] bool is_empty() const { return std::ranges::count(shape(), 0) != 0; }
+
+ private:
+  [[nodiscard]] std::size_t rank() const { return layout_.ndim; }
+
+  nb::dlpack::dltensor layout_;
+  std::vector<std::int64_t> sizes_;
+  nb::ndarray<nb::ro> owner_;
+};
 
 inline std::string type_name_of(nb::handle object) { return nb::inst_name(object).c_str(); }
 
@@ -43,12 +83,11 @@ inline std::string name_of(nb::dlpack::dtype type) {
   }
 }
 
-/// Shares the memory of a DLPack capsule, or of an object that exports one or a buffer. A linalg file's integers are
-/// signless, so for one that `is_imported` they may be unsigned; and its i1 is a u8, which may be a bool.
-inline tensor borrow_tensor(nb::handle object, const argument& wanted, bool is_imported) {
-  tensor found;
+/// Shares the memory of a DLPack capsule, or of an object that exports one or a buffer.
+inline tensor borrow_tensor(nb::handle object, const argument& wanted) {
+  nb::ndarray<nb::ro> found;
   if (nb::ndarray<> writable; wanted.is_output && nb::try_cast(object, writable, false)) {
-    found = tensor(writable);
+    found = nb::ndarray<nb::ro>(writable);
   } else if (nb::try_cast(object, found, false) && found.is_valid() && wanted.is_output) {
     refuse("it is read-only, and the kernel writes to it");
   }
@@ -58,16 +97,19 @@ inline tensor borrow_tensor(nb::handle object, const argument& wanted, bool is_i
         "strides of whole elements",
         type_name_of(object), name_of(wanted.type));
   }
+  return tensor(found);
+}
+
+/// A linalg file's integers are signless, so for one that `is_imported` they may be unsigned; and its i1 is a u8, which
+/// may be a bool.
+inline void check_type(const tensor& found, const argument& wanted, bool is_imported) {
   nb::dlpack::dtype type = found.dtype();
   if (is_imported && type.code == nb::dtype<unsigned>().code && dlpack_type(wanted.type).code == nb::dtype<int>().code)
     type.code = nb::dtype<int>().code;
   if (is_imported && type == nb::dtype<bool>() && wanted.type == element::u8) type = dlpack_type(element::u8);
   if (type != dlpack_type(wanted.type))
     refuse("it is {}, but it must be {}", name_of(found.dtype()), name_of(wanted.type));
-  return found;
 }
-
-inline pantile::detail::size_list shape_of(const tensor& given) { return {given.shape_ptr(), given.ndim()}; }
 
 /// A scalar's bits, in the low bytes of a word.
 inline std::uint64_t scalar_bits(nb::handle object, element type) {
@@ -93,8 +135,7 @@ struct view {
   pantile::detail::size_list strides;
 
   view() = default;
-  view(const tensor& given, std::size_t rank)
-      : shape(shape_of(given).last(rank)), strides(std::span(given.stride_ptr(), given.ndim()).last(rank)) {}
+  view(const tensor& given, std::size_t rank) : shape(given.shape().last(rank)), strides(given.strides().last(rank)) {}
 
   /// The stride of an axis of size 1 means nothing, and frameworks put anything there.
   [[nodiscard]] bool is_dense() const {

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from . import _native, _programs
 from ._errors import Error
 from ._queues import NO_QUEUE, cuda_handles, xe_handles
-from ._tensors import empty, export, export_all
+from ._tensors import empty, export
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Kernel:
             for name, role, dtype, dimensions in _package.arguments()
         )
         self._package = _package
-        self._launch = _native.Launcher(_package, _recompile).call
+        launcher = _native.Launcher(_package, _recompile)
+        self._launch, self._launch_on_pytorch = launcher.call, launcher.call_on_pytorch
         self._is_for_cuda = self.target.startswith("nv-")
         inputs = [each for each in self.arguments if each.role != "out"]
         self._first_tensor = next((index for index, each in enumerate(inputs) if each.role != "scalar"), len(inputs))
@@ -56,6 +57,8 @@ class Kernel:
         the call queues its work there and does not wait. Xe without one copies host arrays to its device and back.
         Raises `Error`, before anything runs, if the arguments do not fit.
         """
+        if stream is None and (result := self._launch_on_pytorch(arguments, out)) is not NotImplemented:
+            return result
         return self._run(arguments, out, stream, None)
 
     def simulate(self, *arguments: Any, out: Any = None) -> Any:
@@ -83,7 +86,8 @@ class Kernel:
             outputs.append(empty(like, element, shape, is_on_host))
             return export(outputs[-1], cuda_stream)
 
-        self._launch(export_all(given, cuda_stream), len(arguments), allocate if out is None else None, handles, model)
+        exported = [export(each, cuda_stream) for each in given]
+        self._launch(exported, len(arguments), allocate if out is None else None, handles, model)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -20,6 +20,7 @@ class Package:
 
 class Launcher:
     def __init__(self, package: Package, recompile: Callable[[str], Package] | None) -> None: ...
+    def call_on_pytorch(self, inputs: tuple[object, ...], out: object) -> object: ...
     def call(
         self,
         given: list[object],

@@ -71,16 +71,6 @@ def export(value: Any, stream: int) -> object:
         return value.__dlpack__(stream=stream or DLPACK_DEFAULT_STREAM)
 
 
-def export_all(values: list[Any], stream: int) -> list[object]:
-    """As `export` of each. A call of that takes as long as exporting a plain tensor, so those skip it."""
-    torch = sys.modules.get("torch")
-    plain = () if torch is None else (torch.Tensor, torch.nn.Parameter)
-    return [
-        torch.to_dlpack(each) if torch and type(each) in plain and not each.is_neg() else export(each, stream)
-        for each in values
-    ]
-
-
 def empty(like: Any, element: str, shape: Sequence[int], is_on_host: bool) -> Any:
     """A PyTorch tensor if `like` is one. Otherwise a NumPy array, or on a device an array of the same library."""
     name = DTYPE_NAMES[element]

@@ -170,8 +170,8 @@ class Operators(GpuTest):
 
     def test_under_torch_compile_with_graphs(self):
         linear, calls = self.linear(), []
-        launch = linear._launch
-        linear._launch = lambda *arguments: calls.append(launch(*arguments))
+        launch = linear._launch_on_pytorch
+        linear._launch_on_pytorch = lambda *arguments: calls.append(None) or launch(*arguments)
         op = pantile.torch.custom_op("pantile_test::graphed", linear)
         model = torch.compile(lambda x, w, bias: op(x * 2, w, bias).relu(), fullgraph=True, mode="reduce-overhead")
         for _ in range(6):

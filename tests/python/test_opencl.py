@@ -8,7 +8,8 @@ from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
 from types import SimpleNamespace
 
 import numpy as np
-from common import DeviceTensor, N, PackageTest, linear
+import pantile
+from common import DeviceTensor, N, PackageTest
 
 # From cl.h and dlpack.h.
 ANY_DEVICE, DEVICE_NAME, COPY_HOST_POINTER = 0xFFFFFFFF, 0x102B, 1 << 5
@@ -71,45 +72,49 @@ def poisoned(*shape):
 
 
 class OpenCL(PackageTest):
-    def setUp(self):
-        super().setUp()
-        self.kernel = linear(target="xe-bmg", dtype="f32")
+    @classmethod
+    def setUpClass(cls):
+        # A CPU's driver takes far longer to build a matmul.
+        cls.kernel = pantile.compile("broadcast_add", target="xe-bmg", shape={"M": None, "N": N}, dtype="f32")
+
+    def inputs(self):
+        return self.random(37, N), self.random(N)
 
     def test_host_arrays_need_no_queue(self):
-        x, w, bias = self.layer()
-        self.check_linear(self.kernel(np.asfortranarray(x), w, bias), x, w, bias)
+        x, bias = self.inputs()
+        np.testing.assert_array_equal(self.kernel(np.asfortranarray(x), bias), x + bias)
 
     def test_unified_shared_memory_in_place(self):
-        x, w, bias = self.layer()
-        shared = [queue.shared(each) for each in (x, w, bias)]
+        x, bias = self.inputs()
+        shared = [queue.shared(each) for each in (x, bias)]
         y = self.kernel(*shared, out=queue.shared(poisoned(37, N)), stream=queue)
         queue.finish()
-        self.check_linear(y, x, w, bias)
+        np.testing.assert_array_equal(y, x + bias)
 
         wide = queue.shared(poisoned(37, N + 8))
         views = [DeviceTensor(each, DLPACK_ONEAPI, each.ctypes.data) for each in [*shared, wide[:, 3 : N + 3]]]
-        self.kernel(*views[:3], out=views[3], stream=queue.int_ptr)
+        self.kernel(*views[:2], out=views[2], stream=queue.int_ptr)
         queue.finish()
-        self.check_linear(wide[:, 3 : N + 3], x, w, bias)
+        np.testing.assert_array_equal(wide[:, 3 : N + 3], x + bias)
         self.assertEqual(np.isnan(wide).sum(), 37 * 8)
 
     def test_buffers(self):
-        x, w, bias = self.layer()
-        y = self.kernel(*map(queue.buffer, (x, w, bias)), out=queue.buffer(poisoned(37, N)), stream=queue)
-        self.check_linear(queue.read(y), x, w, bias)
+        x, bias = self.inputs()
+        y = self.kernel(*map(queue.buffer, (x, bias)), out=queue.buffer(poisoned(37, N)), stream=queue)
+        np.testing.assert_array_equal(queue.read(y), x + bias)
 
     def test_refusals(self):
-        x, w, bias, y = map(queue.shared, (*self.layer(), poisoned(37, N)))
-        with self.refused("the pointer for w is not unified shared memory"):
-            self.kernel(x, w.copy(), bias, out=y, stream=queue)
+        x, bias, y = map(queue.shared, (*self.inputs(), poisoned(37, N)))
+        with self.refused("the pointer for bias is not unified shared memory"):
+            self.kernel(x, bias.copy(), out=y, stream=queue)
         with self.refused("pass one as out="):
-            self.kernel(x, w, bias, stream=queue)
-        with self.refused("w: it is in an OpenCL buffer, and OpenCL buffers and pointers cannot be mixed"):
-            self.kernel(x, queue.buffer(w), bias, out=y, stream=queue)
+            self.kernel(x, bias, stream=queue)
+        with self.refused("bias: it is in an OpenCL buffer, and OpenCL buffers and pointers cannot be mixed"):
+            self.kernel(x, queue.buffer(bias), out=y, stream=queue)
         with self.refused("x: it is in a oneAPI device's memory, so pass a queue"):
-            self.kernel(DeviceTensor(x, DLPACK_ONEAPI, x.ctypes.data), w, bias, out=y)
+            self.kernel(DeviceTensor(x, DLPACK_ONEAPI, x.ctypes.data), bias, out=y)
         with self.refused("is no queue for Xe"):
-            self.kernel(x, w, bias, out=y, stream=SimpleNamespace(cuda_stream=7))
+            self.kernel(x, bias, out=y, stream=SimpleNamespace(cuda_stream=7))
         queue.finish()
         self.assertTrue(np.isnan(y).all())
 

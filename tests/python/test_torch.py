@@ -30,6 +30,27 @@ class Tensors(TorchTest):
         self.assertIsInstance(y, torch.Tensor)
         self.check_linear(y.numpy(), x.numpy(), w.detach().numpy(), bias.numpy())
 
+    def test_both_ways_into_a_launch(self):
+        # A subclass goes through Python and a capsule, as every tensor does in a PyTorch with no exchange API.
+        class Subclass(torch.Tensor):
+            pass
+
+        for kind in [torch.Tensor, Subclass]:
+            with self.subTest(kind.__name__):
+                x, total = self.random(9, 26)[:, ::2].as_subclass(kind), self.random(9, 13)
+                expected = x[:, 0:-1:2] + x[:, 1::2], torch.arange(9) + 2**40, total - (0.5 * x - 3)
+                found = *accumulate()(0.5, x, total, -3, True, 2**40), total
+                self.assertTrue(all(map(torch.equal, found, expected)))
+                given = torch.full((9, 6), torch.nan), torch.zeros(9, dtype=torch.int64)
+                self.assertIs(accumulate()(0.5, x, total, -3, True, 2**40, out=given)[0], given[0])
+                self.assertTrue(all(map(torch.equal, given, expected)))
+                x, w, bias = self.layer(rows=0)
+                self.assertEqual(linear()(x.as_subclass(kind), w, bias).shape, (0, N))
+                with self.refused("w: it is f64, but it must be f32"):
+                    linear()(x.as_subclass(kind), w.double(), bias)
+                with self.refused("takes 1 outputs (y), not 2"):
+                    linear()(x.as_subclass(kind), w, bias, out=(x, x))
+
     def test_types_that_numpy_lacks(self):
         x = self.random(9, 70).bfloat16()
         y = pantile.compile("transpose", shape={"M": 9, "N": 70}, dtype=torch.bfloat16)(x)
