@@ -78,7 +78,7 @@ class pytorch {
         empty_strided_(torch.attr("empty_strided")),
         keywords_(nb::make_tuple(nb::steal(PyUnicode_InternFromString("dtype")),
                                  nb::steal(PyUnicode_InternFromString("device")))) {
-    const nb::dict names = nb::borrow<nb::dict>(nb::module_::import_("pantile._tensors").attr("DTYPE_NAMES"));
+    const auto names = nb::borrow<nb::dict>(nb::module_::import_("pantile._tensors").attr("DTYPE_NAMES"));
     for (const auto& row : pantile::detail::element_table) {
       const nb::str ours(row.name.data(), row.name.size());
       if (names.contains(ours)) dtypes_.emplace(row.type, nb::getattr(torch, names[ours]));
