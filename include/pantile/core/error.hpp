@@ -2,6 +2,10 @@
 #pragma once
 
 #include <fmt/core.h>
+// From fmt 11 on, the lighter header is no longer meant to declare fmt::format.
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>
+#endif
 
 #include <cstdint>
 #include <source_location>
