@@ -212,6 +212,8 @@ class kernel_emitter {
     };
     for (const formula part : all_.parts_of(roots)) {
       where_ = all_.place_of(part);
+      // Stages share a formula of their accumulator alone, and it has the line of the first that needed it.
+      if (all_.uses_carried(part) && where_.line < stage_->where.line) where_ = all_.tensors[stage_->result].where;
       values[part] = made(part, values_for(all_[part].operands), carried);
     }
     where_ = stage_->where;
