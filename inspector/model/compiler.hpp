@@ -1,12 +1,14 @@
 // Runs the `pantile` program.
 #pragma once
 
-#include <pantile/runtime/package_file.hpp>
+#include <pantile/core/process.hpp>
 
 #include "document.hpp"
-#include "process.hpp"
+#include "scratch_file.hpp"
 
 namespace inspector {
+
+using pantile::detail::process_outcome;
 
 struct compile_request {
   std::string kernel;  ///< A stock kernel's name, or the absolute path of a .mlir file.
@@ -20,6 +22,7 @@ struct compile_request {
   bool is_log = false;  ///< The file is a log, which can only be checked.
   std::string grid{};
   std::string block{};
+  std::vector<std::string> weights{};  ///< For a .mlir file.
 
   [[nodiscard]] bool is_file() const { return kernel.starts_with('/'); }
 };
@@ -69,7 +72,7 @@ class compiler {
   explicit compiler(std::string program = usual_program()) : program_(std::move(program)) {}
 
   [[nodiscard]] catalogue list(const std::stop_token& stop = {}) const {
-    const program_outcome outcome = run({program_, "list"}, stop);
+    const process_outcome outcome = run({program_, "list"}, stop);
     if (!outcome.succeeded) refuse("'{} list' failed: {}", program_, outcome.output);
     return catalogue::read(outcome.output);
   }
@@ -77,7 +80,7 @@ class compiler {
   /// A target's passes in order, as `--stop-after` names them.
   [[nodiscard]] std::vector<std::string> pass_labels(const std::string& target,
                                                      const std::stop_token& stop = {}) const {
-    const program_outcome outcome = run({program_, "passes", "--target=" + target}, stop);
+    const process_outcome outcome = run({program_, "passes", "--target=" + target}, stop);
     if (!outcome.succeeded) refuse("{}", outcome.output);
     std::vector<std::string> labels;
     for (const std::string_view line : pantile::detail::split(outcome.output, "\n"))
@@ -87,7 +90,7 @@ class compiler {
 
   struct result {
     shared_document whole;  ///< Null if it was refused before it had a plan.
-    program_outcome outcome;
+    process_outcome outcome;
   };
 
   [[nodiscard]] result compile(const compile_request& request, const std::stop_token& stop = {}) const {
@@ -118,23 +121,10 @@ class compiler {
     return made;
   }
 
-  /// The schedules that the planner ranks next, best first, for a program of one kernel.
-  [[nodiscard]] std::vector<std::string> runners_up(compile_request request, const std::stop_token& stop = {}) const {
-    const scratch_file package;
-    request.checks = false;
-    const program_outcome outcome =
-        run(with_request({program_, "compile", "--candidates=6", "--output=" + package.path}, request), stop);
-    if (!outcome.succeeded) refuse("{}", outcome.output);
-    std::vector<std::string> schedules;
-    for (const auto& candidate : pantile::detail::read_package_file(package.path).candidates) {
-      if (!candidate.kernels.empty()) schedules.push_back(candidate.kernels.front().schedule);
-    }
-    return schedules;
-  }
-
  private:
-  static program_outcome run(std::vector<std::string> words, const std::stop_token& stop) {
-    return run_process(std::move(words), "put it beside pantile-inspector or on the PATH", stop);
+  static process_outcome run(std::vector<std::string> words, const std::stop_token& stop) {
+    return pantile::detail::run_process(std::move(words),
+                                        {.stop = stop, .advice = "put it beside pantile-inspector or on the PATH"});
   }
 
   /// `words` with the request's options and its kernel after them.
@@ -147,6 +137,9 @@ class compiler {
                                         {"grid", request.grid},
                                         {"block", request.block}}) {
       if (!value.empty()) words.push_back(fmt::format("--{}={}", option, value));
+    }
+    for (const std::string& path : request.weights) {
+      if (request.is_file()) words.push_back("--weights=" + path);
     }
     if (request.kernel.starts_with('-')) refuse("'{}' is not a kernel", request.kernel);
     words.push_back(request.kernel);

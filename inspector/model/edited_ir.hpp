@@ -1,7 +1,7 @@
 // IR that the user has changed after some pass, as a file that `pantile compile` goes on from.
 #pragma once
 
-#include "process.hpp"
+#include "scratch_file.hpp"
 #include "step_view.hpp"
 
 namespace inspector {

@@ -1,10 +1,11 @@
 // What `ptxas` says that a kernel uses, and how many of its workgroups an H100's core then holds.
 #pragma once
 
+#include <pantile/core/process.hpp>
 #include <pantile/targets/nv/hardware.hpp>
 
-#include "process.hpp"
 #include "resources.hpp"
+#include "scratch_file.hpp"
 #include "tokens.hpp"
 
 namespace inspector {
@@ -37,10 +38,10 @@ inline assembled_kernels assemble_ptx(std::string_view ptx, const std::stop_toke
   const scratch_file source;
   const scratch_file binary;
   pantile::detail::write_file(source.path, ptx);
-  const program_outcome outcome =
-      run_process({"ptxas", "-v", fmt::format("-arch={}", trimmed(between(ptx, "\n.target ", "\n"))), "-o", binary.path,
-                   source.path},
-                  "put it on the PATH to see registers and spills", stop);
+  const auto outcome =
+      pantile::detail::run_process({"ptxas", "-v", fmt::format("-arch={}", trimmed(between(ptx, "\n.target ", "\n"))),
+                                    "-o", binary.path, source.path},
+                                   {.stop = stop, .advice = "put it on the PATH to see registers and spills"});
   if (!outcome.succeeded) pantile::detail::refuse("ptxas failed: {}", outcome.output);
   return read_ptxas_report(outcome.output);
 }

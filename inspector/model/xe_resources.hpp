@@ -6,8 +6,8 @@
 #include <pantile/targets/xe/ocloc.hpp>
 
 #include "kernel_text.hpp"
-#include "process.hpp"
 #include "resources.hpp"
+#include "scratch_file.hpp"
 
 namespace inspector {
 
@@ -18,8 +18,9 @@ inline pantile::detail::xe_resources build_spirv(std::string_view text, const st
   const scratch_file source;
   const scratch_file binary;
   pantile::detail::write_file(source.path, text);
-  const program_outcome outcome = run_process({"spirv-as", "--target-env", "spv1.4", "-o", binary.path, source.path},
-                                              "put it on the PATH to see spills", stop);
+  const auto outcome =
+      pantile::detail::run_process({"spirv-as", "--target-env", "spv1.4", "-o", binary.path, source.path},
+                                   {.stop = stop, .advice = "put it on the PATH to see spills"});
   if (!outcome.succeeded) refuse("spirv-as failed: {}", outcome.output);
   pantile::detail::program contents{.target = target, .code = pantile::detail::read_file(binary.path)};
   for (const kernel_launch& launch : launches)
@@ -41,6 +42,17 @@ inline assembled_kernels assemble_spirv(const traced_pass& code, const std::stri
     if (each.main_loop.contains("dpas")) kernel.main_loop += fmt::format(", {} dpas", each.main_loop.at("dpas"));
   }
   return kernels;
+}
+
+/// The planner's rates, with two that it does without. They are the published peaks of one stack of a Max 1550, and of
+/// an Arc B580. A core of either has 8 vector engines of 16 lanes.
+inline pantile::detail::simt_machine::rates xe_rates(bool is_pvc) {
+  auto rates = pantile::detail::xe::machine(is_pvc).speed;
+  const double gigabytes_per_second = is_pvc ? 3276.8 / 2 : 456;
+  const double gigahertz = is_pvc ? 1.6 : 2.67;
+  rates.memory_bytes = gigabytes_per_second / gigahertz / rates.cores;
+  rates.lane_operations = 8 * pantile::detail::xe::lanes;
+  return rates;
 }
 
 /// `registers` is the register file's mode, 128 or 256. The larger leaves room for half as many subgroups.

@@ -5,6 +5,7 @@
 #include <pantile/core/file.hpp>
 #include <pantile/core/text.hpp>
 
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -71,6 +72,14 @@ inline pid_t fork_dependent(int signal) {
   return 0;
 }
 
+/// Returns the status as waitpid gives it.
+inline int wait_for(pid_t child) {
+  int status = 0;
+  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
 /// The child writes lines: "@stage" as it goes, then one letter for the outcome, with the rest as its payload.
 [[noreturn]] inline void serve_parent(const descriptor& pipe,
                                       const std::function<std::string(const stage_reporter&)>& work) {
@@ -91,8 +100,29 @@ inline pid_t fork_dependent(int signal) {
   ::_exit(pipe.write(outcome) ? 0 : 1);
 }
 
+/// Reads the lines that start a child's `reply`, until its outcome begins or it ends. Returns its last stage.
+inline std::string follow_stages(const descriptor& pipe, std::string& reply, const stage_reporter& watch) {
+  constexpr int tick_milliseconds = 250;
+  std::string stage = "start-up";
+  while (reply.empty() || reply.starts_with('@')) {
+    if (const std::size_t end = reply.find('\n'); end != std::string::npos) {
+      stage = reply.substr(1, end - 1);
+      reply.erase(0, end + 1);
+    } else if (pollfd ready{pipe.number(), POLLIN, 0}; ::poll(&ready, 1, watch ? tick_milliseconds : -1) > 0) {
+      std::array<char, 4096> block{};
+      const ssize_t count = ::read(pipe.number(), block.data(), block.size());
+      if (count <= 0) break;
+      reply.append(block.data(), count);
+    }
+    if (watch) watch(stage);
+  }
+  return stage;
+}
+
 /// Returns what `work` returns and throws what it throws. If it dies, the error names the last stage it reported.
-inline std::string run_isolated(const std::function<std::string(const stage_reporter&)>& work) {
+/// `watch` hears each stage in this process, and again a few times a second while it lasts.
+inline std::string run_isolated(const std::function<std::string(const stage_reporter&)>& work,
+                                const stage_reporter& watch = {}) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) refuse("cannot start the compiler: {}", last_system_error());
   const descriptor reading(ends[0]);
@@ -102,16 +132,10 @@ inline std::string run_isolated(const std::function<std::string(const stage_repo
   if (child == 0) serve_parent(writing, work);
   writing.close();
   std::string reply;
+  const std::string stage = follow_stages(reading, reply, watch);
   const bool heard = reading.read_to_end(reply);
-  int status = 0;
-  while (::waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  std::string_view rest = reply;
-  std::string_view stage = "start-up";
-  while (rest.starts_with('@') && rest.find('\n') != std::string_view::npos) {
-    stage = rest.substr(1, rest.find('\n') - 1);
-    rest.remove_prefix(stage.size() + 2);
-  }
+  const int status = wait_for(child);
+  const std::string_view rest = reply;
   if (WIFSIGNALED(status)) throw child_crash(stage, WTERMSIG(status));
   if (!heard || WEXITSTATUS(status) != 0 || rest.empty()) fail("the compiler stopped in {}", stage);
   if (rest.front() == 'D') return std::string(rest.substr(1));
