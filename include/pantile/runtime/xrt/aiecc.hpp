@@ -45,7 +45,8 @@ inline std::vector<std::string> build_design(const program& contents, const std:
     std::vector<std::string> words = command;
     words.insert(words.end(), {"--device-name=" + kernel.name, "--xclbin-name=" + names[0],
                                "--npu-insts-name=" + names[1], results.front()});
-    if (!run_in(work, words)) refuse("aiecc failed; the design and its work are in {}", work.string());
+    if (!run_process(words, {.folder = work, .captures_output = false}).succeeded)
+      refuse("aiecc failed; the design and its work are in {}", work.string());
     for (const std::string& name : names) {
       if (!std::filesystem::exists(work / name, problem))
         refuse("aiecc did not write {}; its work is in {}", name, work.string());

@@ -74,8 +74,8 @@ inline xe_resources build_with_ocloc(const program& contents) {
   const temporary_folder work;
   const auto run = [&](std::vector<std::string> words) {
     words.insert(words.begin(), ocloc);
-    const bool has_worked = run_in(work.path(), words, "log");
-    const std::string log(trimmed(read_file(work.path() / "log")));
+    const auto [has_worked, output] = run_process(words, {.folder = work.path()});
+    const std::string log(trimmed(output));
     if (!has_worked)
       refuse("ocloc failed; it must be of Intel's compute runtime {} or later\n{}", opencl::least_driver, log);
     return log;
