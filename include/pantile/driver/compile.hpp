@@ -74,6 +74,11 @@ struct request {
   std::string reproducer{};  ///< A file to write the IR to before every pass.
   std::string cache_folder{};
   std::string strides{};
+  int threads = 1;  ///< That may generate code at once. The code does not depend on it.
+  /// For a compilation in a child process: hears in the parent what the child is doing, a few times a second.
+  std::function<void(std::string_view)> on_progress{};
+  /// Hears the JSON that passes have for a trace, by its kind, whether or not one is written.
+  std::function<void(std::string_view kind, std::string_view json)> on_attachment{};
 };
 
 }  // namespace detail

@@ -5,6 +5,7 @@
 #include <pantile/core/isolation.hpp>
 #include <pantile/core/settings.hpp>
 #include <pantile/driver/pipeline.hpp>
+#include <pantile/runtime/host/pool.hpp>
 #include <pantile/runtime/package_transfer.hpp>
 
 #include <llvm/Support/FileSystem.h>
@@ -23,6 +24,7 @@ inline void resolve_settings(request& job, const target& machine) {
   job.target = machine.name;
   if (job.trace.empty()) job.trace = environment("PANTILE_TRACE");
   job.cache_folder = cache_folder();
+  job.threads = cpu::default_threads();
 }
 
 program compile_request(request job, const target& machine, bool isolated) {
@@ -39,11 +41,13 @@ program compile_request(request job, const target& machine, bool isolated) {
   return with_reproducer(job, [&](request given) {
     if (!isolated && !is_at_risk) return lower(given);
     try {
-      return compile_in_child([&](const stage_reporter& report) {
-        given.on_pass = report;
-        if (!given.ir_file.empty()) report(reading_ir_stage);
-        return lower(given);
-      });
+      return compile_in_child(
+          [&](const stage_reporter& report) {
+            given.on_pass = report;
+            if (!given.ir_file.empty()) report(reading_ir_stage);
+            return lower(given);
+          },
+          job.on_progress);
     } catch (const child_crash& crash) {
       if (std::string_view(crash.what()).find(reading_ir_stage) != std::string_view::npos)
         refuse("{}: it is damaged or nested too deeply: {}", job.ir_file, crash.what());

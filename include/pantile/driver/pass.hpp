@@ -26,8 +26,11 @@ struct compilation_unit {
   /// The code, from translate-to-llvm on. `module` then holds only the `pantile.program`.
   std::unique_ptr<llvm::Module> llvm;
 
+  bool wants_attachments = false;
+
   // What is asked of the last pass, which emits the code and leaves the IR as it is.
   bool is_traced = false;
+  int threads = 1;
   bool embeds_constants = false;  ///< The code is for a linker, so no package will carry them.
 
   // What the last pass gives.

@@ -2,24 +2,13 @@
 #pragma once
 
 #include <pantile/driver/ir_text.hpp>
-#include <pantile/trace/planning.hpp>
+#include <pantile/driver/plan_attachments.hpp>
 #include <pantile/transforms/build_tile_ir.hpp>
 #include <pantile/transforms/check_tiling.hpp>
 #include <pantile/transforms/convert_to_upstream.hpp>
 #include <pantile/transforms/merge_kernels.hpp>
 
 namespace pantile::detail {
-
-/// Moves what the planner said of each kernel out of the IR, and into the trace if there is one.
-inline void take_reasons(compilation_unit& unit) {
-  planning_record record;
-  for (kernel_op kernel : unit.program().kernels()) {
-    if (unit.is_traced && kernel->hasAttr(reasons_attribute))
-      record.kernels[kernel.name().str()] = read_record<plan_reasons>(kernel, reasons_attribute);
-    kernel->removeAttr(reasons_attribute);
-  }
-  if (!record.kernels.empty()) unit.attachments[std::string(planning_record::kind)] = encode_picture(record);
-}
 
 class pass_list {
  public:
@@ -41,7 +30,7 @@ class pass_list {
          [&target](compilation_unit& unit) {
            add_variants(unit.program(), target.variants);
            target.plan(unit.program());
-           take_reasons(unit);
+           attach_plans(unit);
          }});
     add(kernel_pass("check-tiling", "Refuse a kernel whose result would depend on its tile sizes", check_tiling)
             .optional());

@@ -21,6 +21,8 @@ class pass_runner {
   pass_runner(compilation_unit start, const request& job)
       : unit(std::move(start)), job_(job), log_(*unit.module->getContext()) {
     unit.is_traced = !job.trace.empty();
+    unit.wants_attachments = unit.is_traced || job.on_attachment;
+    unit.threads = job.threads;
     unit.embeds_constants = job.listing == "object";
     if (unit.is_traced) {
       const program_op described = find_program(*unit.module);
@@ -59,7 +61,11 @@ class pass_runner {
       if (next.name == last_foreign_) refuse("the inserted pass {} failed: {}", next.name, cause);
       refuse("the pass {} failed on what the inserted {} left: {}", next.name, last_foreign_, cause);
     }
+    for (const auto& [kind, json] : unit.attachments) {
+      if (job_.on_attachment) job_.on_attachment(kind, json);
+    }
     record("");
+    unit.attachments.clear();
     if (observer_)
       observer_->on_pass(next.name, unit.llvm || !next.emits.empty() ? nullptr : unit.module->getOperation(),
                          describe(unit.program()));
@@ -79,8 +85,7 @@ class pass_runner {
   void add_record(const pass& done, std::chrono::duration<double> time, std::string_view failure) {
     traced_pass record;
     std::tie(record.name, record.seconds, record.failure) = std::tuple(done.name, time.count(), failure);
-    for (const auto& [kind, json] : std::exchange(unit.attachments, {}))
-      record.attachments[kind] = nlohmann::json::parse(json);
+    for (const auto& [kind, json] : unit.attachments) record.attachments[kind] = nlohmann::json::parse(json);
     const auto add_text = [&](std::string_view language, const std::string& text) {
       recorder_->add_text(std::move(record), language, text,
                           failure.empty() ? origins_of(done, text) : std::vector<int>());

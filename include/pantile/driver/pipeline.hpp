@@ -113,7 +113,8 @@ class pipeline {
   }
 
   [[nodiscard]] bool is_cacheable() const {
-    const bool is_watched = !job_.trace.empty() || job_.observer != nullptr || !job_.reproducer.empty();
+    const bool is_watched =
+        !job_.trace.empty() || job_.observer != nullptr || job_.on_attachment || !job_.reproducer.empty();
     return !stops_ && !is_watched && inserted_.empty() && job_.listing != "object";
   }
 
@@ -244,7 +245,7 @@ class pipeline {
 
   void add_candidates(program& best) {
     if (stops_ || !target_.ranks_plans || !can_replan()) return;
-    const request quiet{.on_pass = job_.on_pass, .reproducer = job_.reproducer};
+    const request quiet{.on_pass = job_.on_pass, .reproducer = job_.reproducer, .threads = job_.threads};
     const auto same_schedules = [](const program& one, const program& other) {
       return std::ranges::equal(one.kernels, other.kernels, {}, &kernel_info::schedule, &kernel_info::schedule);
     };
