@@ -1,9 +1,10 @@
 // The Hopper pipeline, top to bottom. Include it in one translation unit, or link pantile::compiled.
 #pragma once
 
-#include <pantile/driver/llvm_backend.hpp>
+#include <pantile/driver/parallel_codegen.hpp>
 #include <pantile/simt/passes/shared_passes.hpp>
 #include <pantile/targets/nv.hpp>
+#include <pantile/targets/nv/join_ptx.hpp>
 #include <pantile/targets/nv/passes/allocate_shared.hpp>
 #include <pantile/targets/nv/passes/assign_roles.hpp>
 #include <pantile/targets/nv/passes/defer_stores.hpp>
@@ -75,7 +76,7 @@ inline llvm_machine ptx_machine(program_op /*program*/) {
 }
 
 inline void emit_ptx(compilation_unit& unit) {
-  unit.code = ptx_machine(unit.program()).emit(*unit.llvm, LLVMAssemblyFile);
+  unit.code = join_ptx(emit_in_parts(unit, ptx_machine, LLVMAssemblyFile));
   unit.model = kept_model(unit.program());
 }
 

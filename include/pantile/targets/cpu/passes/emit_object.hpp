@@ -3,8 +3,9 @@
 //   %sum = call <8 x float> @llvm.fmuladd.v8f32(%a, %b, %c)      =>      vfmadd231ps %ymm1, %ymm2, %ymm0
 #pragma once
 
-#include <pantile/driver/llvm_backend.hpp>
+#include <pantile/driver/parallel_codegen.hpp>
 #include <pantile/targets/cpu/c_header.hpp>
+#include <pantile/targets/cpu/join_objects.hpp>
 #include <pantile/targets/cpu/passes/plan.hpp>
 
 #include <llvm/IR/Constants.h>
@@ -41,7 +42,9 @@ inline void emit_object(compilation_unit& unit) {
     unit.listing = machine.emit(*copy, LLVMAssemblyFile);
   }
   if (unit.embeds_constants) embed_constants(*unit.llvm, describe(unit.program()));
-  unit.code = machine.emit(*unit.llvm, LLVMObjectFile);
+  // Cutting a module into parts would copy its constants.
+  unit.code = unit.embeds_constants ? machine.emit(*unit.llvm, LLVMObjectFile)
+                                    : join_objects(emit_in_parts(unit, machine_for, LLVMObjectFile));
 }
 
 }  // namespace pantile::detail::cpu
