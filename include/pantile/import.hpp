@@ -18,10 +18,12 @@ namespace detail {
 inline program compile_linalg(const linalg_file& file, const shape_list& input_shapes, request job,
                               const target& machine, bool isolated,
                               const std::function<void(const std::string&)>& on_note = {}) {
-  refuse_overwrites({{"the model", file.path}},
-                    {{"the trace", job.trace.empty() ? environment("PANTILE_TRACE") : job.trace}});
+  std::vector<named_path> inputs{{"the model", file.path}};
+  for (const std::string& path : file.weights) inputs.push_back({"the weights", path});
+  refuse_overwrites(inputs, {{"the trace", job.trace.empty() ? environment("PANTILE_TRACE") : job.trace}});
   if (holds_pantile_ir(file.path)) {
     if (!file.entry.empty()) refuse("{} holds one program, so there is no entry to choose", file.path);
+    if (!file.weights.empty()) refuse("{} holds its constants itself; weights are for a linalg file", file.path);
     if (!job.source.name.empty())
       refuse("{} names its program and its kernels itself; edit the names there", file.path);
     job.ir_file = file.path;
@@ -34,23 +36,26 @@ inline program compile_linalg(const linalg_file& file, const shape_list& input_s
     return compile_request(job, machine, false);
   };
   const auto limits = fusion_limits::of_target(machine.name);
+  const safetensors_files weights(file.weights);
   const std::scoped_lock turn(llvm_in_use);
-  if (!isolated) return compile_as(import_linalg(file, input_shapes, {.on_note = on_note}, limits));
+  if (!isolated) return compile_as(import_linalg(file, input_shapes, {.on_note = on_note}, limits, weights));
   constexpr std::string_view reading = "MLIR's reader";
   constexpr std::string_view reported = "MLIR's reader, after ";
   try {
-    return compile_in_child([&](const stage_reporter& report) {
-      try {
-        report(reading);
-        job.on_pass = report;
-        return compile_as(import_linalg(file, input_shapes,
-                                        {[&](const std::string& text) { report(std::string(reported) + text); },
-                                         [&] { report("the importer"); }, on_note},
-                                        limits));
-      } catch (const std::bad_alloc& /*problem*/) {
-        refuse("{}: there is not enough memory to compile it; pass the weights as arguments", file.path);
-      }
-    });
+    return compile_in_child(
+        [&](const stage_reporter& report) {
+          try {
+            report(reading);
+            job.on_pass = report;
+            return compile_as(import_linalg(file, input_shapes,
+                                            {[&](const std::string& text) { report(std::string(reported) + text); },
+                                             [&] { report("the importer"); }, on_note},
+                                            limits, weights));
+          } catch (const std::bad_alloc& /*problem*/) {
+            refuse("{}: there is not enough memory to compile it; keep the weights in a safetensors file", file.path);
+          }
+        },
+        job.on_progress, weights.files);
   } catch (const error& problem) {
     const std::string_view text = problem.what();
     if (problem.why() == error::cause::refused || text.find(reading) == std::string_view::npos) throw;

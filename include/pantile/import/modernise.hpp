@@ -2,6 +2,7 @@
 // not been verified yet, so nothing is assumed of an operation but that its operands exist.
 #pragma once
 
+#include <pantile/import/external_weights.hpp>
 #include <pantile/import/respell.hpp>
 
 #include <mlir/Dialect/Arith/IR/Arith.h>
@@ -13,9 +14,9 @@ namespace pantile::detail::importer {
 
 class moderniser {
  public:
-  explicit moderniser(mlir::MLIRContext& context) : ops_(&context) {}
+  moderniser(mlir::MLIRContext& context, external_weights& weights) : ops_(&context), weights_(weights) {}
 
-  /// Failures are reported as diagnostics.
+  /// Failures are reported as diagnostics, but for missing weights, which are refused.
   mlir::LogicalResult run(mlir::ModuleOp module) {
     module->walk([](mlir::func::FuncOp function) { drop_fences(function); });
     llvm::SmallVector<mlir::Operation*> all;
@@ -94,11 +95,13 @@ class moderniser {
 
   mlir::LogicalResult load_global(mlir::Operation* op) {
     const auto symbol = mlir::dyn_cast_or_null<mlir::SymbolRefAttr>(setting(op, "global"));
-    const auto value = mlir::dyn_cast_or_null<mlir::TypedAttr>(symbol ? globals_.lookup(symbol.getLeafReference())
-                                                                      : mlir::Attribute());
-    if (op->getNumResults() != 1 || !value ||
-        !mlir::arith::ConstantOp::isBuildableWith(value, op->getResult(0).getType()))
-      return op->emitOpError("needs a global whose value is in the file; pass external weights as arguments");
+    const auto global = symbol ? globals_.find(symbol.getLeafReference()) : globals_.end();
+    if (op->getNumResults() != 1 || global == globals_.end()) return op->emitOpError("needs a global of this file");
+    const mlir::Type type = op->getResult(0).getType();
+    mlir::TypedAttr value = weights_.value_of_global(symbol.getLeafReference(), global->second, type, op->getLoc());
+    if (!value) value = mlir::dyn_cast_or_null<mlir::TypedAttr>(global->second);
+    if (!value || !mlir::arith::ConstantOp::isBuildableWith(value, type))
+      return op->emitOpError("needs a global whose value is in the file, or in a safetensors file");
     return replace(op, mlir::arith::ConstantOp::create(ops_, op->getLoc(), value).getResult());
   }
 
@@ -231,6 +234,7 @@ class moderniser {
   }
 
   mlir::OpBuilder ops_;
+  external_weights& weights_;
   llvm::DenseMap<mlir::Attribute, mlir::Attribute> globals_;
 };
 

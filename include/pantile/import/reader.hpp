@@ -36,7 +36,7 @@ inline shared_bytes prepared_bytes(const std::string& path, text_weights& weight
   std::error_code unknown;
   const auto length = static_cast<std::int64_t>(std::filesystem::file_size(path, unknown));
   if (!unknown && length > largest_file) {
-    refuse("{}: it has {} bytes, and the limit is {} GiB; pass the weights as arguments", path, length,
+    refuse("{}: it has {} bytes, and the limit is {} GiB; keep the weights in a safetensors file", path, length,
            largest_file >> 30);
   }
   shared_bytes bytes = map_file(path);
@@ -84,7 +84,7 @@ inline mlir::func::FuncOp entry_of(mlir::ModuleOp module, const std::string& pat
          wanted.empty() ? "public functions" : fmt::format("functions named '{}'", wanted.str()), join(names, ", "));
 }
 
-parsed_file parse_file(const std::string& path, const std::string& entry,
+parsed_file parse_file(const std::string& path, const std::string& entry, const safetensors_files& named_weights,
                        const std::function<void(const std::string&)>& on_error) {
   text_weights weights;
   const auto sources = std::make_shared<llvm::SourceMgr>();
@@ -106,10 +106,13 @@ parsed_file parse_file(const std::string& path, const std::string& entry,
   });
   file.module = mlir::parseSourceFile<mlir::ModuleOp>(sources, mlir::ParserConfig(file.context.get(), false));
   weights.restore(*file.context);
-  if (!file.module || mlir::failed(moderniser(*file.context).run(*file.module)) ||
+  external_weights external(named_weights, path, *sources);
+  if (file.module) external.fill(*file.module);
+  if (!file.module || mlir::failed(moderniser(*file.context, external).run(*file.module)) ||
       mlir::failed(mlir::verify(*file.module)))
     refuse("{}", problem.empty() ? path + ": it is not valid MLIR" : problem);
   file.entry = entry_of(*file.module, path, entry);
+  external.bind_arguments(file.entry);
   return file;
 }
 
