@@ -93,9 +93,9 @@ inline extents sizes_for(const linalg_file& file, const parsed_file& parsed, con
 }  // namespace importer
 
 program_source import_linalg(const linalg_file& file, const shape_list& input_shapes, const import_progress& progress,
-                             const fusion_limits& limits) {
+                             const fusion_limits& limits, const safetensors_files& weights) {
   using namespace importer;
-  const parsed_file parsed = parse_file(file.path, file.entry, progress.on_parse_error);
+  const parsed_file parsed = parse_file(file.path, file.entry, weights, progress.on_parse_error);
   if (progress.on_parsed) progress.on_parsed();
   flatten_control_flow(*parsed.module);
   const auto planned = std::make_shared<const plan>(

@@ -1,6 +1,7 @@
 // The importer's seam: a linalg file becomes a program for the builder, as a kernel function does.
 #pragma once
 
+#include <pantile/core/safetensors.hpp>
 #include <pantile/lang/source.hpp>
 
 namespace pantile {
@@ -13,6 +14,9 @@ struct linalg_file {
   /// are given at launch.
   extents sizes{};
   bool refuses_f64 = false;  ///< By default, f64 between the arguments and the results is computed in f32.
+  /// Safetensors files with the weights that the file only names. They are mapped, and the package uses them where they
+  /// lie, so they must not be written to while it exists.
+  std::vector<std::string> weights{};
 };
 
 namespace detail {
@@ -38,9 +42,10 @@ struct fusion_limits {
 };
 
 /// `input_shapes`, if any, fix the remaining dynamic dimensions. The program's arguments are the inputs argN, then the
-/// written memrefs argN_after, then resultN.
+/// written memrefs argN_after, then resultN. `weights` are those of `file`, opened.
 program_source import_linalg(const linalg_file& file, const shape_list& input_shapes = {},
-                             const import_progress& progress = {}, const fusion_limits& limits = {});
+                             const import_progress& progress = {}, const fusion_limits& limits = {},
+                             const safetensors_files& weights = {});
 
 }  // namespace detail
 }  // namespace pantile

@@ -129,7 +129,9 @@ inline shared_bytes bytes_in(place where, mlir::Attribute value, mlir::ShapedTyp
   if (!resource) refuse_at(where, "only dense and dense_resource constants are supported");
   mlir::AsmResourceBlob* blob = resource.getRawHandle().getBlob();
   if (blob == nullptr) {
-    refuse_at(where, "the file does not hold the values of the resource '{}'; export it without eliding constants",
+    refuse_at(where,
+              "the file does not hold the values of the resource '{}'; export it without eliding constants, or give "
+              "--weights",
               resource.getRawHandle().getKey().str());
   }
   return share(*blob);
