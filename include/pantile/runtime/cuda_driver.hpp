@@ -6,6 +6,8 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <thread>
 
@@ -30,6 +32,9 @@ inline constexpr int pointer_is_managed = 8;
 inline constexpr int pointer_device = 9;
 inline constexpr int memory_on_device = 2;
 inline constexpr int pool_release_threshold = 4;
+inline constexpr unsigned stream_non_blocking = 1;
+inline constexpr int capture_thread_local = 1;
+inline constexpr status graph_update_failed = 910;
 
 struct launch_attribute {
   int id = 0;
@@ -43,6 +48,22 @@ struct launch_configuration {
   opaque stream = nullptr;
   const launch_attribute* attributes = nullptr;
   unsigned attribute_count = 0;
+};
+
+/// CUDA_KERNEL_NODE_PARAMS_v2.
+struct kernel_node {
+  opaque function = nullptr;
+  std::array<unsigned, 3> grid{1, 1, 1};
+  std::array<unsigned, 3> block{1, 1, 1};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  std::array<opaque, 3> unused{};
+};
+
+/// CUgraphExecUpdateResultInfo.
+struct update_result {
+  int cause = 0;
+  std::array<opaque, 2> nodes{};
 };
 
 struct rows_copy {
@@ -108,6 +129,20 @@ struct driver {
   status (*copy)(address, address, std::size_t, opaque) = library["cuMemcpyDtoDAsync_v2"];
   status (*copy_rows)(const rows_copy*, opaque) = library["cuMemcpy2DAsync_v2"];
   status (*query_stream)(opaque) = library["cuStreamQuery"];
+  status (*allocate_on_host)(void**, std::size_t) = library["cuMemAllocHost_v2"];
+  status (*release_on_host)(void*) = library["cuMemFreeHost"];
+  status (*create_stream)(opaque*, unsigned) = library["cuStreamCreate"];
+  status (*destroy_stream)(opaque) = library["cuStreamDestroy_v2"];
+  status (*begin_capture)(opaque, int) = library["cuStreamBeginCapture_v2"];
+  status (*end_capture)(opaque, opaque*) = library["cuStreamEndCapture"];
+  status (*capture_state)(opaque, int*, std::uint64_t*, opaque*, const opaque**,
+                          std::size_t*) = library["cuStreamGetCaptureInfo_v2"];
+  status (*destroy_graph)(opaque) = library["cuGraphDestroy"];
+  status (*instantiate)(opaque*, opaque, unsigned long long) = library["cuGraphInstantiateWithFlags"];
+  status (*update_instance)(opaque, opaque, update_result*) = library["cuGraphExecUpdate_v2"];
+  status (*update_kernel)(opaque, opaque, const kernel_node*) = library["cuGraphExecKernelNodeSetParams_v2"];
+  status (*launch_instance)(opaque, opaque) = library["cuGraphLaunch"];
+  status (*destroy_instance)(opaque) = library["cuGraphExecDestroy"];
   status (*encode_tensor_map)(tensor_map*, int, unsigned, address, const std::uint64_t*, const std::uint64_t*,
                               const unsigned*, const unsigned*, int, int, int, int) = library["cuTensorMapEncodeTiled"];
 
@@ -147,11 +182,19 @@ struct driver {
     return name.data();
   }
 
-  /// Polls, since the driver's own wait has no time-out.
-  void wait(opaque stream, std::chrono::seconds patience = std::chrono::seconds(60)) const {
+  [[nodiscard]] bool is_capturing(opaque stream) const {
+    int state = 0;
+    check(capture_state(stream, &state, nullptr, nullptr, nullptr, nullptr), "query the stream");
+    return state != 0;
+  }
+
+  /// Waits for the stream's work, or only until `is_far_enough`. It polls, since the driver's own wait has no time-out.
+  void wait(opaque stream, const std::function<bool()>& is_far_enough = {}) const {
+    constexpr std::chrono::seconds patience(60);
     const auto deadline = std::chrono::steady_clock::now() + patience;
     status result = query_stream(stream);
     for (; result == not_ready; result = query_stream(stream)) {
+      if (is_far_enough && is_far_enough()) return;
       if (std::chrono::steady_clock::now() > deadline) fail("the GPU did not finish within {} s", patience.count());
       std::this_thread::yield();
     }
@@ -178,6 +221,19 @@ class context_scope {
  private:
   status (*pop_)(opaque*) = api().pop_context;
 };
+
+using owned = std::unique_ptr<void, std::function<void(opaque)>>;
+
+/// Has `destroy` called on a handle of `context`, in that context.
+template <class Handle>
+owned own(opaque context, Handle handle, status (*destroy)(Handle)) {
+  return {reinterpret_cast<opaque>(handle), [context, destroy](opaque held) {
+            if (api().push_context(context) != 0) return;  // The driver has shut down and freed everything.
+            destroy(reinterpret_cast<Handle>(held));
+            opaque left = nullptr;
+            api().pop_context(&left);
+          }};
+}
 
 inline bool is_hopper(int device) {
   return api().attribute(device_major, device) == 9 && api().attribute(device_minor, device) == 0;

@@ -16,7 +16,17 @@ namespace detail {
 struct pitched_address {
   device_address base = 0;
   std::size_t pitch_bytes = 0;
+  bool operator==(const pitched_address&) const = default;
 };
+
+/// `failed` is what the kernels left in a temporary that has assertions.
+inline void require_assertions(const buffer_info& buffer, std::uint32_t failed) {
+  if (failed != 0)
+    refuse("{}", *(buffer.assertions.end() - std::min<std::ptrdiff_t>(failed, std::ssize(buffer.assertions))));
+}
+
+/// For a profiler. While it is set, it hears of each kernel that this thread queues, just before and just after.
+inline thread_local const std::function<void(std::size_t kernel, bool is_queued)>* launch_listener = nullptr;
 
 /// An in-order queue of work on a device. Memory from `allocate` is aligned to 256 bytes and is freed, in order,
 /// when the queue is destroyed.
@@ -39,6 +49,13 @@ class device_queue {
   virtual device_address constant(std::size_t buffer) = 0;
   /// `buffers` has an address for each of the program's buffers.
   virtual void launch(std::size_t kernel, const sized_program& sizes, std::span<const device_address> buffers) = 0;
+
+  /// Throws if an assertion of that buffer has failed. By default it waits for the device.
+  virtual void check_assertions(const program& contents, std::size_t buffer, device_address address) {
+    std::uint32_t failed = 0;
+    download(std::as_writable_bytes(std::span(&failed, 1)), address);
+    require_assertions(contents.buffers[buffer], failed);
+  }
 };
 
 /// A queue whose device has the host's memory, and does each command at once.
@@ -135,14 +152,6 @@ inline device_address pass_scalar(const buffer_info& buffer, device_address host
   return buffer.is_by_value ? copy : reinterpret_cast<device_address>(&copy);
 }
 
-/// It waits for the device.
-inline void require_assertions(const buffer_info& buffer, device_address address, device_queue& queue) {
-  std::uint32_t failed = 0;
-  queue.download(std::as_writable_bytes(std::span(&failed, 1)), address);
-  if (failed != 0)
-    refuse("{}", *(buffer.assertions.end() - std::min<std::ptrdiff_t>(failed, std::ssize(buffer.assertions))));
-}
-
 /// `arguments` are tensors on the device and scalars on the host, in the order of the kernel function's
 /// parameters.
 inline void enqueue(const program& contents, const arena_plan& arena, const sized_program& sizes,
@@ -175,9 +184,10 @@ inline void enqueue(const program& contents, const arena_plan& arena, const size
       if (geometry.is_padded() || contents.buffers[buffer].needs_clearing)
         queue.clear(placed[buffer], geometry.padded_bytes());
     }
+    if (launch_listener != nullptr) (*launch_listener)(kernel, false);
     queue.launch(kernel, sizes, placed);
-    for (const int buffer : arena.checked[first_variant])
-      require_assertions(contents.buffers[buffer], placed[buffer], queue);
+    if (launch_listener != nullptr) (*launch_listener)(kernel, true);
+    for (const int buffer : arena.checked[first_variant]) queue.check_assertions(contents, buffer, placed[buffer]);
   }
   for (std::size_t index = 0; index < arguments.size(); ++index) {
     if (contents.buffers[index].role != buffer_role::output || placed[index] == arguments[index]) continue;

@@ -1,8 +1,7 @@
 // A package loaded on one NVIDIA GPU, and the launches on one of its streams.
 #pragma once
 
-#include <pantile/runtime/cuda_driver.hpp>
-#include <pantile/runtime/launch.hpp>
+#include <pantile/runtime/cuda/assertions.hpp>
 
 #include <map>
 #include <memory>
@@ -57,23 +56,23 @@ class loaded_program {
   }
 
   void launch(std::size_t index, const sized_program& sizes, std::span<const address> buffers, opaque stream) const {
-    const kernel_info& kernel = contents().kernels[index];
-    packed_arguments arguments;
-    arguments.pack(kernel, sizes.dynamic_sizes, buffers);
-    std::vector<tensor_map> maps;
-    maps.reserve(kernel.tensor_maps.size());
-    for (const tensor_map_info& map : kernel.tensor_maps) maps.push_back(encode(map, sizes, buffers[map.buffer]));
-    std::vector<void*> parameters = arguments.addresses_with(maps);
+    with_arguments(index, sizes, buffers, [&](launch_configuration configuration, void** parameters) {
+      configuration.stream = stream;
+      api().check(api().launch(&configuration, functions_[index].handle, parameters, nullptr), "launch a kernel");
+    });
+  }
 
-    const std::int64_t clusters = std::min<std::int64_t>(sizes.tiles[index], functions_[index].most_clusters);
-    const attribute_list attributes = attributes_of(kernel);
-    launch_configuration configuration = configure(kernel, clusters, attributes);
-    configuration.stream = stream;
-    api().check(api().launch(&configuration, functions_[index].handle, parameters.data(), nullptr), "launch a kernel");
+  /// Gives new arguments to a `node` that was captured from the same launch, in an `instance` of its graph.
+  void update(std::size_t index, const sized_program& sizes, std::span<const address> buffers, opaque instance,
+              opaque node) const {
+    with_arguments(index, sizes, buffers, [&](const launch_configuration& configuration, void** parameters) {
+      const kernel_node given{functions_[index].handle, configuration.grid, configuration.block,
+                              configuration.shared_bytes, parameters};
+      api().check(api().update_kernel(instance, node, &given), "update a graph");
+    });
   }
 
  private:
-  using owned = std::unique_ptr<void, std::function<void(opaque)>>;
   using attribute_list = std::array<launch_attribute, 2>;
 
   struct function {
@@ -96,14 +95,18 @@ class loaded_program {
             .attribute_count = kernel.cluster > 1 ? 2U : 1U};
   }
 
-  template <class Handle>
-  owned own(Handle handle, status (*destroy)(Handle)) const {
-    return {reinterpret_cast<opaque>(handle), [context = context_, destroy](opaque held) {
-              if (api().push_context(context) != 0) return;  // The driver has shut down and freed everything.
-              destroy(reinterpret_cast<Handle>(held));
-              opaque left = nullptr;
-              api().pop_context(&left);
-            }};
+  void with_arguments(std::size_t index, const sized_program& sizes, std::span<const address> buffers,
+                      const auto& use) const {
+    const kernel_info& kernel = contents().kernels[index];
+    packed_arguments arguments;
+    arguments.pack(kernel, sizes.dynamic_sizes, buffers);
+    std::vector<tensor_map> maps;
+    maps.reserve(kernel.tensor_maps.size());
+    for (const tensor_map_info& map : kernel.tensor_maps) maps.push_back(encode(map, sizes, buffers[map.buffer]));
+    std::vector<void*> parameters = arguments.addresses_with(maps);
+    const std::int64_t clusters = std::min<std::int64_t>(sizes.tiles[index], functions_[index].most_clusters);
+    const attribute_list attributes = attributes_of(kernel);
+    use(configure(kernel, clusters, attributes), parameters.data());
   }
 
   void load_code() {
@@ -113,7 +116,7 @@ class loaded_program {
     opaque handle = nullptr;
     const status result = api().load_module(&handle, compiled_.code().c_str(), 2, options.data(), values.data());
     api().check(result, fmt::format("load {} ({})", compiled_.name(), log.data()));
-    code_ = own(handle, api().unload_module);
+    code_ = own(context_, handle, api().unload_module);
   }
 
   [[nodiscard]] function prepare(const kernel_info& kernel) const {
@@ -141,7 +144,7 @@ class loaded_program {
       if (values.empty()) continue;
       address memory = 0;
       api().check(api().allocate(&memory, values.size()), "allocate a constant");
-      constants_.emplace(index, own(memory, api().release));
+      constants_.emplace(index, own(context_, memory, api().release));
       api().check(api().upload(memory, values.data(), values.size(), nullptr), "upload a constant");
       api().wait(nullptr);
     }
@@ -152,7 +155,7 @@ class loaded_program {
     const pool_properties properties{.device = device_};
     opaque pool = nullptr;
     api().check(api().create_pool(&pool, &properties), "create a memory pool");
-    pool_ = own(pool, api().destroy_pool);
+    pool_ = own(context_, pool, api().destroy_pool);
     std::uint64_t kept = pool_keeps_bytes;
     api().check(api().set_pool_attribute(pool, pool_release_threshold, &kept), "configure a memory pool");
   }
@@ -192,7 +195,7 @@ class loaded_program {
   std::vector<function> functions_;
 };
 
-class stream_queue final : public device_queue {
+class stream_queue : public device_queue {
  public:
   stream_queue(const loaded_program& loaded, opaque stream)
       : loaded_(loaded), scope_(loaded.context()), stream_(stream) {}
@@ -254,6 +257,21 @@ class stream_queue final : public device_queue {
   context_scope scope_;
   opaque stream_;
   std::vector<address> allocations_;
+};
+
+/// For a stream that is being captured, which cannot be waited for.
+class capturing_queue final : public stream_queue {
+ public:
+  capturing_queue(const loaded_program& loaded, opaque stream, const assertion_results& results)
+      : stream_queue(loaded, stream), stream_(stream), results_(results) {}
+
+  void check_assertions(const program& /*contents*/, std::size_t buffer, address from) override {
+    results_.queue_copy(buffer, from, stream_);
+  }
+
+ private:
+  opaque stream_;
+  const assertion_results& results_;
 };
 
 }  // namespace pantile::detail::cuda
