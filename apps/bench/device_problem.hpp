@@ -40,12 +40,24 @@ inline std::vector<timing> interleave(std::size_t variants, int rounds, const pr
   return result;
 }
 
+/// Microseconds, by the position of each launch in its program.
+using launch_times = std::map<std::size_t, double>;
+
+/// Runs `action`, during which `listener` hears of each kernel that is queued.
+inline void listening(const std::function<void(std::size_t kernel, bool is_queued)>& listener,
+                      const std::function<void()>& action) {
+  const auto forget = [](const auto* /*same*/) { pantile::detail::launch_listener = nullptr; };
+  const std::unique_ptr<const void, decltype(forget)> scope(pantile::detail::launch_listener = &listener, forget);
+  action();
+}
+
 struct problem_source {
   std::string shape;                ///< The dynamic extents.
   std::vector<std::string> inputs;  ///< With none, they are random.
   bool misalign = false;            ///< Move every tensor one element off its allocation's start, where that can be.
   /// What the updated outputs hold at first, in order. With none, that is random.
   std::vector<std::string> starts{};
+  std::vector<pantile::array> values{};  ///< Inputs that are in memory already, in the place of files.
 };
 
 class device_problem {
@@ -66,6 +78,7 @@ class device_problem {
       check_count(compiled.name(), only(arguments_, false), source.inputs.size(), "--in");
     arrays_.sources = read_inputs(open_inputs(source.inputs, names_of_inputs(arguments_)), only(arguments_, false),
                                   sizes_, compiled.detail_contents().is_imported);
+    if (!source.values.empty()) arrays_.sources = source.values;
     pantile::detail::choose_strides(compiled.detail_contents(), sizes_);
     complete(arrays_, arguments_, sizes_, 0);
     pantile::extents checked;
@@ -94,6 +107,21 @@ class device_problem {
   /// For each peer of the device, a call that adds its equal of a kernel that has a reference, or refuses.
   virtual std::vector<std::function<peer_info()>> peers(const pantile::package& compiled) = 0;
   [[nodiscard]] virtual std::vector<timing> time(int rounds, const progress& report) const = 0;
+
+  /// Of one run of a package. By default the host's clock times each kernel, from an idle device until it is idle
+  /// again.
+  virtual launch_times time_launches(std::size_t variant) {
+    launch_times times;
+    std::chrono::steady_clock::time_point start;
+    const auto note = [&](std::size_t kernel, bool is_queued) {
+      wait();
+      const auto now = std::chrono::steady_clock::now();
+      if (is_queued) times[kernel] = std::chrono::duration<double, std::micro>(now - start).count();
+      start = now;
+    };
+    listening(note, [&] { launch(variant); });
+    return times;
+  }
 
   [[nodiscard]] const pantile::extents& sizes() const { return sizes_; }
   [[nodiscard]] const std::vector<pantile::array>& sources() const { return arrays_.sources; }
@@ -137,6 +165,8 @@ class device_problem {
   virtual void upload(std::size_t argument, std::span<const std::byte> from) = 0;
   virtual void download(std::size_t argument, std::span<std::byte> to) = 0;
   virtual void launch(std::size_t variant) = 0;
+  /// For a device whose launches return before they are done.
+  virtual void wait() {}
 
  private:
   void for_each_output(const auto& visit) {

@@ -1,7 +1,8 @@
-// pantile-bench: times, tunes, runs and checks packages. It links no LLVM.
+// pantile-bench: times, tunes, profiles, runs and checks packages. It links no LLVM.
 #include <common/outputs.hpp>
 #include <common/program.hpp>
 
+#include "profile_command.hpp"
 #include "time_command.hpp"
 #include "tune_command.hpp"
 
@@ -17,6 +18,7 @@ struct bench_options {
   std::vector<std::string> outputs;
   std::string json;
   std::string tuned;
+  std::string trace;
   int rounds = 41;
 };
 
@@ -138,6 +140,7 @@ output_report watch_outputs(const bench_options& options, bool tunes) {
   add_paths(inputs, "--in", options.inputs);
   add_paths(outputs, "--out", options.outputs);
   add_paths(outputs, "--json", {options.json});
+  add_paths(outputs, "--trace", {options.trace});
   if (!is_in_place) add_paths(outputs, "-o", {options.tuned});
   return {inputs, outputs};
 }
@@ -147,7 +150,7 @@ output_report watch_outputs(const bench_options& options, bool tunes) {
 int main(int count, char** words) {
   bench_options options;
   return run_program("pantile-bench", count, words, [&](CLI::App& app) {
-    app.description("Times, tunes, runs and checks packages. It needs no LLVM.");
+    app.description("Times, tunes, profiles, runs and checks packages. It needs no LLVM.");
     app.add_option("PACKAGE", options.paths,
                    "Packages to check and time, against the vendor's library where that has an equal");
     app.add_option("--shape", options.shape, "The dynamic extents, as M=512");
@@ -168,6 +171,15 @@ int main(int count, char** words) {
         ->allow_extra_args(false);
     run->add_option("--out", options.outputs, "A .npy file for the next output")->allow_extra_args(false);
 
+    CLI::App* profile = app.add_subcommand("profile", "List a package's kernels with their bytes and times");
+    profile->add_option("PACKAGE", options.paths)->required()->expected(1);
+    profile->add_option("--shape", options.shape, "Dynamic extents that no input tells");
+    profile->add_option("--in", options.inputs, "A .npy file for the next input, or a .npz of inputs by name")
+        ->allow_extra_args(false);
+    profile->add_option("--rounds", options.rounds)->check(CLI::Range(1, 10000))->capture_default_str();
+    profile->add_option("--trace", options.trace, "The package's trace, which gives the source ops and gets the times");
+    profile->add_option("--json", options.json, "Also write the list to this file");
+
     CLI::App* check =
         app.add_subcommand("check", "Check folders that hold package, in0.npy, ... and expected0.npy, ...");
     check->add_option("FOLDER", options.paths)->required();
@@ -179,9 +191,13 @@ int main(int count, char** words) {
       for (const std::string& path : options.paths)
         pantile::load_package(*check ? fs::path(path) / "package" : fs::path(path));
       if (*run) run_package(options);
-      const bool is_right = *run || (*check  ? check_cases(options)
-                                     : *tune ? tune_packages(options)
-                                             : time_packages(options));
+      if (*profile)
+        profile_package(pantile::load_package(options.paths.front()), {options.shape, options.inputs}, options.rounds,
+                        options.trace, options.json);
+      const bool is_right = *run || *profile ||
+                            (*check  ? check_cases(options)
+                             : *tune ? tune_packages(options)
+                                     : time_packages(options));
       return is_right ? exit_done : exit_wrong_numbers;
     };
   });

@@ -68,6 +68,7 @@ class opencl_problem final : public device_problem {
   }
 
   void launch(std::size_t variant) override { variants_[variant](); }
+  void wait() override { pantile::detail::opencl::await_queue(queue_.get()); }
 
  private:
   pantile::detail::opencl::device device_ = pantile::detail::opencl::best_device();

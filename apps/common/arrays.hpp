@@ -1,6 +1,7 @@
 // The arrays of one run: read from files or drawn at random, poisoned, saved and compared.
 #pragma once
 
+#include <common/status_line.hpp>
 #include <pantile/check/comparison.hpp>
 #include <pantile/runtime/launch.hpp>
 #include <pantile/runtime/npy.hpp>
@@ -12,8 +13,6 @@ namespace apps {
 
 namespace bounds = pantile::detail::bounds;
 using argument_list = std::vector<pantile::package::argument>;
-
-inline void print_note(const std::string& note) { fmt::print(stderr, "note: {}\n", note); }
 
 struct run_arrays {
   std::vector<pantile::array> sources;

@@ -37,6 +37,8 @@ struct command_options {
   std::string operand;
   std::string format = "text";
   std::vector<std::string> argument_names;
+  std::vector<std::string> weights;
+  int rounds = 9;
 };
 
 void list_command();
@@ -49,6 +51,7 @@ bool run_command(const command_options& options);
 bool check_command(const command_options& options);
 /// Returns false if a kernel gives wrong numbers, or fails on the device.
 bool report_command(const command_options& options);
+void profile_command(const command_options& options);
 void resources_command(const command_options& options);
 /// Returns false if a target gives wrong numbers, or fails through a fault of ours.
 bool doctor_command();

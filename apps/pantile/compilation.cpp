@@ -53,10 +53,31 @@ bool names_file(const std::string& kernel) {
 linalg_file file_named(const command_options& options) {
   if (!options.type.empty()) refuse("--type is for stock kernels; {} gives its own types", options.kernel);
   return {options.kernel, options.entry,
-          detail::concerning("--shape", [&] { return detail::parse_extents(options.shape); }), options.refuses_f64};
+          detail::concerning("--shape", [&] { return detail::parse_extents(options.shape); }), options.refuses_f64,
+          options.weights};
 }
 
 namespace {
+
+/// Shows on a terminal how far it has come.
+detail::program compile_with_progress(const command_options& options, detail::request job,
+                                      const std::function<detail::program(const detail::request&)>& compile) {
+  if (!has_terminal()) return detail::with_reproducer(job, compile);
+  const auto passes = detail::list_passes(target_named(options.target).machine);
+  const std::string subject = std::filesystem::path(options.kernel).filename();
+  status_line status;
+  auto current = passes.begin();
+  job.on_progress = [&](std::string_view stage) {
+    const auto is_stage = [&](const auto& each) { return each.name.substr(0, each.name.find('#')) == stage; };
+    // Some passes run twice, and a plan that is rejected sends its kernel back to the start.
+    auto found = std::find_if(current, passes.end(), is_stage);
+    if (found == passes.end()) found = std::ranges::find_if(passes, is_stage);
+    if (found == passes.end()) return status.show(fmt::format("{}: in {}", subject, stage));
+    current = found;
+    status.show(fmt::format("{}: pass {} of {}, {}", subject, found - passes.begin() + 1, passes.size(), stage));
+  };
+  return detail::with_reproducer(job, compile);
+}
 
 /// Adds what the options say to a request.
 compilation under(const command_options& options, detail::request job,
@@ -74,7 +95,8 @@ compilation under(const command_options& options, detail::request job,
       refuse("cannot read --insert '{}': write it as AFTER:PASS, such as cse:canonicalize", each);
     job.passes.push_back({each.substr(0, colon), each.substr(colon + 1)});
   }
-  return {std::move(job), [compile](const detail::request& given) { return detail::with_reproducer(given, compile); }};
+  return {std::move(job),
+          [&options, compile](const detail::request& given) { return compile_with_progress(options, given, compile); }};
 }
 
 bounds::precision precision_of(const command_options& options) {
@@ -105,9 +127,13 @@ reference_verdict check_against_ir(compilation how, const extents& sizes, const 
 
 /// The inputs' shapes fix the dynamic dimensions, unless --shape asks for any to stay dynamic.
 loaded_kernel load_file(const command_options& options) {
-  const bool is_by_name = std::ranges::any_of(options.inputs, is_npz);
-  const shared_files files = share_inputs(
-      options, is_by_name ? argument_names_in(options.kernel, options.entry) : input_names{.is_imported = true});
+  input_names known{.is_imported = true};
+  if (std::ranges::any_of(options.inputs, is_npz)) {
+    known = argument_names_in(options.kernel, options.entry);
+    const detail::safetensors_files weights(options.weights);
+    std::erase_if(known.names, [&](const std::string& name) { return weights.tensors.contains(name); });
+  }
+  const shared_files files = share_inputs(options, known);
   const linalg_file file = file_named(options);
   detail::shape_list shapes;
   for (const input_file& each : *files) shapes.push_back(each.values.header().shape);
@@ -172,6 +198,7 @@ loaded_kernel load_stock_kernel(const command_options& options, std::int64_t lar
 compilation of_stock_kernel(const command_options& options, const kernel_instance& instance, const extents& sizes) {
   if (!options.entry.empty())
     refuse("--entry names a function of a .mlir file, and {} is a stock kernel", options.kernel);
+  if (!options.weights.empty()) refuse("--weights is for a .mlir file, and {} is a stock kernel", options.kernel);
   pantile::options settings{.name = options.kernel};
   for (const package::argument& argument : instance.arguments) settings.argument_names.push_back(argument.name);
   return under(options, detail::make_request(instance.emit, sizes, settings), [&options](const detail::request& job) {

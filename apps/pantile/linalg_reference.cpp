@@ -121,7 +121,8 @@ class caller {
 
 reference_verdict compare_with_file(const linalg_file& file, const argument_list& arguments, const run_arrays& arrays,
                                     const bounds::precision& asked) {
-  detail::importer::parsed_file parsed = detail::importer::parse_file(file.path, file.entry);
+  detail::importer::parsed_file parsed =
+      detail::importer::parse_file(file.path, file.entry, detail::safetensors_files(file.weights));
   const mlir::ScopedDiagnosticHandler quiet(parsed.context.get(), [](mlir::Diagnostic& /*diagnostic*/) {});
   for (const char* dialect : {"memref", "tensor"}) parsed.context->getOrLoadDialect(dialect);
   caller reference(parsed.entry, arguments, arrays);

@@ -13,6 +13,8 @@ void add_kernel_options(CLI::App& command, apps::command_options& options) {
                   "A linalg file, a file of pantile's IR, or a stock kernel from 'pantile list'")
       ->required();
   command.add_option("--entry", options.entry, "The function to take from a file that has several");
+  command.add_option("--weights", options.weights, "A safetensors file with weights that the linalg file only names")
+      ->allow_extra_args(false);
   command.add_option("--target", options.target, "See 'pantile list'")->capture_default_str();
   command.add_option("--shape", options.shape,
                      "Extents, as M=512,N=512,K=512; M=dynamic is given at launch. A file's ? are D0, D1, ...");
@@ -48,6 +50,7 @@ int dispatch(const std::string& command, const apps::command_options& options) {
   if (command == "detail-compile-library") apps::library_command(options);
   if (command == "list") apps::list_command();
   if (command == "compile") apps::compile_command(options);
+  if (command == "profile") apps::profile_command(options);
   if (command == "resources") apps::resources_command(options);
   if (command == "passes") apps::passes_command(options);
   if (command == "opt") apps::opt_command(options);
@@ -103,6 +106,16 @@ int main(int count, char** words) {
         ->allow_extra_args(false);
     run->add_option("--out", options.outputs, "A .npy file for the next output")->allow_extra_args(false);
     run->add_option("--seed", options.seed, "For the random inputs");
+
+    CLI::App* profile =
+        app.add_subcommand("profile", "List a program's kernels with their source ops, bytes and times");
+    add_kernel_options(*profile, options);
+    profile->add_option("--in", options.inputs, "A .npy file for the next input, or a .npz of inputs by name")
+        ->allow_extra_args(false);
+    profile->add_option("--rounds", options.rounds, "How many runs to take the median of")
+        ->check(CLI::Range(1, 10000))
+        ->capture_default_str();
+    profile->add_option("-o,--output", options.output, "Also write the list to this file, as JSON");
 
     CLI::App* check = app.add_subcommand("check", "Run the IR after each pass, and name the first that goes wrong");
     add_kernel_options(*check, options);
@@ -160,7 +173,7 @@ int main(int count, char** words) {
 
     return [=, &app, &options] {
       if (!options.plugins.empty()) apps::prepare_for_plugins(words);
-      for (const CLI::App* command : {compile, tune, run, check, opt}) take_target_of_file(*command, options);
+      for (const CLI::App* command : {compile, tune, run, profile, check, opt}) take_target_of_file(*command, options);
       return dispatch(app.get_subcommands().front()->get_name(), options);
     };
   });

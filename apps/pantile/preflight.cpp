@@ -54,6 +54,7 @@ output_report preflight(std::string_view command, const command_options& options
   if (command == "verify" || command == "opt" || names_file(options.kernel))
     inputs.push_back({options.kernel.ends_with(".log") ? "the log" : "the input", options.kernel});
   add_paths(inputs, "--in", options.inputs);
+  add_paths(inputs, "--weights", options.weights);
   add_paths(inputs, "--plugin", options.plugins);
 
   path_list outputs;

@@ -34,6 +34,8 @@ class cuda_problem final : public device_problem {
     return clock().compare(variants_, rounds, report);
   }
 
+  launch_times time_launches(std::size_t variant) override { return clock().time_launches(variants_[variant]); }
+
  protected:
   void upload(std::size_t argument, std::span<const std::byte> from) override {
     copies_[argument].upload(from, clock().stream());

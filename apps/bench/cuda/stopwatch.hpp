@@ -9,16 +9,9 @@ namespace driver = pantile::detail::cuda;
 
 struct timing_driver {
   const pantile::detail::shared_library& library = driver::api().library;
-  driver::status (*create_stream)(driver::opaque*, unsigned) = library["cuStreamCreate"];
-  driver::status (*begin_capture)(driver::opaque, int) = library["cuStreamBeginCapture_v2"];
-  driver::status (*end_capture)(driver::opaque, driver::opaque*) = library["cuStreamEndCapture"];
-  driver::status (*instantiate)(driver::opaque*, driver::opaque,
-                                unsigned long long) = library["cuGraphInstantiateWithFlags"];
-  driver::status (*replay)(driver::opaque, driver::opaque) = library["cuGraphLaunch"];
-  driver::status (*destroy_graph)(driver::opaque) = library["cuGraphDestroy"];
-  driver::status (*destroy_instance)(driver::opaque) = library["cuGraphExecDestroy"];
   driver::status (*create_event)(driver::opaque*, unsigned) = library["cuEventCreate"];
-  driver::status (*record)(driver::opaque, driver::opaque) = library["cuEventRecord"];
+  driver::status (*destroy_event)(driver::opaque) = library["cuEventDestroy_v2"];
+  driver::status (*record)(driver::opaque, driver::opaque, unsigned) = library["cuEventRecordWithFlags"];
   driver::status (*elapsed)(float*, driver::opaque, driver::opaque) = library["cuEventElapsedTime"];
 };
 
@@ -27,8 +20,7 @@ class stopwatch {
   using work = std::function<void()>;
 
   stopwatch() {
-    constexpr unsigned independent_of_default_stream = 1;
-    check(calls_.create_stream(&stream_, independent_of_default_stream));
+    check(driver::api().create_stream(&stream_, driver::stream_non_blocking));
     check(calls_.create_event(&start_, 0));
     check(calls_.create_event(&stop_, 0));
   }
@@ -47,31 +39,60 @@ class stopwatch {
     return interleave(graphs.size(), rounds, report, [&](std::size_t index) { return time(graphs[index]) / repeats; });
   }
 
+  /// Captures one launch with an event on each side of every kernel. The events keep neighbours from overlapping.
+  [[nodiscard]] launch_times time_launches(const work& launch) const {
+    constexpr unsigned as_node_of_graph = 1;
+    std::map<std::size_t, std::vector<handle>> events;
+    const auto mark = [&](std::size_t kernel, bool /*is_queued*/) {
+      driver::opaque event = nullptr;
+      check(calls_.create_event(&event, 0));
+      check(calls_.record(events[kernel].emplace_back(event, calls_.destroy_event).get(), stream_, as_node_of_graph));
+    };
+    const graph marked = record([&] { listening(mark, launch); });
+    // The first replay also uploads the graph.
+    for (int replay = 0; replay < 2; ++replay) std::ignore = time(marked);
+    launch_times times;
+    for (const auto& [kernel, ends] : events)
+      times[kernel] = microseconds_between(ends.front().get(), ends.back().get());
+    return times;
+  }
+
  private:
-  using graph = std::unique_ptr<void, driver::status (*)(driver::opaque)>;
+  using handle = std::unique_ptr<void, driver::status (*)(driver::opaque)>;
+  using graph = handle;
 
   static void check(driver::status result) { driver::api().check(result, "time the work"); }
 
   [[nodiscard]] graph capture(const work& launch, int repeats) const {
     launch();  // Whatever a first launch loads is then not captured.
     driver::api().wait(stream_);
-    check(calls_.begin_capture(stream_, 0));
-    for (int repeat = 0; repeat < repeats; ++repeat) launch();
+    return record([&] {
+      for (int repeat = 0; repeat < repeats; ++repeat) launch();
+    });
+  }
+
+  [[nodiscard]] graph record(const work& launches) const {
+    check(driver::api().begin_capture(stream_, 0));
+    launches();
     driver::opaque recorded = nullptr;
-    check(calls_.end_capture(stream_, &recorded));
-    const graph recording(recorded, calls_.destroy_graph);
+    check(driver::api().end_capture(stream_, &recorded));
+    const graph recording(recorded, driver::api().destroy_graph);
     driver::opaque instance = nullptr;
-    check(calls_.instantiate(&instance, recorded, 0));
-    return {instance, calls_.destroy_instance};
+    check(driver::api().instantiate(&instance, recorded, 0));
+    return {instance, driver::api().destroy_instance};
   }
 
   [[nodiscard]] double time(const graph& launches) const {
-    check(calls_.record(start_, stream_));
-    check(calls_.replay(launches.get(), stream_));
-    check(calls_.record(stop_, stream_));
+    check(calls_.record(start_, stream_, 0));
+    check(driver::api().launch_instance(launches.get(), stream_));
+    check(calls_.record(stop_, stream_, 0));
     driver::api().wait(stream_);
+    return microseconds_between(start_, stop_);
+  }
+
+  [[nodiscard]] double microseconds_between(driver::opaque start, driver::opaque stop) const {
     float milliseconds = 0;
-    check(calls_.elapsed(&milliseconds, start_, stop_));
+    check(calls_.elapsed(&milliseconds, start, stop));
     return 1000.0 * milliseconds;
   }
 
