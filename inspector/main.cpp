@@ -15,6 +15,7 @@ int main(int count, char** words) {
     app.add_option("--shape", wanted.shape, "As for 'pantile compile'");
     app.add_option("--type", wanted.type, "As for 'pantile compile'");
     app.add_option("--schedule", wanted.schedule, "As for 'pantile compile'");
+    app.add_option("--weights", wanted.weights, "As for 'pantile compile'")->allow_extra_args(false);
     app.add_flag("--simulate", wanted.simulates, "Run it on the target's model too, for an AIE timeline");
     app.add_flag("--check", wanted.checks, "Run the IR after each pass, as 'pantile check' does");
     app.add_option("--follow", wanted.follow, "Check, and follow an input element such as 'x[3,5]'");
@@ -30,7 +31,8 @@ int main(int count, char** words) {
         ->delimiter(',')
         ->needs(file);
     app.add_option("--tab", wanted.tab, "The tab to open")
-        ->check(CLI::IsMember({"layout", "access", "kernel", "ops", "times", "follow", "array", "dma", "timeline"}));
+        ->check(CLI::IsMember(
+            {"layout", "access", "kernel", "plan", "profile", "ops", "times", "follow", "array", "dma", "timeline"}));
     app.add_flag("--diff", wanted.shows_diff, "Show the IR before and after the pass");
     app.add_flag("--hardware", wanted.shows_hardware, "Show layouts in the hardware's view");
     app.add_flag("--values", wanted.shows_values, "Label cells with their values, where the passes were checked");

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace inspector {
 
@@ -19,6 +20,7 @@ struct options {
   std::string grid;
   std::string block;
   std::string compare;
+  std::vector<std::string> weights;
 
   std::optional<std::string> pass;  ///< Its number or its name.
   std::optional<int> line;

@@ -20,7 +20,8 @@ void open_first(session& open, const options& wanted) {
                   wanted.follow,
                   false,
                   wanted.grid,
-                  wanted.block};
+                  wanted.block,
+                  wanted.weights};
   if (wanted.file.empty()) return;
   open.open(wanted.file);
   open.settle(false);

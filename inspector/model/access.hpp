@@ -25,6 +25,7 @@ struct memory_access {
   int bytes = 4;                                       ///< For each lane.
   std::vector<std::optional<std::int64_t>> addresses;  ///< Nothing for a lane that takes no part.
   std::string basis;                                   ///< What the addresses stand for.
+  bool may_pair_lanes = false;                         ///< It is a plain load on NVIDIA.
 };
 
 /// Cheap enough to ask of every line. Address space 1 is global memory and 3 is shared.
@@ -156,6 +157,8 @@ class access_finder {
     const std::string_view pointer =
         op == "llvm.store" ? types.substr(types.rfind(' ') + 1) : between(types, "!llvm.", " ");
     memory_access access{is_xe ? xe_memory : nvidia_memory, contains(pointer, "ptr<3>"), std::min(*bytes, 16)};
+
+    access.may_pair_lanes = !is_xe && op == "llvm.load";
 
     const auto conditions = conditions_around(code_, line_);
     int subgroup = 0;

@@ -94,9 +94,23 @@ class access_sheet final : public sheet {
     return touched;
   }
 
+  /// Whether each lane wants what its neighbour does, or each what the next but one does. A wide load then has half as
+  /// much to deliver, and serves twice as many lanes at a time.
+  [[nodiscard]] bool has_paired_lanes() const {
+    const auto pairs_at = [&](int distance) {
+      for (int lane = 0; lane < access_.rules.lanes; ++lane) {
+        const auto& other = access_.addresses[lane ^ distance];
+        if (access_.addresses[lane] && other && access_.addresses[lane] != other) return false;
+      }
+      return true;
+    };
+    return access_.may_pair_lanes && (pairs_at(1) || pairs_at(2));
+  }
+
   void lay_out_banks() {
     const int banks = access_.rules.banks;
-    const int at_a_time = banks * unit_ / std::max(static_cast<int>(std::bit_ceil<unsigned>(access_.bytes)), unit_);
+    const int at_a_time = (has_paired_lanes() ? 2 : 1) * banks * unit_ /
+                          std::max(static_cast<int>(std::bit_ceil<unsigned>(access_.bytes)), unit_);
     for (int first = 0; first < access_.rules.lanes; first += at_a_time) {
       const std::size_t start = rows_.size();
       std::vector<int> words(banks);

@@ -2,11 +2,15 @@
 // an estimate from that.
 #pragma once
 
+#include <pantile/trace/kernel_profile.hpp>
+
 #include "hopper_resources.hpp"
 #include "kernel_text.hpp"
 #include "xe_resources.hpp"
 
 namespace inspector {
+
+using pantile::detail::with_prefix;
 
 struct figure {
   std::string name;
@@ -15,7 +19,7 @@ struct figure {
   bool is_alarming = false;
 };
 
-/// Rates are the planner's, for the whole device and one cycle.
+/// Rates are for the whole device and one cycle.
 struct roofline {
   double intensity = 0;  ///< Operations for each byte.
   double operations_per_cycle = 0;
@@ -64,13 +68,8 @@ class kernel_report {
   }
 
  private:
-  static constexpr auto speed = pantile::detail::nv::machine.speed;
-
-  /// To three digits, as "1.57 M".
-  static std::string with_prefix(double count) {
-    std::size_t power = 0;
-    for (; count >= 999.5 && power < 5; ++power) count /= 1000;
-    return fmt::format("{:.3g} {}", count, std::array{"", "k", "M", "G", "T", "P"}.at(power));
+  [[nodiscard]] pantile::detail::simt_machine::rates rates() const {
+    return is_hopper_ ? pantile::detail::nv::machine.speed : xe_rates(target_ == "xe-pvc");
   }
 
   [[nodiscard]] bool is_xe() const { return target_ == "xe-pvc" || target_ == "xe-bmg"; }
@@ -108,7 +107,7 @@ class kernel_report {
     const occupancy held =
         is_hopper_ ? hopper_occupancy(launch.threads, assembled != nullptr ? assembled->registers : 0, shared_bytes)
                    : xe_occupancy(launch.threads, launch.registers, shared_bytes);
-    const int cores = is_hopper_ ? speed.cores : pantile::detail::xe::machine(target_ == "xe-pvc").speed.cores;
+    const int cores = rates().cores;
     const std::string_view bound = assembled != nullptr || !is_hopper_ ? "" : "at most ";
     all.push_back({"on each core",
                    fmt::format("{}{} workgroup{}", bound, held.workgroups, held.workgroups == 1 ? "" : "s"), true});
@@ -131,7 +130,8 @@ class kernel_report {
       totals.push_back({"matmuls", with_prefix(operations) + "op", true});
       totals.push_back({"intensity", fmt::format("{:.1f} op/B", operations / work.bytes), true});
     }
-    if (!is_hopper_ || work.bytes <= 0) return;
+    if ((!is_hopper_ && !is_xe()) || work.bytes <= 0) return;
+    const auto speed = rates();
     double computing = 0;
     for (const auto& [type, count] : work.operations_by_type) {
       const bool is_plain = bytes_in(type) > 2 ? type != "f32" || !uses_tf32 : type == "i16";

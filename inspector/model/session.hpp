@@ -194,7 +194,7 @@ class session {
 
   struct loaded {
     shared_document whole;
-    program_outcome outcome;
+    process_outcome outcome;
     std::string title;
     std::string path;
     file_stamp read_at;

@@ -1,26 +1,23 @@
-// The compiled kernels' resources and the program's roofline, beside the baseline's, and the planner's other schedules.
+// The compiled kernels' resources and the program's roofline, beside the baseline's.
 #pragma once
 
 #include <model/kernel_report.hpp>
-#include <model/session.hpp>
 
-#include "toolkit.hpp"
+#include "kernel_choice.hpp"
 
 namespace inspector {
 
 class kernel_pane {
  public:
-  kernel_pane(session& open, toolkit& kit) : open_(open), kit_(kit) {}
+  kernel_pane(session& open, toolkit& kit, kernel_choice& kernel) : open_(open), kit_(kit), kernel_(kernel) {}
 
-  [[nodiscard]] bool is_busy() const { return reporting_.is_busy() || ranking_.is_busy(); }
+  [[nodiscard]] bool is_busy() const { return reporting_.is_busy(); }
 
   /// Returns whether there is anything new to show.
   bool poll() {
     auto made = reporting_.take();
     if (made) reports_ = std::move(*made);
-    auto ranked = ranking_.take();
-    if (ranked) runners_up_ = std::move(*ranked);
-    return made || ranked;
+    return made.has_value();
   }
 
   void draw() {
@@ -32,25 +29,19 @@ class kernel_pane {
     toolkit::region("figures", [&] {
       const kernel_report& own = reports_.front();
       const kernel_report* other = reports_.size() > 1 ? &reports_.back() : nullptr;
-      if (own.kernels.size() > 1) choose_kernel(own);
       if (!own.remark.empty()) kit_.wrapped(own.remark, kit_.colours().faint);
       if (own.kernels.empty()) return;
-      const auto& kernel = own.kernels[number_ = std::min(number_, own.kernels.size() - 1)];
-      const bool has_partner = other != nullptr && number_ < other->kernels.size();
-      draw_figures(kernel.name, kernel.figures, has_partner ? &other->kernels[number_].figures : nullptr);
+      std::vector<std::string> names(own.kernels.size());
+      std::ranges::transform(own.kernels, names.begin(), &kernel_report::kernel::name);
+      const std::size_t number = kernel_.choose(names);
+      const auto& kernel = own.kernels[number];
+      draw_figures(kernel.name, kernel.figures, other != nullptr ? partner_of(kernel.name, number, *other) : nullptr);
       draw_figures("the program", own.totals, other != nullptr ? &other->totals : nullptr);
       if (own.roof) draw_roofline(*own.roof, other != nullptr ? other->roof : std::nullopt);
-      if (open_.can_compile() && own.kernels.size() == 1) draw_runners_up();
     });
   }
 
  private:
-  struct ranking {
-    std::string request;  ///< What it was made for.
-    std::vector<std::string> schedules{};
-    std::string remark{};
-  };
-
   void follow_session() {
     const shared_step& view = open_.view();
     const shared_document baseline = view->against ? view->against->baseline : nullptr;
@@ -64,11 +55,14 @@ class kernel_pane {
     });
   }
 
-  void choose_kernel(const kernel_report& own) {
-    const auto name = [&](int number) { return own.kernels[number].name; };
-    if (const auto chosen = kit_.choice("kernel", name(static_cast<int>(std::min(number_, own.kernels.size() - 1))),
-                                        own.kernels.size(), name, ImGui::GetContentRegionAvail().x))
-      number_ = *chosen;
+  /// The baseline's kernel of that name, or of which this is a variant, or else the one at the same position.
+  static const std::vector<figure>* partner_of(const std::string& name, std::size_t number,
+                                               const kernel_report& other) {
+    for (const std::string& wanted : {name, name.substr(0, name.rfind("_v"))}) {
+      const auto found = std::ranges::find(other.kernels, wanted, &kernel_report::kernel::name);
+      if (found != other.kernels.end()) return &found->figures;
+    }
+    return number < other.kernels.size() ? &other.kernels[number].figures : nullptr;
   }
 
   void draw_figures(std::string_view title, const std::vector<figure>& own, const std::vector<figure>* other) {
@@ -136,49 +130,13 @@ class kernel_pane {
     list.AddCircleFilled(point(own.intensity), 4 * kit_.scale, packed(colours.accent));
   }
 
-  /// A click on one compiles it, and compares it with what is open.
-  void draw_runners_up() {
-    compile_request unscheduled = open_.request;
-    unscheduled.schedule.clear();
-    const std::string key =
-        fmt::format("{} {} {} {}", unscheduled.kernel, unscheduled.target, unscheduled.shape, unscheduled.type);
-    if (runners_up_.request != key) {
-      if (kit_.button(ranking_.is_busy() ? "ranking…" : "Runners-up") && !ranking_.is_busy()) {
-        ranking_.start([tool = open_.tool(), unscheduled, key](const std::stop_token& stop) {
-          try {
-            auto schedules = tool.runners_up(unscheduled, stop);
-            const char* remark = schedules.empty() ? "The planner has no other schedule for it."
-                                                   : "The planner's next choices; click one to compare:";
-            return ranking{key, std::move(schedules), remark};
-          } catch (const pantile::error& problem) {
-            return ranking{key, {}, problem.what()};
-          }
-        });
-      }
-      return;
-    }
-    kit_.wrapped(runners_up_.remark, kit_.colours().accent);
-    kit_.rows(runners_up_.schedules.size(), [&](int number) {
-      const std::string& schedule = runners_up_.schedules[number];
-      ImVec2 corner;
-      if (kit_.row(number, schedule == open_.request.schedule, corner)) {
-        if (open_.baseline_title().empty()) open_.switch_baseline();
-        open_.request.schedule = schedule;
-        open_.compile();
-      }
-      kit_.put(corner, schedule, kit_.colours().text);
-    });
-  }
-
   session& open_;
   toolkit& kit_;
+  kernel_choice& kernel_;
   shared_document whole_;
   shared_document baseline_;
   std::vector<kernel_report> reports_;  ///< What is open, and then any baseline.
-  std::size_t number_ = 0;
-  ranking runners_up_;
   background<std::vector<kernel_report>> reporting_;
-  background<ranking> ranking_;
 };
 
 }  // namespace inspector

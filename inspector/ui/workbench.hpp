@@ -15,6 +15,8 @@
 #include "layout_pane.hpp"
 #include "origin_pane.hpp"
 #include "passes_pane.hpp"
+#include "plan_pane.hpp"
+#include "profile_pane.hpp"
 #include "start_screen.hpp"
 #include "timeline_pane.hpp"
 #include "times_pane.hpp"
@@ -201,7 +203,8 @@ class workbench {
       middle = rest;
     }
     // A table of figures needs its width, even beside a diff.
-    const bool is_wide = code_.shows_diff && !kept_.is_unified && tab_ != "kernel";
+    const bool is_wide =
+        code_.shows_diff && !kept_.is_unified && tab_ != "kernel" && tab_ != "plan" && tab_ != "profile";
     const auto across = kept_.shows_pictures ? split("right bar", middle, true, kept_.right_bar.at(is_wide ? 1 : 0))
                                              : std::array{middle, box{}};
     const bool has_sources = open_.view()->info().record != nullptr || !open_.view()->sources.is_empty();
@@ -217,10 +220,13 @@ class workbench {
     const bool has_array = !whole.arrays.by_step.empty();
     const std::string_view target = whole.trace().target;
     const bool is_gpu = target.starts_with("nv") || target.starts_with("xe");
-    const std::array<std::tuple<std::string_view, std::string_view, bool>, 9> tabs{{
+    const bool is_ours = !target.empty() && !open_.request.is_log;
+    const std::array<std::tuple<std::string_view, std::string_view, bool>, 11> tabs{{
         {"Layout", "layout", true},
         {"Access", "access", is_gpu || target.empty()},
         {"Kernel", "kernel", is_gpu && !open_.request.is_log},
+        {"Plan", "plan", is_ours},
+        {"Profile", "profile", is_ours},
         {"Ops", "ops", true},
         {"Times", "times", !whole.totals().empty()},
         {"Follow", "follow", !whole.inputs.by_step.empty()},
@@ -247,6 +253,10 @@ class workbench {
       access_.draw();
     } else if (tab_ == "kernel") {
       kernel_.draw();
+    } else if (tab_ == "plan") {
+      plan_.draw();
+    } else if (tab_ == "profile") {
+      profile_.draw();
     } else if (tab_ == "times") {
       draw_pass_times(open_, kit_);
     } else if (tab_ == "follow") {
@@ -371,7 +381,10 @@ class workbench {
   origin_pane origin_{open_, place_, kit_};
   layout_pane layout_{open_, kit_};
   access_pane access_{open_, kit_};
-  kernel_pane kernel_{open_, kit_};
+  kernel_choice chosen_kernel_{open_, kit_};
+  kernel_pane kernel_{open_, kit_, chosen_kernel_};
+  plan_pane plan_{open_, kit_, chosen_kernel_};
+  profile_pane profile_{open_, kit_, chosen_kernel_};
   follow_pane follow_{open_, kit_};
   array_pane array_{kit_};
   dma_pane dma_{kit_};

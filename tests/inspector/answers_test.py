@@ -1,5 +1,6 @@
 """Other compilers' logs, comparisons and performance figures in a real window, and the exported page in a browser."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -25,6 +26,14 @@ gpu.func @f(%tile: !llvm.ptr<3>) kernel {
   %swizzled = nvvm.ldmatrix %1 {num = 4 : i32} : (!llvm.ptr<3>) -> !llvm.struct<(i32, i32, i32, i32)>
 }
 """
+TWO_KERNELS = """func.func @f(%x: T, %w: T) -> T {
+  %zero = arith.constant dense<0.0> : T
+  %a = linalg.matmul ins(%x, %w : T, T) outs(%zero : T) -> T
+  %b = linalg.matmul ins(%w, %a : T, T) outs(%zero : T) -> T
+  %c = linalg.exp ins(%b : T) outs(%zero : T) -> T
+  return %c : T
+}
+""".replace("T", "tensor<64x64xf32>")
 FUNCTION = """define i32 @twice(i32 %x) {
   %cell = alloca i32
   store i32 %x, ptr %cell
@@ -109,7 +118,7 @@ class Performance(DesktopTest):
         self.press("a")
         self.see(f"No bank conflict: {swizzled} wavefronts")
 
-    def test_shows_resources_and_compares_a_runner_up(self):
+    def test_shows_the_resources_of_a_hopper_kernel(self):
         schedule = "tile=M:64,N:64,K:64 warpgroups=M:1,N:1 cluster=M:1"
         self.start(
             "matmul", "--target", "nv-sm90", "--shape", "M=256,N=512,K=512", "--schedule", schedule, "--tab", "kernel"
@@ -126,20 +135,25 @@ class Performance(DesktopTest):
             )
         else:
             self.see("put it on the PATH to see registers")
-        self.click("Runners-up")
-        heading = self.see("The planner's next choices")
+        self.click("Plan")
+        self.see("It is the only plan that the schedule")
+
+    def test_tells_why_a_schedule_was_chosen_and_compares_a_runner_up(self):
+        words = "matmul --target nv-sm90 --shape M=2048,N=2048,K=4096"
+        chosen = re.search(r"tile=\S+", self.pantile(f"compile {words}"))[0]
+        self.start(*words.split(), "--tab", "plan")
+        self.see("Most go to matmuls")
+        heading = self.see("Runners-up; click one")
         other = next(
             each
             for each in self.state()["texts"]
-            if each[2] > heading[2]
-            and each[1] >= heading[1]
-            and each[0].startswith("tile=")
-            and "M:64,N:64,K:64" not in each[0]
+            if each[2] > heading[2] and each[1] >= heading[1] and each[0].startswith("tile=") and chosen not in each[0]
         )
         self.click_at(other[1] + 9, other[2] + 5)
-        self.see(f"compared with matmul {schedule}")
+        self.see("The baseline's runners-up")
+        self.click("Kernel")
         self.see(other[0].split()[0].removeprefix("tile="), exact=True)
-        self.see("M:64,N:64,K:64", exact=True)
+        self.see(chosen.removeprefix("tile="), exact=True)
         self.click("First difference: ")
         self.see("after 0 build-kernel-ir")
 
@@ -149,6 +163,28 @@ class Performance(DesktopTest):
         self.see("32 of 64 subgroups")
         self.see(f"{(1024 // 64) * (2048 // 64) / (4 * 64):.2f} on 64 cores")
         self.see("256 a subgroup" if shutil.which("ocloc") else "ocloc is not on the PATH")
+        # A stack of a Max 1550 has 2048 multiply-adds for each of 64 cores, and 1638.4 GB/s at 1.6 GHz.
+        self.see(f"ridge at {2 * 2048 * 64 / (1638.4 / 1.6):.0f} op/B")
+
+    def test_lists_the_kernels_of_a_program_with_their_times_and_source_ops(self):
+        (self.folder / "m.mlir").write_text(TWO_KERNELS)
+        self.pantile("profile m.mlir --trace a.trace -o a.json")
+        first, second = json.loads((self.folder / "a.json").read_text())["kernels"]
+        self.start("a.trace", "--tab", "profile")
+        self.see("measured on this CPU")
+        self.assertIn(f"{first['microseconds']:.1f}    1", self.see(f"B  {first['name']}")[0])
+        self.click(f"B  {second['name']}")
+        self.see("m.mlir:5  linalg.exp")
+        self.click("Plan")
+        self.see("weighs no candidates")
+
+    def test_compares_a_runner_up_for_one_kernel_of_a_program(self):
+        (self.folder / "m.mlir").write_text(TWO_KERNELS)
+        self.start("m.mlir", "--target", "aie-npu2", "--tab", "plan")
+        heading = self.see("Runners-up; click one")
+        other = next(each for each in self.state()["texts"] if each[2] > heading[2] and each[1] == heading[1])
+        self.click_at(other[1] + 9, other[2] + 5)
+        self.see(f"f_0_v1: {other[0]}")
 
     def test_counts_the_conflicts_of_a_line_of_ptx(self):
         self.start("matmul", "--target", "nv-sm90", "--pass", "emit-ptx", "--tab", "access")

@@ -49,6 +49,20 @@ TEST_CASE("words a stride apart conflict as often as the stride and the banks ha
   CHECK(column.describe(9, 2) == std::vector<std::string>{"lane 9", "byte 1160, bank 2, wavefront 9"});
 }
 
+TEST_CASE("a wide load whose lanes come in pairs serves twice as many at a time") {
+  const auto cost = [](const char* op, int number, const char* type) {
+    const std::string body = fmt::format(
+        "%n = arith.constant {} : i32\n  %c = arith.constant 16 : i32\n  %row = arith.{} %lane, %n : i32\n"
+        "  %index = arith.muli %row, %c : i32",
+        number, op);
+    return access_sheet(access_in(loading(body, type, 3), "%data")).cost();
+  };
+  CHECK(cost("divui", 2, "vector<4xf32>") == 2);
+  CHECK(cost("remui", 2, "vector<4xf32>") == 2);
+  CHECK(cost("remui", 8, "vector<4xf32>") == 4);
+  CHECK(cost("divui", 8, "vector<2xf32>") == 1);
+}
+
 TEST_CASE("a global access takes every sector that it touches") {
   const auto verdict = [](int stride, const char* type) {
     return access_sheet(access_in(loading(strided(stride), type, 1), "%data")).verdict();
