@@ -137,6 +137,8 @@ class listing {
     if (pantile::detail::is_alias_line(whole))
       aliases_.emplace(whole.substr(0, whole.find(' ')), between(whole, " = ", "\n"));
     const std::string_view first_word = whole.substr(indent, whole.find(' ', indent) - indent);
+    // Each function of PTX numbers its registers anew.
+    if (first_word == ".visible" || first_word == ".entry" || first_word == ".func") names = {};
     const bool is_llvm_label = rules_ == syntax::llvm && indent == 0 && first_word.ends_with(':');
     const bool is_label = is_llvm_label || whole[indent] == '^';
     const bool is_nested = rules_ == syntax::mlir || rules_ == syntax::llvm;

@@ -148,6 +148,7 @@ void measure(const package& compiled, const std::vector<extents>& shapes) {
     for (int round = 0; round < 3; ++round) each.require_right("a graph", [&] { each.launch(loaded); });
   };
   std::vector<std::future<void>> threads;
+  threads.reserve(all.size());
   for (const problem& each : all) threads.push_back(std::async(std::launch::async, check, std::cref(each)));
   for (std::future<void>& each : threads) each.get();
   // On one stream they take turns with one graph, whose pointers and extents then change.

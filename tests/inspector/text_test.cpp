@@ -81,6 +81,9 @@ TEST_CASE("LLVM IR and PTX have definitions too") {
   CHECK(defining_line(ptx, "add.s32") == 0);
   CHECK(ptx.op(1).empty());
   CHECK(ptx.op(2) == "add.s32");
+  const listing two("\tmov.u32 \t%r1, 5;\n.visible .entry b(\n\tmov.u32 \t%r1, 6;\n\tadd.s32 \t%r2, 3, %r1;\n",
+                    syntax::assembly);
+  CHECK(defining_line(two, "add.s32") == 2);
 }
 
 TEST_CASE("the diff ignores names, and sees a rewired operand") {

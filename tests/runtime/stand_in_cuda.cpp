@@ -55,7 +55,7 @@ std::deque<std::vector<std::uint32_t>> pinned;
 int current_device() { return *context_stack.at(context_stack.size() - 1); }
 
 template <class T, class Value>
-int give(T* place, Value value) {
+int give(T* place, const Value& value) {
   *place = static_cast<T>(value);
   return 0;
 }

@@ -72,8 +72,8 @@ inline void check_picture(const kernel_profile& profile) {
 
 /// The last that the trace has, which is the one with times if any is.
 inline std::optional<kernel_profile> profile_in(const trace& recorded) {
-  for (auto pass = recorded.passes.rbegin(); pass != recorded.passes.rend(); ++pass) {
-    if (auto found = picture_in<kernel_profile>(*pass)) return found;
+  for (std::size_t pass = recorded.passes.size(); pass-- > 0;) {
+    if (auto found = picture_in<kernel_profile>(recorded.passes[pass])) return found;
   }
   return std::nullopt;
 }
