@@ -215,6 +215,7 @@ class pipeline {
     }
     compilation_unit& unit = runner.unit;
     program result = describe(unit.program());
+    required_candidates_ = read_record<int>(unit.program(), "candidates");
     result.model = std::move(unit.model);
     result.code = !stops_ ? std::move(unit.code) : job.stop_after.empty() ? write_stage(unit) : write_unit(unit);
     if (stops_) result.buffers.clear(), result.kernels.clear();
@@ -243,18 +244,19 @@ class pipeline {
   }
 
   void add_candidates(program& best) {
-    if (stops_ || !target_.ranks_plans || !can_replan()) return;
+    const int count = target_.ranks_plans ? job_.candidates : required_candidates_;
+    if (stops_ || !can_replan()) return;
     const request quiet{.on_pass = job_.on_pass, .reproducer = job_.reproducer};
     const auto same_schedules = [](const program& one, const program& other) {
       return std::ranges::equal(one.kernels, other.kernels, {}, &kernel_info::schedule, &kernel_info::schedule);
     };
-    for (int number = 1; number < job_.candidates; ++number) {
+    for (int number = 1; number < count; ++number) {
       write_record(start_.program(), "candidate", number);
       program next;
       try {
         next = lower_until_fit(quiet);
       } catch (const error& problem) {
-        if (problem.why() == error::cause::refused) return;
+        if (problem.why() == error::cause::refused && target_.ranks_plans) return;
         throw;
       }
       // Past its last plan, a kernel stays with that one.
@@ -318,6 +320,8 @@ class pipeline {
   std::size_t first_ = 0;
   std::size_t end_ = 0;
   bool stops_ = false;  ///< Short of the code.
+  /// How many programs `plan` says that the package must hold, such as one for each of several instruction sets.
+  int required_candidates_ = 0;
 };
 
 }  // namespace pantile::detail
