@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 #include <common/reference.hpp>
 #include <pantile/kernels/stock.hpp>
+#include <pantile/runtime/package_file.hpp>
 #include <pantile/targets/cpu.hpp>
 
 #include <sys/wait.h>
@@ -76,7 +77,7 @@ struct thread_setting {
 }  // namespace
 
 TEST_CASE("integer matmuls stay inside their tensors, with each dot-product instruction") {
-  const auto isa = GENERATE(from_range(detail::cpu::instruction_sets));
+  const auto isa = detail::cpu::instruction_set_named(GENERATE("avx2", "avx2_vnni", "avx512", "avx512_vnni", "amx"));
   check_edges(linear<i8>, "linear", matmul_sizes, isa);
   check_edges(matmul<u8>, "matmul", matmul_sizes, isa);
 }
@@ -88,6 +89,11 @@ TEST_CASE("floating kernels stay inside their tensors, at each vector width") {
   check_edges(linear<f16>, "linear", {{M{7}, N{23}, K{301}}, {M{40}, N{3}, K{50}}}, isa);
   check_edges(softmax<f16>, "softmax", {{M{19}, N{37}}, {M{1}, N{2051}}}, isa);
   check_edges(depthwise_conv<f16>, "depthwise_conv", {{B{2}, H{7}, W{6}, C{19}, KH{3}, KW{2}, OH{6}, OW{6}}}, isa);
+}
+
+TEST_CASE("bf16 matmuls stay inside their tensors, with the instructions made for them") {
+  const auto isa = detail::cpu::instruction_set_named(GENERATE("avx512_bf16", "amx"));
+  check_edges(linear<bf16>, "linear", matmul_sizes, isa);
 }
 
 TEST_CASE("a matmul with few columns, or with its left operand transposed, stays inside its tensors") {
@@ -168,6 +174,69 @@ TEST_CASE("threads share a launch") {
   int status = -1;
   ::waitpid(child, &status, 0);
   CHECK(status == 0);
+}
+
+TEST_CASE("a forked child counts the processors that it has been given") {
+  REQUIRE(cpu::threads() >= 1);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(::sched_getcpu(), &one);
+    ::unsetenv("PANTILE_THREADS");
+    ::_exit(::sched_setaffinity(0, sizeof one, &one) == 0 ? cpu::threads() : 0);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  CHECK(WEXITSTATUS(status) == 1);
+}
+
+TEST_CASE("a thread starts on its own share of the tiles, and takes every one that the others leave") {
+  detail::cpu::tile_shares shares(1000, 3);
+  std::vector<std::int64_t> taken;
+  for (const std::size_t thread : {1, 0}) shares.take(thread, [&](std::int64_t number) { taken.push_back(number); });
+  REQUIRE(taken.size() == 1000);
+  for (std::int64_t turn = 0; turn < 1000; ++turn) REQUIRE(taken[turn] == (333 + turn) % 1000);
+}
+
+TEST_CASE("a package for several processors runs the best code that this one has") {
+  using detail::cpu::instruction_set;
+  const extents sizes{M{29}, N{83}, K{67}};
+  const scratch_folder folder;
+  const options settings{.name = "linear", .schedule = "isa=avx512,amx,avx2"};
+  save_package(folder / "layer", compile(linear<bf16>, sizes, cpu::host, settings));
+  const package compiled = load_package(folder / "layer");
+  CHECK_THAT(fault_of(compiled, sizes), Catch::Equals(""));
+
+  const auto chosen = [&](bool (*has)(const instruction_set&)) {
+    const detail::program* best = detail::cpu::best_program(compiled.detail_contents(), has);
+    return best != nullptr ? best->instruction_set : "none";
+  };
+  CHECK(chosen([](const instruction_set& /*isa*/) { return true; }) == "amx");
+  CHECK(chosen([](const instruction_set& isa) { return !isa.has_amx; }) == "avx512");
+  CHECK(chosen([](const instruction_set& isa) { return !isa.is_avx512(); }) == "avx2");
+  CHECK(chosen([](const instruction_set& /*isa*/) { return false; }) == "none");
+  check_refusal("an object holds code for one instruction set",
+                [&] { cpu::compile_object(folder / "layer.o", linear<bf16>, sizes, settings); });
+}
+
+TEST_CASE(
+    "an instruction set is off if a virtual machine hides a part of it, or the system does not save its registers") {
+  using detail::cpu::processor_features;
+  const auto best_without = [](void (*hide)(processor_features&)) {
+    processor_features features{~0U, ~0U, {~0U, ~0U, ~0U, ~0U}, ~0U, ~0U};
+    hide(features);
+    std::string_view best = "none";
+    for (const auto& isa : detail::cpu::instruction_sets) best = features.cover(isa) ? isa.name : best;
+    return best;
+  };
+  CHECK(best_without([](processor_features& /*all*/) {}) == "amx");
+  CHECK(best_without([](processor_features& all) { all.saved_state = 0x2e7; }) == "avx512_bf16");
+  CHECK(best_without([](processor_features& all) { all.leaf7_1 &= ~bit_AVX512BF16; }) == "avx512_vnni");
+  CHECK(best_without([](processor_features& all) { all.leaf7[2] &= ~bit_AVX512VNNI; }) == "avx512");
+  CHECK(best_without([](processor_features& all) { all.leaf7[1] &= ~bit_AVX512BW; }) == "avx2_vnni");
+  CHECK(best_without([](processor_features& all) { all.saved_state = 7, all.leaf7_1 = 0; }) == "avx2");
+  CHECK(best_without([](processor_features& all) { all.basic &= ~bit_F16C; }) == "none");
 }
 
 TEST_CASE("a container's quota is the tightest of its groups', rounded up") {

@@ -2,12 +2,13 @@
 
 import ctypes
 import json
+import re
 import shutil
 import sys
 import unittest
 from pathlib import Path
 
-from programs import ProgramTest
+from programs import ProgramTest, verdicts_in
 
 HERE = Path(__file__).resolve().parent
 COMPILER = sys.argv.pop(1)
@@ -36,12 +37,59 @@ class Objects(ProgramTest):
             ("avx512", "i8", "vpmaddwd.*zmm", "vpdp"),
             ("avx512_vnni", "i8", "vpdpbusd.*zmm", "vpmaddwd"),
             ("avx512_vnni", "i16", "vpdpwssd.*zmm", "vpdpbusd"),
+            ("avx512_bf16", "bf16", "vdpbf16ps.*zmm", "tmm|vfmadd"),
+            ("amx", "bf16", "(?s)ldtilecfg.*tdpbf16ps.*tilerelease", "vfmadd"),
+            ("amx", "i8", "tdpbssd", "vpdp"),
+            ("amx", "f32", "vfmadd", "tmm|ldtilecfg"),
         ]:
             with self.subTest(isa=isa, element=element):
                 self.pantile(f"compile linear --target cpu --type {element} --schedule isa={isa} --emit object -o l.o")
                 code = self.call("objdump", "-d", "l.o")
                 self.assertRegex(code, wanted)
                 self.assertNotRegex(code, unwanted)
+
+
+class Amx(ProgramTest):
+    def test_check_runs_every_stage_on_any_processor(self):
+        for line in [
+            "linear --type bf16 --shape M=37,N=21,K=70",
+            "linear --type i8 --shape M=17,N=35,K=70",
+            "attention --type bf16 --shape B=1,M=9,N=20,D=8",
+        ]:
+            with self.subTest(line):
+                verdicts = dict(verdicts_in(self.pantile(f"check {line} --schedule isa=amx")))
+                self.assertEqual({verdicts["cpu-lower-tiles"], verdicts["reconcile-unrealized-casts"]}, {"right"})
+
+    def test_the_model_stops_where_the_processor_would(self):
+        text = self.pantile("compile linear --type bf16 --shape M=9,N=9,K=9 --schedule isa=amx --stop-after cse")
+        (self.folder / "k.mlir").write_text(re.sub(r".*ldtilecfg.*\n", "", text))
+        self.assertIn("it uses tmm0, which is not configured", self.pantile("check k.mlir", status=1))
+
+    def test_an_object_asks_for_amx_or_says_that_it_is_missing(self):
+        self.pantile("compile --schedule isa=amx --emit object -o layers.o", HERE / "two_layers.mlir")
+        self.call("cc", "-std=c99", "-pedantic", "-Werror", "-I.", HERE / "two_layers_user.c", "layers.o", "-o", "user")
+        has_amx = re.search(r"\bamx\b", self.call("bash", "-c", "pantile doctor || true"))
+        self.assertRegex(self.call("./user"), "^status 0, 0 wrong" if has_amx else "^status 1")
+
+    def test_a_trace_holds_the_layout_of_each_tile(self):
+        self.pantile("compile linear --type bf16 --schedule isa=amx --trace t.trace")
+        records = [json.loads(line) for line in (self.folder / "t.trace").read_text().splitlines()[1:]]
+        lowered = next(each for each in records if each.get("name") == "cpu-lower-tiles")
+        runs = lowered["attachments"]["code.fragments"]["runs"]
+        tiles = {(run["layout"], run["element"], run["first"], run["count"]) for run in runs}
+        sums = {(0, "f32", 16 * tile, 16) for tile in range(4)}
+        self.assertEqual(tiles, sums | {(side, "bf16", 32 * tile, 32) for side in (1, 2) for tile in (0, 1)})
+        self.assertEqual(lowered["layouts"][1]["digits"][:2], [["lane", 16, 1, 2], ["register", 2, 1, 1]])
+
+
+class Threads(ProgramTest):
+    def test_a_launch_from_an_openmp_team_starts_no_threads_of_its_own(self):
+        self.pantile("compile softmax --shape M=512,N=512 -o softmax.pantile")
+        folder = Path(shutil.which("pantile")).parent
+        linking = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lpantile-c"]
+        self.call("gcc", "-fopenmp", f"-I{HERE.parent.parent}/include", HERE / "team_user.c", *linking, "-o", "user")
+        printed = self.call("./user", environment={"PANTILE_THREADS": "4"})
+        self.assertEqual(printed, "2 threads after the team's launches, and 5 after one from outside it\n")
 
 
 class Inspection(ProgramTest):

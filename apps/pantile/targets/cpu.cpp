@@ -11,7 +11,8 @@ using namespace pantile;
 detail::matrix_instruction instruction(element type) {
   using namespace detail::cpu;
   const instruction_set& isa = best_instruction_set();
-  return detail::cpu::instruction(isa, multiplier_for(isa, type, type), register_tile_for(isa));
+  const multiplier unit = multiplier_for(isa, type, type);
+  return detail::cpu::instruction(isa, unit, register_tile_for(isa, unit));
 }
 
 bool save(const detail::program& compiled, const command_options& options) {
@@ -31,7 +32,7 @@ std::vector<found_device> find_devices() {
 
 const family_registration registration([] {
   const known_target host{.machine = cpu::host,
-                          .hardware = "x86-64 processors with AVX2 or AVX-512",
+                          .hardware = "x86-64 processors with AVX2, AVX-512 or AMX",
                           .stages = {"tile", "llvm", "object", "package"},
                           .usual_type = element::f32,
                           .lane_pass = "cpu-lower-tiles",

@@ -23,6 +23,8 @@ struct fusion_policy {
   bool has_register_loops = false;
   /// There is memory to spare for a costly tile that would otherwise be computed twice.
   bool keeps_costly_tiles = false;
+  /// A matmul computes each element of a factor once, as it packs it.
+  bool packs_factors = false;
 
   [[nodiscard]] bool is_register_loop(mlir::Operation* op) const {
     if (!has_register_loops || !mlir::isa_and_present<for_op>(op) || op->getNumResults() != 1 ||
@@ -120,14 +122,15 @@ class fusion_plan {
   }
 
   /// Arithmetic on coordinates alone counts as nothing, so masks and offsets are never kept.
-  [[nodiscard]] int cost(llvm::ArrayRef<mlir::Value> tiles) const {
+  /// Tiles with fewer than `least_axes` are left out.
+  [[nodiscard]] int cost(llvm::ArrayRef<mlir::Value> tiles, std::size_t least_axes = 0) const {
     int total = 0;
     bool reads_data = false;
     for (const mlir::Value tile : expression(tiles)) {
       mlir::Operation* op = tile.getDefiningOp();
       const bool is_read = op == nullptr || is_leaf(tile) || mlir::isa<read_op>(op);
       const int weight = is_read ? 1 : weight_of(op);
-      total += weight;
+      total += axes_in(tile).size() >= least_axes ? weight : 0;
       reads_data |= is_read || weight == costly;
     }
     return reads_data ? total : 0;
@@ -165,18 +168,20 @@ class fusion_plan {
     return policy_.keeps_costly_tiles && !is_view(op) && !is_widening(op) && !is_register_loop(op->getParentOp());
   }
 
+  /// What is broadcast into a tile is not counted, since that is kept itself if it is costly.
   [[nodiscard]] bool is_worth_keeping(mlir::Value tile) const {
     const usage& known = usages_.at(tile);
-    return (known.readers.size() > 1 || (known.is_repeated && !known.readers.empty())) && cost(tile) >= costly;
+    return (known.readers.size() > 1 || (known.is_repeated && !known.readers.empty())) &&
+           cost(tile, axes_in(tile).size()) >= costly;
   }
 
   [[nodiscard]] usage usage_of(mlir::Value tile) const {
     usage found;
     for (mlir::OpOperand& use : tile.getUses()) {
       mlir::Operation* user = use.getOwner();
-      // A matmul reads each element of a factor once for each row or column of the other.
-      found.is_repeated |=
-          user->getBlock() != tile.getParentBlock() || (mlir::isa<mma_op>(user) && use.getOperandNumber() < 2);
+      // Unless it packs it, a matmul reads each element of a factor once for each row or column of the other.
+      found.is_repeated |= user->getBlock() != tile.getParentBlock() ||
+                           (mlir::isa<mma_op>(user) && use.getOperandNumber() < 2 && !policy_.packs_factors);
       if (mlir::isa<yield_op>(user) && !is_nest(user)) user = user->getParentOp();
       // A register loop comes before its body, so it is not decided yet. It then stands for its own readers.
       const auto later = is_nest(user) || user->getNumResults() == 0 ? usages_.end() : usages_.find(user->getResult(0));

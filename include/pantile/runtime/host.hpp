@@ -4,12 +4,10 @@
 //   loaded.launch({x, w, bias, y}, M{rows});
 #pragma once
 
-#include <pantile/runtime/host/memory.hpp>
-#include <pantile/runtime/host/object.hpp>
+#include <pantile/runtime/host/code.hpp>
 #include <pantile/runtime/host/pool.hpp>
 #include <pantile/runtime/host/processor.hpp>
-#include <pantile/runtime/host/tiling.hpp>
-#include <pantile/runtime/launch.hpp>
+#include <pantile/runtime/host/shares.hpp>
 
 namespace pantile {
 namespace detail::cpu {
@@ -26,29 +24,37 @@ inline void run_kernel(kernel_function* code, const kernel_info& kernel, const s
   for (const int buffer : kernel.buffers) touched += sized.buffers[buffer].dense_bytes();
   threads = static_cast<int>(std::clamp<std::size_t>(touched / bytes_per_thread, 1, threads));
   const tiling tiles(kernel.grid, sized.values, threads);
-  const std::int64_t count = tiles.count();
-  // Small tiles are claimed in runs, so that the counter is not fought over.
-  const std::int64_t run = divide_up(count, 32 * threads);
+  threads = static_cast<int>(std::min<std::int64_t>(threads, tiles.count()));
   (void)scratch_of_this_thread().require(kernel.shared_bytes);
   const auto* table = reinterpret_cast<const void* const*>(pointers.data());
-  std::atomic<std::int64_t> claimed = 0;
+  tile_shares shares(tiles.count(), threads);
   const auto work = [&]() noexcept {
     std::byte* scratch = scratch_of_this_thread().reserve(kernel.shared_bytes);
     if (scratch == nullptr) return;
-    for (std::int64_t first = claimed.fetch_add(run); first < count; first = claimed.fetch_add(run)) {
-      for (std::int64_t number = first; number < std::min(first + run, count); ++number)
-        code(table, sized.dynamic_sizes.data(), scratch, tiles.tile(number).data());
-    }
+    shares.take(thread_pool::own_number, [&](std::int64_t number) {
+      code(table, sized.dynamic_sizes.data(), scratch, tiles.tile(number).data());
+    });
   };
-  thread_pool::instance().run(static_cast<int>(std::min<std::int64_t>(threads, count)) - 1, std::cref(work));
+  thread_pool::instance().run(threads - 1, std::cref(work));
+}
+
+/// Of a package's programs, the one for the most capable instruction set that `has` accepts. Null if it accepts none.
+inline const program* best_program(const program& contents, bool (*has)(const instruction_set&)) {
+  const program* best = nullptr;
+  const auto consider = [&](const program& each) {
+    const instruction_set& isa = instruction_set_named(each.instruction_set);
+    if ((best == nullptr || &isa > &instruction_set_named(best->instruction_set)) && has(isa)) best = &each;
+  };
+  consider(contents);
+  std::ranges::for_each(contents.candidates, consider);
+  return best;
 }
 
 class host_queue final : public immediate_queue {
  public:
   /// `blocks` serve its allocations in order, and keep their memory for the next launch.
-  host_queue(const program& contents, std::span<kernel_function* const> kernels, std::vector<reusable_block>& blocks,
-             int threads)
-      : contents_(contents), kernels_(kernels), blocks_(blocks), threads_(threads) {}
+  host_queue(const program& contents, const loaded_code& code, std::vector<reusable_block>& blocks, int threads)
+      : contents_(contents), code_(code), blocks_(blocks), threads_(threads) {}
 
   device_address allocate(std::size_t bytes) override {
     if (used_ == blocks_.size()) blocks_.emplace_back();
@@ -61,16 +67,19 @@ class host_queue final : public immediate_queue {
 
   void launch(std::size_t kernel, const sized_program& sizes, std::span<const device_address> buffers) override {
     arguments_.pack(contents_.kernels[kernel], sizes.dynamic_sizes, buffers);
-    run_kernel(kernels_[kernel], contents_.kernels[kernel], sizes, arguments_.pointers(), threads_);
+    table_.assign(arguments_.pointers().begin(), arguments_.pointers().end());
+    table_.push_back(reinterpret_cast<device_address>(code_.panels(kernel)));
+    run_kernel(code_.kernel(kernel), contents_.kernels[kernel], sizes, table_, threads_);
   }
 
  private:
   const program& contents_;
-  std::span<kernel_function* const> kernels_;
+  const loaded_code& code_;
   std::vector<reusable_block>& blocks_;
   int threads_;
   std::size_t used_ = 0;
   packed_arguments<> arguments_;
+  std::vector<device_address> table_;
 };
 
 }  // namespace detail::cpu
@@ -80,8 +89,7 @@ namespace cpu {
 /// The most threads that a launch uses, the caller's included.
 inline int threads() {
   if (const int chosen = detail::cpu::chosen_threads; chosen != 0) return chosen;
-  static const int usual = detail::cpu::default_threads();
-  return usual;
+  return detail::cpu::thread_pool::instance().usual_threads();
 }
 
 /// For the whole process. 0 restores the default: PANTILE_THREADS, or else every processor.
@@ -95,12 +103,12 @@ inline void set_threads(int count) {
 /// A package, ready to run. Several threads may launch it at once.
 class module {
  public:
-  /// Throws `error` if the package is for another target, or needs instructions that this processor lacks.
+  /// Takes the best code that the package has for this processor, and packs its constant weights. Throws `error` if
+  /// the package is for another target, or needs instructions that this processor lacks.
   explicit module(const package& compiled)
-      : compiled_(runnable(compiled)), object_(compiled.code()), arena_(contents()) {
-    kernels_ = detail::load_each_symbol(contents(), [&](const detail::kernel_info& kernel) {
-      return object_.function<detail::cpu::kernel_function>(detail::cpu::symbol_of(kernel));
-    });
+      : compiled_(runnable(compiled)),
+        code_(std::make_shared<const detail::cpu::loaded_code>(contents())),
+        arena_(contents()) {
     for (const detail::kernel_info& kernel : contents().kernels) {
       if (kernel.grid.size() > detail::largest_rank) detail::refuse("{} is damaged: bad grid", compiled.name());
     }
@@ -138,7 +146,7 @@ class module {
   void run(const inputs& sources, const outputs& results) const {
     if (!std::ranges::all_of(contents().buffers, [](const auto& buffer) { return buffer.strides.empty(); })) {
       std::vector<detail::cpu::reusable_block> blocks;
-      detail::cpu::host_queue queue(contents(), kernels_, blocks, threads());
+      detail::cpu::host_queue queue(contents(), *code_, blocks, threads());
       detail::run_on(queue, compiled_, sources, results);
       return;
     }
@@ -161,7 +169,7 @@ class module {
     // Fresh pages cost as much as a small kernel, so the module keeps one launch's temporaries for the next.
     const std::unique_lock turn(kept_->in_use, std::try_to_lock);
     std::vector<detail::cpu::reusable_block> own;
-    detail::cpu::host_queue queue(contents(), kernels_, turn ? kept_->blocks : own, threads());
+    detail::cpu::host_queue queue(contents(), *code_, turn ? kept_->blocks : own, threads());
     detail::enqueue(contents(), arena_, sized, detail::addresses_of(tensors), queue);
   }
 
@@ -169,18 +177,21 @@ class module {
     using namespace detail::cpu;
     if (compiled.target() != target_name)
       detail::refuse("{} was compiled for {}, not for cpu", compiled.name(), compiled.target());
-    const instruction_set& needed = instruction_set_named(compiled.detail_contents().instruction_set);
-    if (!host_has(needed)) {
+    const detail::program& all = compiled.detail_contents();
+    const detail::program* best = best_program(all, host_prefers);
+    if (best == nullptr) best = best_program(all, host_has);
+    if (best == nullptr) {
+      std::string names = all.instruction_set;
+      for (const detail::program& each : all.candidates) names += ", " + each.instruction_set;
       detail::refuse("{} was compiled for {}, which this processor lacks; compile it with the schedule isa={}",
-                     compiled.name(), needed.name, best_instruction_set().name);
+                     compiled.name(), names, best_instruction_set().name);
     }
-    return compiled;
+    return best == &all ? compiled : package(*best);
   }
 
   package compiled_;
-  detail::cpu::loaded_object object_;
+  std::shared_ptr<const detail::cpu::loaded_code> code_;
   detail::arena_plan arena_;
-  std::vector<detail::cpu::kernel_function*> kernels_;
   std::shared_ptr<temporaries> kept_ = std::make_shared<temporaries>();
   std::optional<detail::sized_program> fixed_;  ///< Worked out once, if no extent is dynamic.
 };

@@ -1,4 +1,4 @@
-// x86-64 processors with AVX2 or AVX-512. Packages run through cpu::module; compile_object() serves C programs.
+// x86-64 processors with AVX2, AVX-512 or AMX. Packages run through cpu::module; compile_object() serves C programs.
 #pragma once
 
 #include <pantile/driver/compile.hpp>
@@ -11,7 +11,7 @@
 namespace pantile::cpu {
 
 /// `native` is the best that the compiling machine has.
-enum class instructions : std::uint8_t { avx2, avx2_vnni, avx512, avx512_vnni, native };
+enum class instructions : std::uint8_t { avx2, avx2_vnni, avx512, avx512_vnni, avx512_bf16, amx, native };
 
 /// Whatever is left out is chosen from the kernel, its extents and the host's caches.
 struct schedule {
@@ -37,13 +37,28 @@ inline std::string to_string(const schedule& choice) {
 
 namespace pantile::detail::cpu {
 
-/// The result's `isa` is never `native`.
+/// Those that a schedule lists, as in "isa=avx2,amx", each once. A package holds code for each of them.
+inline std::vector<const instruction_set*> listed_instruction_sets(std::string_view text) {
+  extents tile;
+  std::string_view list = "native";
+  parse_fields(text, {{.name = "tile", .sizes = &tile}, {.name = "isa", .word = &list}});
+  std::vector<const instruction_set*> listed;
+  const auto add = [&](const instruction_set& isa) {
+    if (std::ranges::count(listed, &isa) == 0) listed.push_back(&isa);
+  };
+  for (const std::string_view name : split(list, ", ")) {
+    if (name == "all") std::ranges::for_each(instruction_sets, add);
+    if (name != "all") add(name == "native" ? best_instruction_set() : instruction_set_named(name));
+  }
+  return listed.empty() ? std::vector{&instruction_set_named(list)} : listed;
+}
+
+/// The result's `isa` is the first that the text lists, and is never `native`.
 inline pantile::cpu::schedule parse_schedule(std::string_view text) {
   pantile::cpu::schedule choice;
-  std::string_view name = "native";
-  parse_fields(text, {{.name = "tile", .sizes = &choice.tile}, {.name = "isa", .word = &name}});
-  const instruction_set& chosen = name == "native" ? best_instruction_set() : instruction_set_named(name);
-  choice.isa = static_cast<pantile::cpu::instructions>(&chosen - instruction_sets.data());
+  std::string_view list;
+  parse_fields(text, {{.name = "tile", .sizes = &choice.tile}, {.name = "isa", .word = &list}});
+  choice.isa = static_cast<pantile::cpu::instructions>(listed_instruction_sets(text).front() - instruction_sets.data());
   PANTILE_CPU_RULES(PANTILE_RUN_TIME_RULE)
   return choice;
 }

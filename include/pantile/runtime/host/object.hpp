@@ -45,6 +45,8 @@ class loaded_object {
       refuse("this system forbids running generated code; link an object from --emit object instead");
   }
 
+  [[nodiscard]] bool has(const std::string& name) const { return functions_.contains(name); }
+
   template <class Function>
   [[nodiscard]] Function* function(const std::string& name) const {
     const auto found = functions_.find(name);

@@ -16,6 +16,13 @@ using kernel_function = void(const void* const* buffers, const std::int32_t* dyn
 
 inline std::string symbol_of(const kernel_info& kernel) { return "pantile_kernel_" + kernel.name; }
 
+/// A kernel that multiplies by constants may come with two more functions. The first returns a number of bytes. The
+/// second is a `kernel_function` that packs the constants into that much memory, aligned to 64 bytes. It and the kernel
+/// both find the memory after the last of the kernel's buffers. It needs no sizes and no scratch, and its `tile` holds
+/// which part to pack, from 0, and of how many.
+inline std::string panel_bytes_symbol(const kernel_info& kernel) { return "pantile_panel_bytes_" + kernel.name; }
+inline std::string packer_symbol(const kernel_info& kernel) { return "pantile_pack_" + kernel.name; }
+
 class tiling {
  public:
   /// `sizes` holds the value of each of the program's extents.
@@ -74,7 +81,9 @@ class tiling {
   }
 
   [[nodiscard]] double cost(int threads) const {
-    auto total = static_cast<double>(divide_up(count(), threads));
+    // Some thread is always slower than the rest, which can take over only the tiles that it has not begun.
+    constexpr double straggle = 0.125;
+    double total = static_cast<double>(divide_up(count(), threads)) + straggle;
     for (const cut& along : cuts_) total *= static_cast<double>(std::min(along.step, along.size) + along.axis.overhead);
     return total;
   }

@@ -33,16 +33,35 @@ class evaluator final : public loops::evaluator {
     }
   }
 
+  /// Of the first lane of a read or a gather.
+  mlir::Value address_of(mlir::Operation* load) {
+    if (const transfer_view transfer = load) return frame_.locate(transfer, where_).pointer;
+    auto gather = mlir::cast<gather_op>(load);
+    const std::int64_t repeat = repeat_within_tiles(gather);
+    if (repeat == 1) return first_address(gather.tensor(), gather.offsets());
+    return address_from_start(gather.tensor(), gather.offsets(), repeat);
+  }
+
+  access locate(gather_op gather) { return locate(gather.tensor(), gather.offsets(), gather.mask(), true); }
+
  protected:
   mlir::Value read_kept(mlir::Value tile) override {
+    if (where_.along == frame_.hoisted_along && where_.lanes == frame_.isa.lanes && frame_.hoisted.contains(tile))
+      return frame_.hoisted.at(tile);
     return frame_.storage.fusion.is_leaf(tile) ? read(frame_.storage.buffer_of(tile)) : nullptr;
   }
 
   mlir::Value compute_special(mlir::Operation* op) override {
     if (mlir::isa<mlir::arith::IndexCastOp>(op)) return coordinate(op->getResult(0));
     if (const transfer_view transfer = op) return frame_.load(frame_.locate(transfer, where_), where_.lanes);
-    if (auto gather = mlir::dyn_cast<gather_op>(op))
-      return frame_.load(locate(gather.tensor(), gather.offsets(), gather.mask(), true), where_.lanes);
+    if (auto gather = mlir::dyn_cast<gather_op>(op)) return gathered(gather);
+    if (mlir::isa<mlir::arith::CmpIOp>(op) && is_true(op->getResult(0)))
+      return splat(integer_constant(ops_, ops_.getI1Type(), 1));
+    if (auto choice = mlir::dyn_cast<mlir::arith::SelectOp>(op); choice && is_true(choice.getCondition()))
+      return (*this)(choice.getTrueValue());
+    if (mlir::isa<mlir::arith::ExtFOp>(op) && element_bytes(op->getResult(0)) == 4) {
+      if (const mlir::Value wide = frame_.storage.before_rounding(op->getOperand(0), true)) return (*this)(wide);
+    }
     if (auto loop = mlir::dyn_cast<for_op>(op)) return run_loop(loop);
     return nullptr;
   }
@@ -71,37 +90,101 @@ class evaluator final : public loops::evaluator {
     return frame_.fold(frame_.number(0), frame_.extent(loop.axis()), loop.step(), start, step)[0];
   }
 
+  [[nodiscard]] bool is_true(mlir::Value condition) const { return frame_.storage.ranges.is_always(condition, 1); }
+
+  /// The number of lanes, if the first is known to be at a multiple of that; otherwise 1.
+  [[nodiscard]] int aligned_run() const {
+    const mlir::Value first = where_.coordinates.lookup(where_.along);
+    return first && is_multiple_of(first, where_.lanes) ? where_.lanes : 1;
+  }
+
+  mlir::Value first_of(mlir::Value tile) {
+    return frame_.first_lane(evaluator(frame_, where_.across(no_axis, 1))(tile));
+  }
+
+  mlir::Value first_address(mlir::Value memory, mlir::Value offsets) {
+    if (where_.along != no_axis && slope_of(offsets, where_.along) == 1) return address_from_start(memory, offsets, 1);
+    return frame_.advance(frame_.start_of(memory), held_as(mlir::getElementTypeOrSelf(memory)), first_of(offsets));
+  }
+
+  /// Counting from the start of the tile's row leaves only an addition in a loop along it.
+  mlir::Value address_from_start(mlir::Value memory, mlir::Value offsets, std::int64_t repeat) {
+    const mlir::Type type = held_as(mlir::getElementTypeOrSelf(memory));
+    const mlir::Value start = evaluator(frame_, where_.at(where_.along, frame_.number(0))).first_of(offsets);
+    return frame_.advance(frame_.advance(frame_.start_of(memory), type, start), type,
+                          frame_.number(where_.coordinates.at(where_.along)) / repeat);
+  }
+
+  /// How many neighbouring lanes share an element, if no tile starts among such; otherwise 1.
+  [[nodiscard]] std::int64_t repeat_within_tiles(gather_op gather) const {
+    const std::int64_t repeat = repeat_along(gather, where_.along);
+    const bool is_aligned =
+        !loop_along(gather, where_.along).is_parallel && frame_.storage.size_of(where_.along) % repeat == 0;
+    return is_aligned ? repeat : 1;
+  }
+
+  /// Where neighbouring lanes share an element, each is loaded once and then copied.
+  mlir::Value gathered(gather_op gather) {
+    const auto repeat = static_cast<int>(repeat_within_tiles(gather));
+    if (repeat == 1 || repeat >= aligned_run()) return frame_.load(locate(gather), where_.lanes);
+    access place{address_of(gather), held_as(gather.getType().getElementType()), frame_.number(1), where_.mask};
+    split_mask(gather.mask(), place);
+    const int count = where_.lanes / repeat;
+    if (place.mask) place.mask = frame_.shuffle(place.mask, place.mask, count, [&](int lane) { return lane * repeat; });
+    const mlir::Value once = frame_.load(place, count);
+    return frame_.shuffle(once, once, where_.lanes, [&](int lane) { return lane / repeat; });
+  }
+
   /// Most gathers are contiguous along the lanes, or constant along them, and then need only the first lane's offset.
-  access locate(mlir::Value memory, mlir::Value offsets, mlir::Value mask, bool may_broadcast) {
+  access locate(mlir::Value memory, mlir::Value offsets, mlir::Value mask, bool is_load) {
     access result{frame_.start_of(memory), held_as(mlir::getElementTypeOrSelf(memory))};
-    const std::optional<std::int64_t> slope = slope_of(offsets, where_.along);
-    const bool is_uniform = may_broadcast && !has_axis(offsets, where_.along);
-    if (slope != 1 && !is_uniform) {
+    const std::optional<std::int64_t> slope = slope_of(offsets, where_.along, aligned_run());
+    const bool is_uniform = is_load && slope == 0 && slope_of(mask, where_.along, aligned_run()) == 0;
+    if (slope != 1 && !is_uniform && (slope != 2 || !is_load)) {
       result.pointer = frame_.advance(result.pointer, result.type, (*this)(offsets));
       result.mask = frame_.both((*this)(mask), where_.mask);
       return result;
     }
-    evaluator first(frame_, where_.across(no_axis, 1));
-    result.pointer = frame_.advance(result.pointer, result.type, frame_.first_lane(first(offsets)));
-    result.stride = frame_.number(is_uniform ? 0 : 1);
+    result.pointer = first_address(memory, offsets);
+    result.stride = frame_.number(*slope);
     if (!is_uniform) result.mask = where_.mask;
-    split_mask(mask, first, result);
+    split_mask(mask, result);
     return result;
   }
 
-  /// Bounds on the other axes are tested once, as scalars.
-  void split_mask(mlir::Value mask, evaluator& first, access& result) {
+  /// Bounds that are the same in every lane are tested once, as scalars.
+  void split_mask(mlir::Value mask, access& result) {
     mlir::Operation* op = mask.getDefiningOp();
+    if (is_true(mask)) return;
     if (is_view(op) || mlir::isa_and_present<mlir::arith::AndIOp>(op)) {
-      for (const mlir::Value part : op->getOperands()) split_mask(part, first, result);
-    } else if (has_axis(mask, where_.along)) {
-      if (!mlir::matchPattern(mask, mlir::m_One())) result.mask = frame_.both(result.mask, (*this)(mask));
+      for (const mlir::Value part : op->getOperands()) split_mask(part, result);
+    } else if (slope_of(mask, where_.along, aligned_run()) != 0) {
+      result.mask = frame_.both(result.mask, (*this)(mask));
     } else {
-      result.guard = frame_.both(result.guard, frame_.first_lane(first(mask)));
+      result.guard = frame_.both(result.guard, first_of(mask));
     }
   }
 
   kernel_frame& frame_;
 };
+
+/// Computes once, ahead of `loop`, the parts of `tiles` that are the same all along a `row`. LLVM cannot, as it does
+/// not know that the loop's stores leave those buffers alone.
+inline void with_hoisted(kernel_frame& frame, llvm::ArrayRef<mlir::Value> tiles, const position& row,
+                         llvm::function_ref<void()> loop) {
+  const loops::fusion_plan& fusion = frame.storage.fusion;
+  const auto is_same = [&](mlir::Value tile) {
+    return !has_axis(tile, row.along) && !fusion.is_register_loop(tile.getParentBlock()->getParentOp());
+  };
+  evaluator value_of(frame, row);
+  for (const mlir::Value tile :
+       loops::expression_of(tiles, [&](mlir::Value part) { return is_same(part) || fusion.is_leaf(part); })) {
+    if (is_same(tile)) frame.hoisted[tile] = value_of(tile);
+  }
+  frame.hoisted_along = row.along;
+  loop();
+  frame.hoisted.clear();
+  frame.hoisted_along = no_axis;
+}
 
 }  // namespace pantile::detail::cpu

@@ -4,6 +4,7 @@
 #include <pantile/core/file.hpp>
 #include <pantile/targets/cpu.hpp>
 #include <pantile/targets/cpu/c_header.hpp>
+#include <pantile/targets/cpu/exponentials.hpp>
 #include <pantile/targets/cpu/object_files.hpp>
 #include <pantile/targets/cpu/passes/emit_object.hpp>
 #include <pantile/targets/cpu/passes/lower_tiles.hpp>
@@ -28,7 +29,10 @@ inline std::vector<pass> passes() {
                     [](kernel_op kernel) { lower_tiles(kernel, instruction_set_of(program_of(kernel))); }),
         cse_pass(),
         module_pass("expand-math", "Rewrite exp and its kin as polynomials",
-                    [](mlir::ModuleOp module) { expand_math(module); }),
+                    [](mlir::ModuleOp module) {
+                      scale_exponentials(module);
+                      expand_math(module);
+                    }),
         upstream_pass([] { return mlir::arith::createArithExpandOpsPass({.includeBf16 = true}); })},
        llvm_dialect_passes(),
        llvm_ir_passes(machine_for, optimisations),
@@ -42,6 +46,8 @@ const backend& pipeline() {
 }
 
 void save_object(const std::string& path, const program& contents) {
+  if (!contents.candidates.empty())
+    refuse("an object holds code for one instruction set; make one for each, with its own name, or make a package");
   const std::filesystem::path header_path = header_path_for(path);
   pending_file object(path, contents.code);
   pending_file header(header_path, c_header(contents).text());

@@ -17,21 +17,20 @@ class kernel_frame : public vector_code {
   mlir::LLVM::LLVMFuncOp function;
   /// The register tile that window buffers hold at present.
   position window;
+  /// The registers of tiles that do not vary along `hoisted_along`, while a loop along that is being emitted.
+  llvm::DenseMap<mlir::Value, mlir::Value> hoisted;
+  axis_id hoisted_along = no_axis;
 
   /// Starts the function, in the form of `kernel_function`, and leaves the builder in its body.
-  kernel_frame(kernel_op kernel, const kernel_info& info, const storage_plan& plan, std::string_view suffix = "")
+  kernel_frame(kernel_op kernel, const kernel_info& info, const storage_plan& plan, const std::string& symbol)
       : vector_code(kernel, plan.isa), storage(plan), kernel_(kernel), program_(program_of(kernel)) {
     const llvm::SmallVector<mlir::Type> parameters(4, pointer_type());
     function = mlir::LLVM::LLVMFuncOp::create(
-        ops, symbol_of(info).append(suffix),
-        mlir::LLVM::LLVMFunctionType::get(mlir::LLVM::LLVMVoidType::get(ops.getContext()), parameters));
+        ops, symbol, mlir::LLVM::LLVMFunctionType::get(mlir::LLVM::LLVMVoidType::get(ops.getContext()), parameters));
     function.setNoUnwind(true);
     function.setArgAttr(2, mlir::LLVM::LLVMDialect::getNoAliasAttrName(), ops.getUnitAttr());
     ops.setInsertionPointToStart(function.addEntryBlock(ops));
     ops.setInsertionPoint(mlir::LLVM::ReturnOp::create(ops, mlir::ValueRange()));
-    const auto parameter = [&](unsigned which, mlir::Type type, std::int64_t index) {
-      return number(mlir::LLVM::LoadOp::create(ops, type, advance(function.getArgument(which), type, number(index))));
-    };
     std::int64_t taken = 0;
     for (dimension_op dimension : program_.all<dimension_op>()) {
       if (dimension.size() == dynamic)
@@ -39,14 +38,17 @@ class kernel_frame : public vector_code {
     }
     for (const auto& [position, tensor] : llvm::enumerate(kernel.parameters()))
       tensors_[tensor] = parameter(0, pointer_type(), position);
+    prepacked_ = parameter(0, pointer_type(), std::ssize(kernel.parameters()));
     scratch_ = function.getArgument(2);
     const names parallel = kernel.parallel();
     for (const auto& [index, along] : llvm::enumerate(info.grid)) {
       const auto entry = static_cast<std::int64_t>(2 * index);
-      enter(parallel[index], kernel.origins()[index], along.grain, parameter(3, ops.getI64Type(), entry),
-            parameter(3, ops.getI64Type(), entry + 1));
+      enter(parallel[index], kernel.origins()[index], along.grain, tile_entry(entry), tile_entry(entry + 1));
     }
   }
+
+  /// A number of the function's last argument.
+  scalar tile_entry(std::int64_t index) { return parameter(3, ops.getI64Type(), index); }
 
   /// The size of a dimension of the program.
   scalar extent(axis_id dimension) {
@@ -199,6 +201,13 @@ class kernel_frame : public vector_code {
     return advance(scratch_, ops.getI8Type(), number(storage.bytes()));
   }
 
+  /// The next part of the kernel's packed constants. The kernel and its packer ask for the parts in the same order.
+  mlir::Value prepacked(std::int64_t bytes) {
+    return advance(prepacked_, ops.getI8Type(),
+                   number(std::exchange(prepacked_bytes_, prepacked_bytes_ + round_up(bytes, cache_line_bytes))));
+  }
+
+  [[nodiscard]] std::int64_t prepacked_bytes() const { return prepacked_bytes_; }
   [[nodiscard]] std::int64_t scratch_bytes() const { return storage.bytes() + workspace_bytes_; }
 
  private:
@@ -207,6 +216,10 @@ class kernel_frame : public vector_code {
     mlir::Value live;
     std::int64_t grain = 1;
   };
+
+  scalar parameter(unsigned which, mlir::Type type, std::int64_t index) {
+    return number(mlir::LLVM::LoadOp::create(ops, type, advance(function.getArgument(which), type, number(index))));
+  }
 
   /// No less than the most that an index of `user` reaches over live elements, and no more than `largest_extent`.
   [[nodiscard]] std::int64_t reach_of(mlir::Value index, mlir::Operation* user) const {
@@ -228,6 +241,8 @@ class kernel_frame : public vector_code {
   kernel_op kernel_;
   program_op program_;
   mlir::Value scratch_;
+  mlir::Value prepacked_;
+  std::int64_t prepacked_bytes_ = 0;
   std::int64_t workspace_bytes_ = 0;
   llvm::DenseMap<axis_id, mlir::Value> dynamic_sizes_;
   llvm::DenseMap<mlir::Value, mlir::Value> scalars_;

@@ -1,7 +1,8 @@
-// The loop nests of everything but matmuls: stores, copies into buffers, and reductions.
+// The loop nests of everything but matmuls: stores, copies into buffers, and scans. Reductions have a header of their
+// own.
 #pragma once
 
-#include <pantile/targets/cpu/evaluator.hpp>
+#include <pantile/targets/cpu/prefetch.hpp>
 
 namespace pantile::detail::cpu {
 
@@ -20,63 +21,46 @@ inline void for_each_vector(kernel_frame& frame, const position& from, scalar be
   });
 }
 
-/// Covers the live part of a tile with vectors along one of its axes.
-inline void for_each_vector(kernel_frame& frame, names axes, axis_id along, position_visitor visit) {
+/// Covers the live part of a tile with vectors along one of its axes. `inputs` are the tiles that `visit` computes.
+inline void for_each_vector(kernel_frame& frame, names axes, axis_id along, position_visitor visit,
+                            llvm::ArrayRef<mlir::Value> inputs = {}) {
   if (along == no_axis) {
     visit(position());
     return;
   }
   llvm::erase(axes, along);
   for_each_element(frame, axes, [&](const position& outer) {
-    for_each_vector(frame, outer.across(along, frame.isa.lanes), frame.number(0), frame.live(along), visit);
+    const position row = outer.across(along, frame.isa.lanes);
+    with_hoisted(frame, inputs, row, [&] { for_each_vector(frame, row, frame.number(0), frame.live(along), visit); });
   });
 }
 
 inline void emit_fill(kernel_frame& frame, const tile_buffer& buffer,
-                      llvm::function_ref<mlir::Value(evaluator&)> source) {
-  for_each_vector(frame, buffer.axes, buffer.innermost(), [&](const position& where) {
-    evaluator value_of(frame, where);
-    value_of.write(buffer, source(value_of));
-  });
+                      llvm::function_ref<mlir::Value(evaluator&)> source, llvm::ArrayRef<mlir::Value> inputs = {}) {
+  for_each_vector(
+      frame, buffer.axes, buffer.innermost(),
+      [&](const position& where) {
+        evaluator value_of(frame, where);
+        value_of.write(buffer, source(value_of));
+      },
+      inputs);
 }
 
 inline void emit_copy(kernel_frame& frame, const tile_buffer& buffer, mlir::Value tile) {
   if (!frame.storage.lies_in(tile, buffer))
-    emit_fill(frame, buffer, [&](evaluator& value_of) { return value_of(tile); });
+    emit_fill(frame, buffer, [&](evaluator& value_of) { return value_of(tile); }, tile);
 }
 
 /// A store, or an elementwise tile that is kept.
 inline void emit_elementwise(kernel_frame& frame, mlir::Operation* nest) {
   const mlir::Value tile = loops::is_store(nest) ? loops::stored_tile(nest) : nest->getResult(0);
-  for_each_vector(frame, axes_in(tile), frame.storage.lane_axis(nest),
-                  [&](const position& where) { evaluator(frame, where).perform(nest); });
-}
-
-/// Each reduction starts from the identity of its kind, so every lane may start from it.
-inline void emit_reduction(kernel_frame& frame, reduce_op reduction) {
-  const tile_buffer& result = frame.storage.buffer_of(reduction.value());
-  const mlir::Value source = reduction.source();
-  const axis_id reduced = reduction.axis();
-  const auto add = [&](const position& where, const registers& totals) {
-    const mlir::Value sum = frame.combine(reduction.kind(), totals[0], evaluator(frame, where)(source));
-    if (!where.mask) return registers{sum};
-    return registers{mlir::arith::SelectOp::create(frame.ops, where.mask, sum, totals[0])};
-  };
-  if (frame.storage.fastest_axis(source) == reduced) {
-    for_each_element(frame, result.axes, [&](const position& kept) {
-      const position row = kept.across(reduced, frame.isa.lanes);
-      const registers totals =
-          frame.sweep(row, frame.number(0), frame.live(reduced), {evaluator(frame, row)(reduction.start())}, add);
-      evaluator(frame, kept).write(result, frame.combine_lanes(reduction.kind(), totals[0]));
-    });
-    return;
-  }
-  for_each_vector(frame, result.axes, result.innermost(), [&](const position& kept) {
-    evaluator value_of(frame, kept);
-    const auto term = [&](const position& where) { return evaluator(frame, where)(source); };
-    value_of.write(result, loops::emit_reduction(frame.ops, reduction.kind(), {reduced, frame.live(reduced)}, kept,
-                                                 value_of(reduction.start()), term));
-  });
+  for_each_vector(
+      frame, axes_in(tile), frame.storage.lane_axis(nest),
+      [&](const position& where) {
+        if (loops::is_store(nest) && !where.mask) prefetch_next_rows(frame, tile, where);
+        evaluator(frame, where).perform(nest);
+      },
+      loops::tile_operands(nest));
 }
 
 inline void emit_scan(kernel_frame& frame, scan_op scan) {

@@ -14,7 +14,7 @@
 namespace pantile::detail::cpu {
 
 inline constexpr llvm::StringLiteral plan_attribute = "cpu.plan";
-/// A second plan, for the tiles in which at most `most_thin_rows` of a dynamic number of rows are live.
+/// A second plan, for the tiles in which at most `thin_limit` of a dynamic number of rows are live.
 inline constexpr llvm::StringLiteral few_rows_attribute = "cpu.few_rows_plan";
 
 /// Describes a plan, op by op.
@@ -59,6 +59,7 @@ class plan_writer {
     entries.set("instruction", make_.getStringAttr(matmul.unit.name));
     if (is_packed)
       entries.set("register_tile", make_.getI64ArrayAttr({matmul.shape.rows, matmul.shape.vectors * plan_.isa.lanes}));
+    if (matmul.is_prepacked) entries.set("prepacked", make_.getUnitAttr());
     if (matmul.start) entries.set("fuses_start", make_.getUnitAttr());
     if (matmul.epilogue != nullptr) entries.set("fuses_epilogue", make_.getUnitAttr());
   }
@@ -150,6 +151,7 @@ class plan_reader {
       if (is_few && entry(entries, "method") == mlir::StringAttr::get(matmul.getContext(), method)) thin = side;
     }
     matmul_plan& plan = plan_.add_matmul(matmul, thin);
+    if (!entry(entries, "prepacked")) plan.is_prepacked = false;
     if (!entry(entries, "fuses_start")) plan.start = nullptr;
     if (!entry(entries, "fuses_epilogue")) plan.epilogue = nullptr;
     if (entry(buffer_of(matmul), "window") && plan_.fits_window(plan)) plan_.buffer_of(matmul).is_window = true;

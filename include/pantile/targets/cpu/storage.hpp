@@ -5,8 +5,8 @@
 #pragma once
 
 #include <pantile/loops/storage.hpp>
+#include <pantile/targets/cpu/constant_operands.hpp>
 #include <pantile/targets/cpu/contiguity.hpp>
-#include <pantile/targets/cpu/hardware.hpp>
 
 namespace pantile::detail::cpu {
 
@@ -23,7 +23,7 @@ struct tile_buffer {
   names axes;  ///< Outermost first.
   mlir::Type type;
   bool is_ordered = false;  ///< The order of `axes` is final.
-  bool holds_sums = false;  ///< It is padded to whole register tiles.
+  register_tile padding;    ///< It is padded to multiples of this.
   bool is_window = false;   ///< It holds one register tile of sums, on their way to a fused epilogue.
   llvm::SmallVector<std::int64_t, largest_rank> strides;
   std::int64_t offset = 0;
@@ -44,16 +44,19 @@ struct matmul_plan {
   mlir::Value result;                   ///< And after it.
   mlir::Value start;                    ///< The constant that it starts its sums from on that loop's first step.
   mlir::Operation* epilogue = nullptr;  ///< The nest that it runs on that loop's last step.
+  bool is_prepacked = false;            ///< Its right operand is constant, and is packed when the package is loaded.
 };
 
 class storage_plan {
  public:
-  static constexpr loops::fusion_policy policy{.has_register_loops = true, .keeps_costly_tiles = true};
+  static constexpr loops::fusion_policy policy{
+      .has_register_loops = true, .keeps_costly_tiles = true, .packs_factors = true};
 
   const instruction_set& isa;
   const extents tile_sizes;
   const loops::buffer_assignment assignment;
   const loops::fusion_plan& fusion = assignment.fusion();
+  const live_ranges ranges{};
   std::vector<tile_buffer> buffers;  ///< In the order of the assignment's.
   llvm::MapVector<mlir::Operation*, matmul_plan> matmuls;
 
@@ -71,9 +74,12 @@ class storage_plan {
     for (const auto& each : assignment.buffers()) {
       tile_buffer& buffer =
           buffers.emplace_back(tile_buffer{axes_in(each.model), mlir::getElementTypeOrSelf(each.model)});
-      if (const auto* sums = llvm::find_if(each.tiles, is_sums); sums != each.tiles.end()) {
-        buffer.axes = axes_in(*sums);
-        buffer.is_ordered = buffer.holds_sums = true;
+      for (const mlir::Value sums : llvm::make_filter_range(each.tiles, is_sums)) {
+        buffer.axes = axes_in(sums);
+        buffer.is_ordered = true;
+        const register_tile own =
+            register_tile_for(isa, unit_of(sums.getDefiningOp<mma_op>()), size_of(buffer.innermost()));
+        buffer.padding = {std::lcm(buffer.padding.rows, own.rows), std::lcm(buffer.padding.vectors, own.vectors)};
       }
     }
   }
@@ -106,6 +112,27 @@ class storage_plan {
 
   [[nodiscard]] bool lies_in(mlir::Value tile, const tile_buffer& buffer) const {
     return assignment.lies_in(tile, static_cast<int>(&buffer - buffers.data()));
+  }
+
+  [[nodiscard]] multiplier unit_of(mma_op matmul, bool is_packed = true) const {
+    const auto [left, right] = matmul.operand_types();
+    return multiplier_for(isa, left, right, is_packed);
+  }
+
+  /// What a tile is at its live elements, without transposes and without the masks that clear its edges.
+  [[nodiscard]] mlir::Value source_of(mlir::Value tile) const {
+    tile = loops::through_transposes(tile);
+    auto choice = fusion.is_leaf(tile) ? nullptr : tile.getDefiningOp<mlir::arith::SelectOp>();
+    return choice && ranges.is_always(choice.getCondition(), 1) ? source_of(choice.getTrueValue()) : tile;
+  }
+
+  /// The tile of f32 that a narrower one is rounded from as it is read. Null if there is none, or if the rounding
+  /// `must_be_exact` and may not be.
+  [[nodiscard]] mlir::Value before_rounding(mlir::Value tile, bool must_be_exact = false) const {
+    tile = source_of(tile);
+    auto rounding = fusion.is_leaf(tile) ? nullptr : tile.getDefiningOp<mlir::arith::TruncFOp>();
+    return rounding && element_bytes(rounding.getIn()) == 4 && (!must_be_exact || ranges.of(tile)) ? rounding.getIn()
+                                                                                                   : mlir::Value();
   }
 
   /// Where the last buffer ends.
@@ -144,10 +171,12 @@ class storage_plan {
   matmul_plan& add_matmul(mma_op matmul, std::optional<int> thin) {
     matmul_plan plan{axes_of(matmul)[0], axes_of(matmul)[1], axes_of(matmul.getLhs())[1],
                      thin ? axes_of(matmul)[*thin] : no_axis};
-    const auto [left, right] = matmul.operand_types();
-    plan.unit = multiplier_for(isa, left, right, !thin);
-    plan.shape = register_tile_for(isa, size_of(plan.columns));
+    plan.unit = unit_of(matmul, !thin);
+    // Weights that are widened in registers are in f32 by then.
+    if (thin && before_rounding(matmul->getOperand(1 - *thin))) plan.unit = f32_multiplier;
+    plan.shape = register_tile_for(isa, plan.unit, size_of(plan.columns));
     if (!thin) fuse_with_loop(matmul, plan);
+    plan.is_prepacked = !thin && may_prepack(matmul, plan);
     return matmuls[matmul] = plan;
   }
 
@@ -164,8 +193,7 @@ class storage_plan {
   /// Works out a buffer's strides and size from the order of its axes. Rows are padded to whole vectors.
   void lay_out(tile_buffer& buffer) const {
     const std::int64_t element = divide_up(buffer.type.getIntOrFloatBitWidth(), 8);
-    const register_tile shape =
-        buffer.holds_sums ? register_tile_for(isa, size_of(buffer.innermost())) : register_tile{};
+    const register_tile shape = buffer.padding;
     std::int64_t count = 1;
     buffer.strides.clear();
     for (const axis_id along : llvm::reverse(buffer.axes)) {
@@ -185,6 +213,21 @@ class storage_plan {
   static bool agree_on_columns(mlir::Value tile, llvm::ArrayRef<mlir::Value> others) {
     return !is_sums(tile) ||
            llvm::none_of(others, [&](mlir::Value other) { return is_sums(other) && axes_in(other) != axes_in(tile); });
+  }
+
+  /// Every tile must start at the start of a strip of the packed constant.
+  [[nodiscard]] bool may_prepack(mma_op matmul, const matmul_plan& plan) const {
+    const loop_index_info columns = loop_along(matmul, plan.columns);
+    if (!columns.index || !has_constant_right(matmul, plan.unit) || !fusion.leaves_of(matmul.getRhs()).empty())
+      return false;
+    std::int64_t grain = size_of(plan.columns);
+    if (columns.is_parallel) {
+      const kernel_info launch =
+          read_launch(matmul->getParentOfType<kernel_op>(), describe_extents(program_of(matmul)));
+      const int finest = launch.grid[mlir::cast<mlir::BlockArgument>(columns.index).getArgNumber()].grain;
+      grain = extent_of(matmul, plan.columns) <= grain ? finest : std::gcd(grain, finest);
+    }
+    return grain % (plan.shape.vectors * isa.lanes) == 0 || grain >= extent_of(matmul, plan.columns);
   }
 
   void fuse_with_loop(mma_op matmul, matmul_plan& plan) const {

@@ -173,6 +173,7 @@ class vector_code {
       return branch(from.guard, read, [&] { return registers{zeros(from.type, lanes)}; })[0];
     }
     const auto whole = [&] { return registers{mlir::LLVM::LoadOp::create(ops, type, from.pointer, alignment)}; };
+    if (from.stride && mlir::isConstantIntValue(from.stride, 2) && can_mask(from.type)) return every_other(from, lanes);
     const mlir::Value mask = mask_of(from, lanes);
     if (!is_contiguous(from)) {
       return mlir::LLVM::masked_gather::create(ops, type, pointers_of(from, lanes), mask, zeros(from.type, lanes),
@@ -216,6 +217,17 @@ class vector_code {
     }
   }
 
+  mlir::Value call(std::string_view intrinsic, mlir::Type result, mlir::ValueRange operands) {
+    return mlir::LLVM::CallIntrinsicOp::create(ops, result, ops.getStringAttr(intrinsic), operands).getResult(0);
+  }
+
+  /// Rounds two registers of f32 into one. It flushes subnormals, so it serves only a matmul's operands, where the
+  /// product may do that anyway.
+  mlir::Value to_bf16(mlir::Value low, mlir::Value high) {
+    return call("llvm.x86.avx512bf16.cvtne2ps2bf16.512", mlir::VectorType::get(2 * isa.lanes, ops.getBF16Type()),
+                {high, low});
+  }
+
   /// Into the L2 cache. It never faults, so the address may lie outside every tensor.
   void prefetch(mlir::Value pointer) { mlir::LLVM::Prefetch::create(ops, pointer, 0, 2, 1); }
 
@@ -225,6 +237,20 @@ class vector_code {
 
   mlir::Value mask_of(const access& place, int lanes) {
     return both(place.mask, splat(place.guard ? place.guard : integer_constant(ops, ops.getI1Type(), 1), lanes));
+  }
+
+  /// Two loads and a shuffle are several times as fast as a gather. The second load ends at the last lane's element.
+  mlir::Value every_other(const access& from, int lanes) {
+    const auto half = [&](int which) {
+      access part{advance(from.pointer, from.type, number(which * (lanes - 1))), from.type, number(1)};
+      if (from.mask || from.guard) {
+        part.mask = shuffle(mask_of(from, lanes), zeros(ops.getI1Type(), lanes), lanes,
+                            [&](int lane) { return lane % 2 == which ? ((which * lanes) + lane) / 2 : lanes; });
+      }
+      return load(part, lanes);
+    };
+    const mlir::Value low = half(0);
+    return shuffle(low, half(1), lanes, [&](int lane) { return (2 * lane) + (lane < lanes / 2 ? 0 : 1); });
   }
 
   mlir::Value is_full(mlir::Value mask) {

@@ -10,7 +10,8 @@ class word_code {
   word_code(kernel_frame& frame, const matmul_plan& plan)
       : frame_(frame), ops_(frame.ops), unit_(plan.unit), k_(plan.k), lanes_(frame.isa.lanes) {}
 
-  [[nodiscard]] mlir::Type type() const {
+  [[nodiscard]] mlir::Type type() const { return unit_.group == 1 ? sum_type() : ops_.getI32Type(); }
+  [[nodiscard]] mlir::Type sum_type() const {
     return unit_.is_floating ? mlir::Type(ops_.getF32Type()) : ops_.getI32Type();
   }
   /// How far along K a register of words reaches.
@@ -42,15 +43,6 @@ class word_code {
     return result;
   }
 
-  /// Asks for the part at `where` of each matrix that an operand is made from, if its rows run along K.
-  void prefetch(mlir::Value operand, const position& where) {
-    for (const mlir::Value tile : frame_.storage.fusion.expression(operand)) {
-      auto read = tile.getDefiningOp<read_op>();
-      if (read && !frame_.storage.fusion.is_leaf(tile) && axes_in(tile).size() == 2 && contiguous_axis(read) == k_)
-        frame_.prefetch(frame_.locate(read.transfer(), where).pointer);
-    }
-  }
-
   /// What zeros of the left operand become.
   mlir::Value left_zero() { return repeated(static_cast<std::int32_t>(0x80808080U)); }
 
@@ -59,28 +51,45 @@ class word_code {
   }
 
   mlir::Value multiply_add(mlir::Value sums, mlir::Value left, mlir::Value right) {
-    if (unit_.is_floating) return mlir::vector::FMAOp::create(ops_, left, right, sums).getResult();
+    if (unit_.is_floating && unit_.group == 1) return mlir::vector::FMAOp::create(ops_, left, right, sums).getResult();
+    if (unit_.is_floating) {
+      const mlir::Type half = ops_.getBF16Type();
+      return frame_.call("llvm.x86.avx512bf16.dpbf16ps.512", sums.getType(),
+                         {sums, frame_.bits_as(left, half), frame_.bits_as(right, half)});
+    }
     if (unit_.group == 1)
       return mlir::arith::AddIOp::create(ops_, sums, mlir::arith::MulIOp::create(ops_, left, right));
-    const auto call = [&](const std::string& name, mlir::ValueRange operands) {
-      return mlir::LLVM::CallIntrinsicOp::create(ops_, sums.getType(), ops_.getStringAttr(name), operands).getResult(0);
-    };
     left = frame_.bits_as(left, narrow_type());
     right = frame_.bits_as(right, narrow_type());
     if (!frame_.isa.has_dot_products) {
       const char* name = frame_.isa.is_avx512() ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd";
-      return mlir::arith::AddIOp::create(ops_, sums, call(name, {left, right}));
+      return mlir::arith::AddIOp::create(ops_, sums, frame_.call(name, sums.getType(), {left, right}));
     }
     if (!unit_.left_is_unsigned) std::swap(left, right);
-    return call(fmt::format("llvm.x86.avx512.{}.{}", unit_.name, 32 * lanes_), {sums, left, right});
+    return frame_.call(fmt::format("llvm.x86.avx512.{}.{}", unit_.name, 32 * lanes_), sums.getType(),
+                       {sums, left, right});
   }
 
  private:
   [[nodiscard]] mlir::Type narrow_type() const { return ops_.getIntegerType(32 / unit_.group); }
   mlir::Value repeated(std::int32_t word) { return frame_.splat(integer_constant(ops_, type(), word), lanes_); }
 
-  /// Floats are widened to f32; integers, which build-tile-ir widened, go back to what the instruction takes.
+  mlir::Value as_bf16(mlir::Value operand, const position& where) {
+    const mlir::Value wide = frame_.storage.before_rounding(operand);
+    if (!wide) return evaluator(frame_, where)(operand);
+    const mlir::Value value = evaluator(frame_, where)(wide);
+    const auto part = [&](int first) {
+      return frame_.shuffle(value, value, lanes_, [&](int lane) { return (first + lane) % where.lanes; });
+    };
+    const mlir::Value low = part(0);
+    const mlir::Value both = frame_.to_bf16(low, part(lanes_));
+    return frame_.bits_as(frame_.shuffle(both, both, where.lanes, std::identity()), narrow_type());
+  }
+
+  /// An operand's elements as the instruction takes them. Integers, which build-tile-ir widened, are narrowed again.
   mlir::Value narrowed(mlir::Value operand, const position& where) {
+    if (unit_.is_floating && unit_.group > 1) return as_bf16(operand, where);
+    if (const mlir::Value wide = frame_.storage.before_rounding(operand, true)) operand = wide;
     const mlir::Type own = mlir::getElementTypeOrSelf(operand);
     const mlir::Value value = frame_.bits_as(evaluator(frame_, where)(operand), own);
     const mlir::VectorType wanted = vector_type_of(value).clone(unit_.is_floating ? type() : narrow_type());

@@ -44,10 +44,11 @@ inline void order_buffers(storage_plan& plan) {
 /// If dot products beat packing: 0 where the rows are the short side, and 1 where the columns are.
 inline std::optional<int> thin_side(const storage_plan& plan, mma_op matmul, bool has_few_rows) {
   const axis_id k = axes_of(matmul.getLhs())[1];
-  const std::int64_t rows = has_few_rows ? most_thin_rows : tile_type_of(matmul).getDimSize(0);
+  const multiplier packed = plan.unit_of(matmul);
+  const std::int64_t rows = has_few_rows ? thin_limit(packed) : tile_type_of(matmul).getDimSize(0);
   const std::int64_t columns = tile_type_of(matmul).getDimSize(1);
   const bool run_along_k = plan.fastest_axis(matmul.getLhs()) == k && plan.fastest_axis(matmul.getRhs()) == k;
-  if (!run_along_k || !is_thin(rows, columns, plan.size_of(k))) return std::nullopt;
+  if (!run_along_k || !is_thin(packed, rows, columns, plan.size_of(k))) return std::nullopt;
   return rows <= columns ? 0 : 1;
 }
 
