@@ -10,8 +10,7 @@
 
 #include <pantile/dialect/access_ops.hpp>
 #include <pantile/dialect/packed_values.hpp>
-
-#include <llvm/ADT/EquivalenceClasses.h>
+#include <pantile/transforms/alike_tensors.hpp>
 
 namespace pantile::detail {
 
@@ -102,14 +101,7 @@ inline void pack_together(program_op program, llvm::ArrayRef<mlir::Value> tensor
 }
 
 inline void pack_constants(program_op program, const packing_rule& rule) {
-  // One kernel's code serves all its launches, so the buffers that they give to one parameter are packed alike.
-  llvm::EquivalenceClasses<mlir::Value> alike;
-  const mlir::SymbolTable kernels(program);
-  for (launch_op launch : program.all<launch_op>()) {
-    for (const auto& [parameter, buffer] :
-         llvm::zip(kernels.lookup<kernel_op>(launch.kernel()).parameters(), launch.getOperands()))
-      alike.unionSets(buffer, parameter);
-  }
+  const llvm::EquivalenceClasses<mlir::Value> alike = alike_tensors(program);
   for (const auto* each : alike) {
     if (each->isLeader()) pack_together(program, llvm::to_vector(alike.members(*each)), rule);
   }

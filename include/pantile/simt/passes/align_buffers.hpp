@@ -7,8 +7,7 @@
 #pragma once
 
 #include <pantile/simt/mma.hpp>
-
-#include <llvm/ADT/EquivalenceClasses.h>
+#include <pantile/transforms/alike_tensors.hpp>
 
 namespace pantile::detail {
 
@@ -33,14 +32,7 @@ inline void pad_rows(buffer_op buffer, const alignment_rule& rule, placement& ne
 }
 
 inline void align_buffers(program_op program, const alignment_rule& rule) {
-  // One kernel's code serves all its launches, so the buffers that they give to one parameter must be laid out alike.
-  llvm::EquivalenceClasses<mlir::Value> alike;
-  const mlir::SymbolTable kernels(program);
-  for (launch_op launch : program.all<launch_op>()) {
-    for (const auto& [parameter, buffer] :
-         llvm::zip(kernels.lookup<kernel_op>(launch.kernel()).parameters(), launch.getOperands()))
-      alike.unionSets(parameter, buffer);
-  }
+  llvm::EquivalenceClasses<mlir::Value> alike = alike_tensors(program);
   const auto leader_of = [&](mlir::Value tensor) { return alike.getOrInsertLeaderValue(tensor); };
   llvm::DenseSet<mlir::Value> wanted;
   llvm::DenseSet<mlir::Value> dense;
