@@ -57,7 +57,7 @@ inline void emit_elementwise(kernel_frame& frame, mlir::Operation* nest) {
   for_each_vector(
       frame, axes_in(tile), frame.storage.lane_axis(nest),
       [&](const position& where) {
-        if (loops::is_store(nest) && !where.mask) prefetch_next_rows(frame, tile, where);
+        if (loops::is_store(nest)) prefetch_next_rows(frame, tile, where, true);
         evaluator(frame, where).perform(nest);
       },
       loops::tile_operands(nest));

@@ -22,13 +22,16 @@ inline void prefetch_tile(kernel_frame& frame, mlir::Value tile, axis_id along, 
   }
 }
 
-/// A kernel that reduces rows has them in the cache by the time that it stores. It then asks for the next tile's.
-inline void prefetch_next_rows(kernel_frame& frame, mlir::Value tile, const position& where) {
+/// In a kernel that reduces rows, asks for the next tile's. That is left to the store if it reads them again, since by
+/// then the present ones are in the cache and memory would be idle.
+inline void prefetch_next_rows(kernel_frame& frame, mlir::Value tile, const position& where, bool is_store) {
+  if (where.mask) return;
   const storage_plan& storage = frame.storage;
   if (!storage.matmuls.empty() || llvm::none_of(storage.fusion.nests(), llvm::IsaPred<reduce_op>)) return;
   for (const mlir::Value part : storage.fusion.expression(tile)) {
     auto read = storage.fusion.is_leaf(part) ? nullptr : part.getDefiningOp<read_op>();
     if (!read || contiguous_axis(read) != where.along || read->getBlock() != tile.getParentBlock()) continue;
+    if (!is_store && !read.transfer().tensor().hasOneUse()) continue;
     const names shape = axes_of(read.transfer().tensor());
     if (shape.size() < 2 || !strides_of(read.transfer().tensor()).empty()) continue;
     const access place = frame.locate(read.transfer(), where);

@@ -99,8 +99,13 @@ inline void emit_reduction(kernel_frame& frame, reduce_op reduction) {
   const axis_id reduced = reduction.axis();
   const auto term = [&](const position& where) { return evaluator(frame, where)(source); };
   if (frame.storage.fastest_axis(source) == reduced) {
+    const auto streamed_term = [&](const position& where) {
+      prefetch_next_rows(frame, source, where, false);
+      return term(where);
+    };
     row_reduction(frame, reduction)
-        .emit(source, frame.storage.fusion.cost(frame.storage.source_of(source), axes_in(source).size()), term);
+        .emit(source, frame.storage.fusion.cost(frame.storage.source_of(source), axes_in(source).size()),
+              streamed_term);
     return;
   }
   const tile_buffer& result = frame.storage.buffer_of(reduction.value());

@@ -125,8 +125,10 @@ class planner {
     const std::int64_t panel_words = cache_bytes_ / 2 / (shares_cache ? 8 : 4);
     // A long K saves trips for the sums. Width saves packing the left operand again, which words do not need.
     const bool packs_left = !is_alone || bytes_of(matmul.left) < 4;
+    // It also saves passes over a left operand that outgrows the cache, which count beside a small panel.
+    const bool wants_width = packs_left || (shares_cache && bound_of(matmul.depth) > 1024);
     const std::int64_t words =
-        std::min<std::int64_t>(panel_words / (packs_left ? 4 : 2) / width, packs_left ? 512 : 1024);
+        std::min<std::int64_t>(panel_words / (wants_width ? 4 : 2) / width, wants_width ? 512 : 1024);
     limit(matmul.depth, {words * group, depth_grain(matmul, unit)});
     const std::int64_t k = divide_up(fit(loop_of(matmul.depth), limits_[matmul.depth]).size, group);
     // If the left operand stays in the cache, a narrow panel is best used as soon as it is packed.
