@@ -4,7 +4,8 @@
 // Sums reach the vector registers only through memory, so the epilogue reads them from their buffer.
 #pragma once
 
-#include <pantile/targets/cpu/panels.hpp>
+#include <pantile/targets/cpu/left_panel.hpp>
+#include <pantile/targets/cpu/right_panel.hpp>
 
 namespace pantile::detail::cpu {
 
@@ -54,16 +55,16 @@ class amx_tile {
 
   /// Adds the products of 16 words. The right operand passes through the L1 cache with a hint that it is not needed
   /// again, which leaves that cache to the left one.
-  void multiply(panels& operands, mlir::Value strip, scalar word) {
+  void multiply(left_panel& rows, right_panel& columns, mlir::Value strip, scalar word) {
     constexpr int first_left = 4;
     constexpr int first_right = 6;
     const scalar right_pitch = frame_.number(plan_.shape.vectors * cache_line_bytes);
     for (int down = 0; down < down_; ++down) {
-      const registers left{operands.left_tile(frame_.number(down * amx_rows), word), frame_.number(cache_line_bytes)};
+      const registers left{rows.tile_at(frame_.number(down * amx_rows), word), frame_.number(cache_line_bytes)};
       note_operand(call_amx(frame_, "tileloadd64", first_left + down, left), layouts_.a, down);
       for (int across = 0; across < across_; ++across) {
         if (down == 0) {
-          const registers right{operands.right_at(strip, word, across), right_pitch};
+          const registers right{columns.place_of(strip, word, across), right_pitch};
           note_operand(call_amx(frame_, "tileloaddt164", first_right + across, right), layouts_.b, across);
         }
         const int tile = (down * across_) + across;

@@ -17,7 +17,8 @@ class packed_matmul {
         right_(matmul.getRhs()),
         start_(starts_afresh(frame.storage, matmul) ? matmul.getAcc() : plan_.start),
         words_(frame, plan_),
-        panels_(frame, matmul, plan_),
+        right_panel_(frame, matmul, plan_),
+        left_panel_(frame, matmul, plan_, right_panel_.workspace_words()),
         lanes_(frame.isa.lanes),
         width_(plan_.shape.vectors * lanes_) {}
 
@@ -32,10 +33,10 @@ class packed_matmul {
       if (plan_.start) is_first_ = index.equals(0);
       is_last_ = frame_.end_of(loop).below(index + (loop.step() + 1));
     }
-    if (!plan_.is_prepacked) panels_.pack_right();
-    panels_.clear_empty_run();
+    if (!plan_.is_prepacked) right_panel_.pack();
+    left_panel_.clear_empty_run();
     frame_.repeat(frame_.number(0), frame_.live(plan_.rows), plan_.shape.rows, [&](scalar row) {
-      panels_.pack_left(row);
+      left_panel_.pack(row);
       frame_.repeat(frame_.number(0), frame_.live(plan_.columns), width_,
                     [&](scalar column) { emit_tile(row, column); });
     });
@@ -177,19 +178,20 @@ class packed_matmul {
       sums.load();
     };
     start_ ? frame_.either(is_first_, start, [&] { sums.load(); }) : sums.load();
-    const mlir::Value strip = panels_.right_strip(column);
+    const mlir::Value strip = right_panel_.strip_at(column);
     frame_.repeat(frame_.number(0), words_.live_words(), lanes_, [&](scalar word) {
-      sums.multiply(panels_, strip, word);
+      sums.multiply(left_panel_, right_panel_, strip, word);
       prefetch_left(row, column, word);
-      plan_.is_prepacked ? panels_.prefetch_next_panel(strip, row, word, lanes_) : prefetch_right(row, column, word);
+      plan_.is_prepacked ? right_panel_.prefetch_next_panel(strip, row, word, lanes_)
+                         : prefetch_right(row, column, word);
     });
     sums.store();
   }
 
   registers multiply(scalar row, scalar column, register_tile shape, registers sums) {
-    const mlir::Value strip = panels_.right_strip(column);
+    const mlir::Value strip = right_panel_.strip_at(column);
     const scalar zero = frame_.number(0);
-    if (const std::int64_t run = panels_.run_in_place(); run > 0) {
+    if (const std::int64_t run = left_panel_.run_in_place(); run > 0) {
       sums = frame_.fold(zero, words_.live_words(), run, sums, [&](scalar first, const registers& carried) {
         return multiply_words(row, column, shape, first, frame_.number(run), carried);
       });
@@ -198,7 +200,7 @@ class packed_matmul {
     }
     for (int slot = 0; plan_.unit.flips_left && slot < std::ssize(sums); ++slot)
       sums[slot] =
-          mlir::arith::SubIOp::create(frame_.ops, sums[slot], panels_.offset_total(strip, slot % shape.vectors));
+          mlir::arith::SubIOp::create(frame_.ops, sums[slot], right_panel_.offset_total(strip, slot % shape.vectors));
     return sums;
   }
 
@@ -206,16 +208,16 @@ class packed_matmul {
     const matrix_instruction layouts = instruction(frame_.isa, plan_.unit, shape);
     const int group = plan_.unit.group;
     registers left_rows;
-    for (int down = 0; down < shape.rows; ++down) left_rows.push_back(panels_.left_row(row, down, first));
-    const mlir::Value strip = panels_.right_strip(column);
+    for (int down = 0; down < shape.rows; ++down) left_rows.push_back(left_panel_.row_at(row, down, first));
+    const mlir::Value strip = right_panel_.strip_at(column);
     const auto step = [&](scalar word, registers carried) {
       registers right;
       for (int vector = 0; vector < shape.vectors; ++vector)
         right.push_back(
-            as_fragment(panels_.right_words(strip, first + word, vector), layouts.b, vector * group, lanes_ / group));
+            as_fragment(right_panel_.words_at(strip, first + word, vector), layouts.b, vector * group, lanes_ / group));
       for (int down = 0; down < shape.rows; ++down) {
         const mlir::Value left =
-            as_fragment(panels_.left_word(left_rows[down], word), layouts.a, down * group, lanes_ / group);
+            as_fragment(left_panel_.word_at(left_rows[down], word), layouts.a, down * group, lanes_ / group);
         for (int vector = 0; vector < shape.vectors; ++vector) {
           const int slot = (down * shape.vectors) + vector;
           carried[slot] = as_fragment(words_.multiply_add(carried[slot], left, right[vector]), layouts.c, slot, lanes_);
@@ -231,7 +233,7 @@ class packed_matmul {
     const scalar whole = is_even ? count : count - count % unroll;
     sums = frame_.fold(frame_.number(0), whole, unroll, sums, [&](scalar word, registers carried) {
       if (unroll > 1) prefetch_left(row, column, first + word);
-      if (unroll > 1 && plan_.is_prepacked) panels_.prefetch_next_panel(strip, row, first + word, unroll);
+      if (unroll > 1 && plan_.is_prepacked) right_panel_.prefetch_next_panel(strip, row, first + word, unroll);
       for (int part = 0; part < unroll; ++part) carried = step(word + part, carried);
       return carried;
     });
@@ -245,7 +247,8 @@ class packed_matmul {
   mlir::Value right_;
   mlir::Value start_;  ///< The constant that the sums start from while `is_first_` holds, if any.
   word_code words_;
-  panels panels_;
+  right_panel right_panel_;
+  left_panel left_panel_;
   int lanes_;
   int width_;
   mlir::Value is_first_;  ///< Null stands for always.

@@ -114,7 +114,7 @@ inline void emit_packer(kernel_op kernel, const kernel_info& info, const storage
     frame.ops.setLoc(entry.first->getLoc());
     for_each_tile(entry.first, entry.second.columns, frame.tile_entry(0), frame.tile_entry(1), [&] {
       for_each_tile(entry.first, entry.second.k, frame.number(0), frame.number(1),
-                    [&] { panels(frame, mlir::cast<mma_op>(entry.first), entry.second).pack_right(); });
+                    [&] { right_panel(frame, mlir::cast<mma_op>(entry.first), entry.second).pack(); });
     });
   }
   erase_dead_ops(frame.function);
