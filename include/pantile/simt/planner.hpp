@@ -130,7 +130,9 @@ class planner {
       if (fault.empty()) drafts.push_back(std::move(plan));
     };
     for (int units = 1; is_chained() && units <= machine_.most_chained_units; units += units < 4 ? 1 : units) {
-      for (const int rows : {one.rows(), 2 * one.rows()})
+      // A left operand in two parts takes twice the registers, which are better spent on a longer step.
+      const bool is_in_parts = !machine_.operands_in_registers && kernel_.products.back().continues;
+      for (int rows = one.rows(); rows <= (is_in_parts ? 1 : 2) * one.rows(); rows *= 2)
         vary_sides(draft(main, units, 1, rows, one.columns(), machine_.depth_bytes), 0, consider);
     }
     if (!drafts.empty()) return drafts;

@@ -133,7 +133,9 @@ class planner {
     const std::int64_t k = divide_up(fit(loop_of(matmul.depth), limits_[matmul.depth]).size, group);
     // If the left operand stays in the cache, a narrow panel is best used as soon as it is packed.
     const bool is_small = !packs_left && !has_constants_ && runs_along_k && 4 * rows * k <= cache_bytes_ / 4;
-    limit(matmul.columns, {is_small ? 64 : std::min<std::int64_t>(panel_words / k, is_alone ? 512 : 256), width, 4});
+    // Under a causal mask, the blocks that the diagonal crosses are computed whole.
+    const std::int64_t widest = is_alone ? 512 : kernel_.ends_early ? 128 : 256;
+    limit(matmul.columns, {is_small ? 64 : std::min(panel_words / k, widest), width, 4});
     limit(matmul.rows, {is_alone ? 2064 : unit.is_amx ? 128 : 240, grain, has_constants_ ? 8 : 24});
   }
 
