@@ -362,7 +362,11 @@ class expression_pool : public index_space {
     if ((*this)[left].type == element::i64 && (what == less || what == greater_equal) && constant_in(right) == 0 &&
         size_product_in(left))
       return constant(element::boolean, what == less ? 0 : 1);
-    if ((*this)[left].type != element::i32) return std::nullopt;
+    return (*this)[left].type == element::i32 ? on_integers(what, left, right) : std::nullopt;
+  }
+
+  std::optional<formula> on_integers(operation what, formula left, formula right) {
+    using enum operation;
     if (what >= less && what <= not_equal) return decided(what, left, right);
     if (what == minimum || what == maximum) {
       if (left == right || range(left).least >= range(right).most) return what == maximum ? left : right;

@@ -38,25 +38,7 @@ class fuser {
 
   /// In the order of launch.
   std::vector<kernel> run() {
-    for (const tensor& each : all_.tensors) {
-      if (each.role != buffer_role::temporary) continue;
-      for (const formula part : all_.parts_of(graph::roots_of(each.value, each.reduced))) {
-        if (all_[part].reads_memory()) ++read_counts_[all_[part].number];
-      }
-      if (!groups_rows_ || !each.reduced || all_.is_outer_product(each.reduced->steps.front())) continue;
-      for (const formula part : all_.parts_of(each.reduced->steps)) {
-        if (all_[part].kind == form::read) reduced_rows_.insert(all_[part].number);
-      }
-    }
-    // The square in a norm belongs to its reduction, since others read the rows too.
-    for (const std::int64_t number : std::set(reduced_rows_)) {
-      const tensor& each = all_.tensors[number];
-      if (each.role != buffer_role::temporary || each.reduced || read_counts_.at(number) > 1) continue;
-      for (const formula part : all_.parts_of({each.value})) {
-        if (all_[part].kind == form::read && read_counts_.at(all_[part].number) > 1)
-          reduced_rows_.insert(all_[part].number);
-      }
-    }
+    count_reads();
     for (const tensor& each : all_.tensors) ends_reduction_.push_back(ends_reduction(each));
     for (const tensor& each : all_.tensors) normalises_.push_back(groups_rows_ && normalises(each));
     for (std::int64_t number = std::ssize(all_.tensors) - 1; number >= 0; --number) {
@@ -86,6 +68,29 @@ class fuser {
     std::map<formula, formula> inlined;
     std::size_t weight = 0;
   };
+
+  /// Finds how often each tensor is read, and which have their rows reduced.
+  void count_reads() {
+    for (const tensor& each : all_.tensors) {
+      if (each.role != buffer_role::temporary) continue;
+      for (const formula part : all_.parts_of(graph::roots_of(each.value, each.reduced))) {
+        if (all_[part].reads_memory()) ++read_counts_[all_[part].number];
+      }
+      if (!groups_rows_ || !each.reduced || all_.is_outer_product(each.reduced->steps.front())) continue;
+      for (const formula part : all_.parts_of(each.reduced->steps)) {
+        if (all_[part].kind == form::read) reduced_rows_.insert(all_[part].number);
+      }
+    }
+    // The square in a norm belongs to its reduction, since others read the rows too.
+    for (const std::int64_t number : std::set(reduced_rows_)) {
+      const tensor& each = all_.tensors[number];
+      if (each.role != buffer_role::temporary || each.reduced || read_counts_.at(number) > 1) continue;
+      for (const formula part : all_.parts_of({each.value})) {
+        if (all_[part].kind == form::read && read_counts_.at(all_[part].number) > 1)
+          reduced_rows_.insert(all_[part].number);
+      }
+    }
+  }
 
   /// How many points `loops` have, for each element of the tensor that is read.
   [[nodiscard]] double coverage(formula read, const variables& loops) const {

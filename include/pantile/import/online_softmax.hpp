@@ -162,8 +162,8 @@ class online_softmax {
     if (weight == online_->written) return sum;
     const expression each = all_[weight];
     const auto is_of_row = [&](std::size_t which) { return !all_.varies_with(each.operands[which], {chain_.keys}); };
-    if (each.type != element::f32 || (each.narrow != element::f32 && !(is_loose_ && bytes_of(each.narrow) == 2)))
-      return std::nullopt;
+    const bool may_stay_wide = each.narrow == element::f32 || (is_loose_ && bytes_of(each.narrow) == 2);
+    if (each.type != element::f32 || !may_stay_wide) return std::nullopt;
     if (each.kind == form::convert) return scaled_afterwards(each.operands[0], sum);
     const bool is_scaled = all_.is_application(weight, divide) || all_.is_application(weight, multiply);
     if (is_scaled && is_of_row(1)) {

@@ -185,7 +185,8 @@ class score_chain_finder {
     if (!all_.is_application(value, operation::multiply) || all_[value].narrow != element::f32) return side;
     const formulas operands = all_[value].operands;
     const double factor = all_.constant_in(operands[1]).value_or(0);
-    if (all_[operands[0]].kind != form::read || !(factor >= least_scale && factor <= 1)) return side;
+    const bool is_in_range = factor >= least_scale && factor <= 1;
+    if (all_[operands[0]].kind != form::read || !is_in_range) return side;
     scale *= factor;
     note_reshape(operands[0]);
     return operands[0];

@@ -115,6 +115,11 @@ class value_table {
       if (sizes.size() < 2) return all.derived(sizes.empty() ? size{1} : sizes[0], product->factor, 0);
       if (sizes.size() == 2 && product->factor == 1) return all.pair_of(sizes[0], sizes[1], false);
     }
+    return scaled_extent_in(value);
+  }
+
+  /// A size that is another one scaled, offset or divided by constants.
+  size scaled_extent_in(formula value) {
     const formulas& operands = all[value].operands;
     for (std::size_t side = 0; operands.size() == 2 && side < 2; ++side) {
       const std::optional<index> other = all.index_in(operands[1 - side]);

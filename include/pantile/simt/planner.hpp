@@ -344,12 +344,20 @@ class planner {
           "use a smaller tile or more {}",
           format_extents(plan.tile), units, machine_.unit_name, largest_accumulator, room, machine_.unit_name);
     }
-    // Addresses and intermediate values need registers too.
-    plan.overflow_bytes = std::max(plan.register_bytes - (is_simple ? room + (is_chained() ? 32 : 0) : room / 2), 0);
-    if (is_chained() && !machine_.operands_in_registers)
-      plan.overflow_bytes += cost_model(machine_, kernel_, plan).excess_shared_bytes();
-    for (const product_summary& each : kernel_.products) plan.overflow_bytes += excess_columns(plan, each, units);
+    plan.overflow_bytes = overflow_bytes(plan, is_simple);
     return "";
+  }
+
+  /// How far a plan whose registers are estimated goes past what the machine has.
+  [[nodiscard]] int overflow_bytes(const kernel_plan& plan, bool is_simple) const {
+    const int units = plan.subgroups / machine_.subgroups_per_unit;
+    const int room = machine_.register_room(units);
+    // Addresses and intermediate values need registers too.
+    int bytes = std::max(plan.register_bytes - (is_simple ? room + (is_chained() ? 32 : 0) : room / 2), 0);
+    if (is_chained() && !machine_.operands_in_registers)
+      bytes += cost_model(machine_, kernel_, plan).excess_shared_bytes();
+    for (const product_summary& each : kernel_.products) bytes += excess_columns(plan, each, units);
+    return bytes;
   }
 
   [[nodiscard]] int excess_columns(const kernel_plan& plan, const product_summary& product, int units) const {
