@@ -1,8 +1,8 @@
 // Puts matmuls that share an operand in one kernel, which loads it once and costs one launch. The projections to
 // queries, keys and values are such. Each keeps its epilogue and its result.
 //
-//   k[m, n] = sum over d of x[m, d] * wk[n, d]      =>      a, b = sums over d of x[m, d] * wk[n, d], x[m, d] * wv[n,
-//   d] v[m, n] = sum over d of x[m, d] * wv[n, d]              k[m, n] = a;  v[m, n] = b
+//   k[m, n] = sum over d of x[m, d] * wk[n, d]      =>      a, b = both sums, in one loop over d
+//   v[m, n] = sum over d of x[m, d] * wv[n, d]              k[m, n] = a;  v[m, n] = b
 #pragma once
 
 #include <pantile/import/loop_roles.hpp>
